@@ -1,0 +1,1 @@
+"""Files to arrays: tables, cohorts, pictures, masks and phantoms. No torch."""

@@ -1,0 +1,210 @@
+"""The cohort table: one row per image, gathered into cases."""
+
+import posixpath
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from thoraxnet.data.errors import Problem, listing, stop_on
+from thoraxnet.data.labels import Classes, read_labels
+from thoraxnet.data.table import read_table
+
+REQUIRED = ("patient", "image")
+OWN_COLUMNS = (*REQUIRED, "label", "case", "mask", "mode", "split")
+SPLITS = ("train", "val", "test")
+SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
+
+UNNAMED_MODE = "image"
+MODE_SPELLINGS = {
+    **dict.fromkeys(("gray", "grey", "grayscale", "greyscale", "b-mode", "bmode"), "gray"),
+    "doppler": "doppler",
+    **dict.fromkeys(("elastography", "elastogram", "elasto"), "elastography"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One image file. `number` is its row in a spreadsheet."""
+
+    number: int
+    patient: str
+    case: str
+    mode: str
+    image: Path
+    mask: Path | None
+    label: int | None
+    split: str
+    cells: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A lesion, which gets one prediction. Its rows are its frames and modes."""
+
+    name: str
+    patient: str
+    label: int | None
+    split: str
+    rows: tuple[Row, ...]
+
+    def cell(self, column: str) -> str:
+        """The case's value in a column; where its rows differ, all of them, joined by `|`."""
+        return "|".join(sorted({row.cells[column] for row in self.rows} - {""}))
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Cases sorted by name, so that nothing depends on the order of the table's rows."""
+
+    path: Path
+    cases: list[Case]
+    classes: Classes
+    other_columns: list[str]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for case in self.cases for row in case.rows]
+
+    @property
+    def modes(self) -> list[str]:
+        return sorted({row.mode for row in self.rows})
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether any row is marked as generated, as those of phantoms are."""
+        return any(row.cells.get("synthetic", "").lower() == "true" for row in self.rows)
+
+
+def mode_name(cell: str) -> str:
+    word = cell.strip().lower()
+    return MODE_SPELLINGS.get(word, word)
+
+
+def split_name(cell: str) -> str:
+    return SPLIT_SPELLINGS.get(cell.lower(), cell.lower())
+
+
+def read_cohort(
+    path: str | Path, positive: str | None = None, trained_on: Classes | None = None
+) -> Cohort:
+    """Read a cohort table, and raise `InputError` if it has a fault. Opens no image."""
+    cohort, problems = parse_cohort(Path(path), positive, trained_on)
+    stop_on(problems, cohort.path)
+    return cohort
+
+
+def parse_cohort(
+    path: Path, positive: str | None = None, trained_on: Classes | None = None
+) -> tuple[Cohort, list[Problem]]:
+    """As much of the cohort as can be read, and every fault in its table."""
+    table = read_table(path, REQUIRED)
+    labels, classes, problems = read_labels(
+        {number: cells.get("label", "") for number, cells in table.rows.items()},
+        positive,
+        trained_on,
+    )
+    # These columns are optional, but a gap in one that is in use has no safe reading.
+    in_use = [c for c in ("case", "mode", "split") if any(r.get(c) for r in table.rows.values())]
+    uses = Counter(_portable(cells["image"]) for cells in table.rows.values())
+    folder = path.absolute().parent
+    rows = []
+    for number, cells in table.rows.items():
+        if empty := [column for column in (*REQUIRED, *in_use) if not cells[column]]:
+            problems.append(Problem(number, f"{listing(empty)} is empty; fill it in every row"))
+            continue
+        split = split_name(cells.get("split", ""))
+        if split and split not in SPLITS:
+            problems.append(Problem(number, f"split {split!r} is not one of {listing(SPLITS)}"))
+            split = ""
+        image, mask = _portable(cells["image"]), _portable(cells.get("mask", ""))
+        own_name = f"{image} {mask}" if mask and uses[image] > 1 else image
+        rows.append(
+            Row(
+                number=number,
+                patient=unicodedata.normalize("NFC", cells["patient"]),
+                case=unicodedata.normalize("NFC", cells.get("case") or own_name),
+                mode=mode_name(cells.get("mode") or UNNAMED_MODE),
+                image=folder / image,
+                mask=folder / mask if mask else None,
+                label=labels.get(number),
+                split=split,
+                cells=cells,
+            )
+        )
+    problems += _contradictions(rows)
+    other_columns = [column for column in table.columns if column not in OWN_COLUMNS]
+    return Cohort(path, _cases(rows), classes, other_columns), problems
+
+
+def unlabelled(cases: Iterable[Case]) -> list[Problem]:
+    """The cases that have nothing in the `label` column."""
+    return [
+        Problem(case.rows[0].number, f"case {case.name!r} has no label; only `predict` needs none")
+        for case in cases
+        if not any(row.cells.get("label") for row in case.rows)
+    ]
+
+
+def _portable(cell: str) -> str:
+    return posixpath.normpath(cell.replace("\\", "/")) if cell else ""
+
+
+def _cases(rows: list[Row]) -> list[Case]:
+    members = defaultdict(list)
+    for row in rows:
+        members[row.case].append(row)
+    return [
+        Case(
+            name=name,
+            patient=group[0].patient,
+            label=next((row.label for row in group if row.label is not None), None),
+            split=group[0].split,
+            rows=tuple(group),
+        )
+        for name, group in sorted(members.items())
+    ]
+
+
+def _clashes(
+    rows: list[Row], key: Callable[[Row], object], value: Callable[[Row], object]
+) -> Iterator[tuple[Row, Row]]:
+    """Each row whose value differs from that of the first row with its key, and that row."""
+    firsts: dict[object, Row] = {}
+    for row in rows:
+        if value(row) not in (None, ""):
+            first = firsts.setdefault(key(row), row)
+            if value(first) != value(row):
+                yield row, first
+
+
+def _contradictions(rows: list[Row]) -> Iterator[Problem]:
+    for row, first in _clashes(rows, lambda r: r.case, lambda r: r.patient):
+        if row.cells.get("case"):
+            fault = f"case {row.case!r} is under", "give each lesion a name of its own"
+        else:
+            fault = f"the same picture, {row.cells['image']!r}, is under", "keep one of them"
+        yield Problem(
+            row.number,
+            f"{fault[0]} patient {row.patient!r} here and {first.patient!r} in row "
+            f"{first.number}; {fault[1]}",
+        )
+    for row, first in _clashes(rows, lambda r: r.case, lambda r: r.label):
+        yield Problem(
+            row.number,
+            f"case {row.case!r} is labelled {row.cells['label']!r} here and "
+            f"{first.cells['label']!r} in row {first.number}; a case has one label",
+        )
+    for row, first in _clashes(rows, lambda r: r.patient, lambda r: r.split):
+        yield Problem(
+            row.number,
+            f"patient {row.patient!r} is in {row.split} here and in {first.split} in row "
+            f"{first.number}; a patient stays on one side of a split",
+        )
+    for row, first in _clashes(rows, lambda r: r.patient.casefold(), lambda r: r.patient):
+        yield Problem(
+            row.number,
+            f"patient {row.patient!r} differs only in letter case from {first.patient!r} in row "
+            f"{first.number}; spell one patient one way, or rename the other",
+        )

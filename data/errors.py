@@ -1,0 +1,51 @@
+"""What is wrong with a user's input, in words that the user can act on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+MAX_LISTED = 10
+
+
+class InputError(ValueError):
+    """Bad input. The command line prints the message and no traceback."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A fault in a table. `row` counts as a spreadsheet does; 0 means the whole table."""
+
+    row: int
+    message: str
+    stops_run: bool = True
+
+    def describe(self, table: Path) -> str:
+        return (
+            f"{table}, row {self.row}: {self.message}" if self.row else f"{table}: {self.message}"
+        )
+
+
+def in_row_order(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(set(problems), key=lambda problem: (problem.row, problem.message))
+
+
+def stop_on(problems: Iterable[Problem], table: Path) -> None:
+    """Raise one error for all the problems that would stop a run."""
+    fatal = [problem for problem in in_row_order(problems) if problem.stops_run]
+    if fatal:
+        lines = [problem.describe(table) for problem in fatal[:MAX_LISTED]]
+        if len(fatal) > MAX_LISTED:
+            lines.append(f"and {len(fatal) - MAX_LISTED} more: `thoraxnet check` lists them all")
+        raise InputError("\n".join(lines))
+
+
+def listing(values: Sequence[object]) -> str:
+    """The first few values, quoted, for a message."""
+    shown = ", ".join(repr(value) for value in values[:MAX_LISTED])
+    return shown + (f" and {len(values) - MAX_LISTED} more" if len(values) > MAX_LISTED else "")
+
+
+def require(holds: bool, setting: str, value: object, allowed: str) -> None:
+    """Refuse a setting, naming its value and the allowed ones."""
+    if not holds:
+        raise InputError(f"{setting} is {value!r}, but must be {allowed}")

@@ -1,0 +1,74 @@
+"""From a frame to the square that a network sees. Training and prediction both come here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.pixels import Box, Mask, Pixels, bounding_box
+from thoraxnet.data.scan_area import isolate_scan
+
+MIN_SIZE, MAX_SIZE = 16, 2048
+
+Crop = Literal["scan", "none"] | Box
+
+
+@dataclass(frozen=True)
+class Geometry:
+    image_size: int = 224
+    crop: Crop = "scan"
+    roi: bool = False
+    roi_margin: float = 0.0
+
+    def __post_init__(self) -> None:
+        size = self.image_size
+        require(MIN_SIZE <= size <= MAX_SIZE, "data.image_size", size, f"{MIN_SIZE} to {MAX_SIZE}")
+        require(0 <= self.roi_margin <= 10, "data.roi_margin", self.roi_margin, "0 to 10")
+        if not isinstance(self.crop, str):
+            left, top, right, bottom = self.crop
+            in_order = 0 <= left < right and 0 <= top < bottom
+            require(in_order, "data.crop", self.crop, "scan, none or [left, top, right, bottom]")
+
+
+def channels_of(mode: str) -> int:
+    """Grey scale has one channel, so that no coloured mark or tint reaches a network."""
+    return 1 if mode == "gray" else 3
+
+
+def apply_geometry(
+    frame: Pixels, mask: Mask | None, geometry: Geometry, channels: int
+) -> tuple[Pixels, Mask | None]:
+    """Crop, scale the short side to `image_size`, and keep the centre: (size, size, channels)."""
+    height, width = frame.shape[:2]
+    box = (0, 0, width, height)
+    if geometry.roi:
+        if mask is None or not mask.any():
+            found = "has no mask" if mask is None else "has an empty mask"
+            raise InputError(f"this row {found}, and --data.roi true crops to the mask")
+        box = bounding_box(mask, geometry.roi_margin)
+    elif geometry.crop == "scan":
+        frame, box = isolate_scan(frame)
+    elif geometry.crop != "none":
+        box = geometry.crop
+        if box[2] > width or box[3] > height:
+            raise InputError(f"--data.crop {list(box)} does not fit its {width}×{height} image")
+
+    square = _centre_square(frame, box, geometry.image_size)
+    if square.ndim == 3 and channels == 1:
+        square = cv2.cvtColor(square, cv2.COLOR_RGB2GRAY)
+    elif square.ndim == 2 and channels == 3:
+        square = cv2.cvtColor(square, cv2.COLOR_GRAY2RGB)
+    if mask is not None:
+        mask = _centre_square(mask * np.uint8(255), box, geometry.image_size) > 127
+    return np.atleast_3d(square), mask
+
+
+def _centre_square(pixels: np.ndarray, box: Box, size: int) -> np.ndarray:
+    left, top, right, bottom = box
+    side = min(right - left, bottom - top)
+    left, top = (left + right - side) // 2, (top + bottom - side) // 2
+    method = cv2.INTER_AREA if side > size else cv2.INTER_LINEAR
+    square = pixels[top : top + side, left : left + side]
+    return cv2.resize(square, (size, size), interpolation=method)

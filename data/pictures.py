@@ -1,0 +1,79 @@
+"""Picture files to 8-bit frames."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from thoraxnet.data.errors import InputError
+from thoraxnet.data.pixels import MAX_PIXELS, Pixels, check_size, spread, to_uint8
+
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
+FRAMES_PER_CLIP = 3
+
+
+def read_frames(path: Path, limit: int = FRAMES_PER_CLIP) -> list[Pixels]:
+    """A file's frames, upright, as grey (H, W) or RGB (H, W, 3).
+
+    A multi-frame file gives at most `limit` of them, evenly spaced.
+    """
+    with reading(path, "image"):
+        if is_dicom(path):
+            from thoraxnet.data.dicom import read_dicom
+
+            return read_dicom(path, limit)
+        with open_picture(path) as picture:
+            # Further frames in a JPEG file are previews and depth maps.
+            count = getattr(picture, "n_frames", 1) if picture.format in ("TIFF", "PNG") else 1
+            return [_frame(picture, index) for index in spread(count, limit)]
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
+
+
+def open_picture(path: Path) -> Image.Image:
+    picture = Image.open(path, formats=FORMATS)
+    check_size(*picture.size)
+    return picture
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever goes wrong with a file into a message that names it."""
+    if not path.is_file():
+        raise InputError(f"{kind} {path} {'is a folder' if path.is_dir() else 'does not exist'}")
+    try:
+        yield
+    except UnidentifiedImageError as error:
+        other = "DICOM" if kind == "image" else "labelme JSON"
+        raise InputError(f"{kind} {path} is not a {', '.join(FORMATS)} or {other} file") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{kind} {path} is past the limit of {MAX_PIXELS:,} pixels") from error
+    except Exception as error:  # decoders raise nearly every built-in type on a damaged file
+        raise InputError(f"{kind} {path} cannot be read: {error}") from error
+
+
+def _frame(picture: Image.Image, index: int) -> Pixels:
+    picture.seek(index)
+    upright = ImageOps.exif_transpose(picture)
+    if upright.mode.startswith(("I", "F")):
+        return _from_deep(np.asarray(upright))
+    if upright.has_transparency_data:
+        black = Image.new("RGBA", upright.size, "black")
+        upright = Image.alpha_composite(black, upright.convert("RGBA"))
+    return np.asarray(upright if upright.mode in ("L", "RGB") else upright.convert("RGB"))
+
+
+def _from_deep(values: np.ndarray) -> Pixels:
+    """Such files do not say how many of their bits are in use: take the fewest that fit."""
+    low, high = values.min(), values.max()
+    if not 0 <= low <= high < 1 << 16:
+        raise InputError(f"its values run from {low} to {high}, outside 0 to 65535")
+    if values.dtype.kind == "f" and high <= 1:
+        return to_uint8(values, 1)
+    return to_uint8(values, next(2**n - 1 for n in (8, 10, 12, 14, 16) if high < 2**n))

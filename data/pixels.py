@@ -1,0 +1,42 @@
+"""Frames, masks and boxes as arrays."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thoraxnet.data.errors import InputError
+
+MAX_PIXELS = 50_000_000
+
+Pixels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom, in pixels. Right and bottom lie just outside."""
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+
+
+def spread(count: int, limit: int) -> list[int]:
+    """The middle frame of each of up to `limit` equal parts of a clip."""
+    parts = min(count, limit)
+    return [(2 * part + 1) * count // (2 * parts) for part in range(parts)]
+
+
+def to_uint8(values: np.ndarray, white: int) -> Pixels:
+    if values.dtype == np.uint8 and white == 255:
+        return values
+    return np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+
+
+def bounding_box(mask: Mask, margin: float = 0) -> Box:
+    """The box around a mask, grown on each side by `margin` times its own extent."""
+
+    def span(filled: np.ndarray) -> tuple[int, int]:
+        first, last = np.flatnonzero(filled)[[0, -1]].tolist()
+        extra = round(margin * (last + 1 - first))
+        return max(0, first - extra), min(len(filled), last + 1 + extra)
+
+    (left, right), (top, bottom) = span(mask.any(axis=0)), span(mask.any(axis=1))
+    return left, top, right, bottom
