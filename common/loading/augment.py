@@ -1,0 +1,73 @@
+"""Augment a whole batch on its device, each picture with its own random parameters."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from thoraxnet.common.loading.batch import Batch
+from thoraxnet.data.errors import require
+
+
+@dataclass
+class Augment:
+    """Random changes to training pictures. Each amount is the greatest, in either direction.
+
+    Args:
+        horizontal_flip: Mirror half of the pictures left to right.
+        vertical_flip: Mirror half of the pictures top to bottom.
+        rotation: In degrees.
+        shift: As a share of the picture's side.
+        zoom: As a share of the picture's side.
+        gain: As a share of each pixel's value.
+    """
+
+    horizontal_flip: bool = False
+    vertical_flip: bool = False
+    rotation: float = 0.0
+    shift: float = 0.0
+    zoom: float = 0.0
+    gain: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.rotation <= 180, "data.augment.rotation", self.rotation, "0 to 180")
+        for name in ("shift", "zoom", "gain"):
+            amount = getattr(self, name)
+            require(0 <= amount < 1, f"data.augment.{name}", amount, "at least 0 and below 1")
+
+
+def augmented(batch: Batch, augment: Augment) -> Batch:
+    images, masks = dict(batch.images), dict(batch.masks)
+    moves = replace(augment, gain=0.0) != Augment()
+    for mode, stored in batch.images.items():
+        pixels = stored.float()
+        if moves:
+            grid = _grid(augment, pixels)
+            pixels = F.grid_sample(pixels, grid, align_corners=False)
+            if mode in masks:
+                masks[mode] = F.grid_sample(masks[mode].float(), grid, align_corners=False) > 0.5
+        if augment.gain:
+            gain = 1 + augment.gain * _signed(pixels)
+            pixels = (pixels * gain[:, None, None, None]).clamp_(max=255)
+        images[mode] = pixels.contiguous(memory_format=torch.channels_last)
+    return replace(batch, images=images, masks=masks)
+
+
+def _signed(pixels: Tensor) -> Tensor:
+    """A number from -1 to 1 for each picture."""
+    return torch.rand(len(pixels), device=pixels.device) * 2 - 1
+
+
+def _grid(augment: Augment, pixels: Tensor) -> Tensor:
+    """Where each output pixel is read from, in coordinates that run from -1 to 1."""
+    angle = math.radians(augment.rotation) * _signed(pixels)
+    scale = 1 + augment.zoom * _signed(pixels)
+    cos, sin = angle.cos() / scale, angle.sin() / scale
+    mirror_x = torch.where(_signed(pixels) * augment.horizontal_flip < 0, -1, 1)
+    mirror_y = torch.where(_signed(pixels) * augment.vertical_flip < 0, -1, 1)
+    shift_x, shift_y = (2 * augment.shift * _signed(pixels) for _ in "xy")
+    matrix = [cos * mirror_x, -sin * mirror_y, shift_x, sin * mirror_x, cos * mirror_y, shift_y]
+    theta = torch.stack(matrix, dim=1).view(-1, 2, 3)
+    return F.affine_grid(theta, list(pixels.shape), align_corners=False)

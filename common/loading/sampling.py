@@ -1,0 +1,104 @@
+"""Which frames of which cases go into each batch. Samplers yield indices, never pixels."""
+
+import hashlib
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from thoraxnet.common.loading.frame_index import FrameIndex
+
+
+@dataclass(frozen=True)
+class Pick:
+    """One batch, as indices."""
+
+    cases: np.ndarray
+    slots: np.ndarray
+    """(cases, modes): each frame's slot in its mode's cache."""
+    draws: np.ndarray
+    seed: tuple[int, ...] = ()
+
+
+@dataclass
+class TrainingSampler:
+    """Each epoch has every case once, with one of its frames for each mode.
+
+    An epoch depends on the seed and its number alone, so a resumed run sees the same batches.
+    """
+
+    index: FrameIndex
+    cases: np.ndarray
+    batch_size: int
+    seed: int
+    epoch: int = 0
+    rank: int = 0
+    processes: int = 1
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.cases) / self.processes / self.batch_size)
+
+    def __iter__(self) -> Iterator[Pick]:
+        rng = np.random.default_rng([self.seed, self.epoch])
+        cases = rng.permutation(self.cases)
+        counts = self.index.counts[cases]
+        slots = self.index.slots_of(cases, rng.integers(counts.clip(1)))
+        # A missing mode is filled from another training case. It gets no weight and no loss,
+        # but a blank picture would distort the statistics of batch normalisation.
+        for mode_slots, has in zip(slots.T, counts.T > 0, strict=True):
+            mode_slots[~has] = rng.choice(mode_slots[has], np.count_nonzero(~has))
+        mine = _share(len(cases), self.rank, self.processes)
+        for step in range(len(self)):
+            some = mine[step * self.batch_size : (step + 1) * self.batch_size]
+            seed = (self.seed, self.epoch, self.rank, step)
+            yield Pick(cases[some], slots[some], np.zeros_like(some), seed)
+
+
+def evaluation_picks(
+    index: FrameIndex,
+    cases: np.ndarray,
+    draws: int,
+    batch_size: int,
+    rank: int = 0,
+    processes: int = 1,
+) -> list[Pick]:
+    """Every case `draws` times, or once if it has no frames to choose from.
+
+    Processes share out whole batches, so each batch is the one that a single process would get.
+    A batch may come twice, to keep them in step; `Scoring` counts it once.
+    """
+    choices = [_draws(index, case, draws) for case in cases]
+    repeated = np.repeat(cases, [len(choice) for choice in choices])
+    slots = index.slots_of(repeated, np.concatenate(choices))
+    numbers = np.concatenate([np.arange(len(choice)) for choice in choices])
+    picks = [
+        Pick(*(values[start : start + batch_size] for values in (repeated, slots, numbers)))
+        for start in range(0, len(repeated), batch_size)
+    ]
+    return [picks[place] for place in _share(len(picks), rank, processes)]
+
+
+def _share(count: int, rank: int, processes: int) -> np.ndarray:
+    """This process's places among `count`. All get as many, so the first few may come twice."""
+    return np.arange(rank, math.ceil(count / processes) * processes, processes) % count
+
+
+def _draws(index: FrameIndex, case: int, draws: int) -> np.ndarray:
+    """(draws, modes): which frame each draw takes. None comes again before all have come.
+
+    The seed is the case's own pixels, so it scores the same in any cohort and under any name.
+    """
+    counts = index.counts[case].clip(1)
+    if counts.max() == 1:
+        return np.zeros((1, len(counts)), int)
+    digest = hashlib.sha256("".join(index.digests[case]).encode()).digest()
+    columns = []
+    for mode, count in enumerate(counts):
+        rng = np.random.default_rng([mode, *digest])
+        rounds = [rng.permutation(count) for _ in range(math.ceil(draws / count))]
+        columns.append(np.concatenate(rounds)[:draws])
+    return np.stack(columns, axis=1)

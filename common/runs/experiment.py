@@ -1,0 +1,163 @@
+"""LightningCLI, as the parser of every job's settings and the maker of its objects."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import yaml
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from thoraxnet.common.loading.datamodule import CohortData
+from thoraxnet.common.training.checkpoints import SafeCheckpointIO
+from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.common.training.fast import FastPath, best_precision
+from thoraxnet.data.errors import InputError, require
+
+Settings = dict[str, Any]
+
+PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+TRAINER_DEFAULTS = {
+    "devices": 1,  # more would multiply the paper's batch size, so the user has to ask
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+    "use_distributed_sampler": False,  # the samplers share out the cases themselves
+    "log_every_n_steps": 1,
+}
+# Lightning's advice on DataLoader workers does not apply to batches made by indexing.
+NOISE = (
+    "LightningCLI's args parameter",
+    ".*does not have many workers",
+    ".*Using `DistributedSampler` with the dataloaders",
+    r".*isinstance\(treespec, LeafSpec\)",
+)
+
+
+class Parser(LightningArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        """One message, without the several pages of usage."""
+        raise InputError(message) from ex
+
+
+class Experiment(LightningCLI):
+    """Parses on creation. `build` then makes the model and the data, and `new_trainer` a trainer.
+
+    They come apart because the trainer depends on the cohort: its modes decide the epochs.
+    """
+
+    model: Classifier
+    datamodule: CohortData
+
+    def __init__(self, command: str, args: list[str] | Settings) -> None:
+        logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+        logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
+        for message in NOISE:
+            warnings.filterwarnings("ignore", message)
+        self.command = command
+        super().__init__(
+            Classifier,
+            CohortData,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            save_config_callback=None,
+            trainer_defaults=TRAINER_DEFAULTS,
+            seed_everything_default=0,
+            parser_kwargs={"prog": f"thoraxnet {command}", "dump_header": None},
+            parser_class=Parser,
+            args=args,
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.set_defaults({"data": {"class_path": f"{CohortData.__module__}.CohortData"}})
+        add = parser.add_argument
+        add("--out", type=str | None, help="The folder to write. By default, a new one in runs/.")
+        add("--ckpt_path", type=str | None, help="The checkpoint to score with, or to resume.")
+        add("--wandb", type=bool | str, default=False, help="Log to W&B: true, or a project.")
+        add("--phantom", type=Settings | None, help="Settings for a run that has no cohort.")
+        add("--versions", type=dict[str, str] | None, help="A record in a run's config.yaml.")
+        if self.command in ("validate", "test"):
+            add(
+                "--same_patients",
+                type=bool | None,
+                help="Whether a patient with a name from the model's cohort is that person.",
+            )
+
+    def _set_seed(self) -> None:
+        seed = self.config.seed_everything
+        require(0 <= seed < 2**32, "seed_everything", seed, f"0 to {2**32 - 1}, or true")
+        super()._set_seed()
+
+    def instantiate_classes(self) -> None:
+        """Left to `build`."""
+
+    @property
+    def settings(self) -> Settings:
+        """Every setting, as plain values."""
+        return yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+
+    @property
+    def seed(self) -> int:
+        return int(self.config.seed_everything)
+
+    def build(self) -> tuple[Classifier, CohortData]:
+        self._set_seed()
+        try:
+            self.config_init = self.parser.instantiate(self.config)
+        except (TypeError, ValueError) as error:
+            raise InputError(str(error)) from error
+        self.model, self.datamodule = self.config_init.model, self.config_init.data
+        return self.model, self.datamodule
+
+    def new_trainer(
+        self, callbacks: Sequence[Callback], loggers: Sequence[Logger] = (), **options: Any
+    ) -> Trainer:
+        """A trainer with the user's options, callbacks and loggers, and these too."""
+        given = self.config_init.trainer
+        callbacks = [FastPath(), *callbacks, *_listed(given.callbacks)]
+        if given.enable_progress_bar is not False and not _has(callbacks, ProgressBar):
+            callbacks = [*callbacks, ShortProgressBar()]
+        plugins = _listed(given.plugins)
+        if not _has(plugins, CheckpointIO):
+            plugins.append(SafeCheckpointIO())
+        if given.precision is None and not given.plugins:
+            options["precision"] = best_precision(given.accelerator)
+        try:
+            trainer = self.instantiate_trainer(
+                callbacks=callbacks,
+                logger=[*loggers, *_listed(given.logger)] or False,
+                plugins=plugins,
+                use_distributed_sampler=False,
+                **options,
+            )
+        except (MisconfigurationException, ValueError) as error:
+            raise InputError(f"trainer: {error}") from error
+        precision = trainer.precision
+        require(precision in PRECISIONS, "trainer.precision", precision, " or ".join(PRECISIONS))
+        spawns = getattr(trainer.strategy, "_start_method", "popen") != "popen"
+        require(not spawns, "trainer.strategy", given.strategy, "auto or ddp")
+        return trainer
+
+
+class ShortProgressBar(TQDMProgressBar):
+    def get_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        metrics = super().get_metrics(*args, **kwargs)
+        metrics.pop("v_num", None)
+        return metrics
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None or isinstance(value, bool):
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _has(items: Sequence[object], kind: type) -> bool:
+    return any(isinstance(item, kind) for item in items)

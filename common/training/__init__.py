@@ -1,0 +1,1 @@
+"""The base module, its callbacks and the fast path."""

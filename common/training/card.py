@@ -1,0 +1,47 @@
+"""What a checkpoint says about its model, beside the weights. Plain values only. No torch."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from thoraxnet.common.loading.pictures import CohortPictures
+from thoraxnet.data.labels import Classes
+
+
+@dataclass
+class Seen:
+    """Which patients and pictures were in which split, with no identifier in plain text."""
+
+    salt: str = ""
+    patients: dict[str, str] = field(default_factory=dict)
+    pictures: dict[str, str] = field(default_factory=dict)
+    signature: str = ""
+    """Changes with any case, label, picture or split."""
+
+    def key(self, name: str) -> str:
+        return hashlib.sha256(f"{self.salt}/{name}".encode()).hexdigest()[:20]
+
+
+@dataclass
+class Card:
+    channels: dict[str, int]
+    """The model's modes, in the order of its inputs."""
+    classes: Classes = ("benign", "malignant")
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The `model` and `data` sections of the config, without paths."""
+    synthetic: bool = False
+    seen: Seen = field(default_factory=Seen)
+    threshold: float = 0.5
+
+
+def record_seen(pictures: CohortPictures, splits: Mapping[str, str]) -> Seen:
+    seen = Seen(secrets.token_hex(16))
+    signature = hashlib.sha256()
+    for case, digests in zip(pictures.cases, pictures.index.digests, strict=True):
+        split = seen.patients[seen.key(case.patient)] = splits[case.patient]
+        seen.pictures |= {seen.key(digest): split for digest in digests}
+        signature.update(repr((case.name, case.patient, case.label, split, digests)).encode())
+    seen.signature = signature.hexdigest()
+    return seen

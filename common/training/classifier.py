@@ -1,0 +1,78 @@
+"""The base of every paper's LightningModule."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+
+from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.training.card import Card
+from thoraxnet.common.training.checkpoints import write_card
+
+
+class Classifier(LightningModule, ABC):
+    """A paper supplies `build_network`, `loss`, `logit` and `configure_optimizers`."""
+
+    card: Card
+    network: nn.Module
+
+    @abstractmethod
+    def build_network(self, channels: dict[str, int]) -> nn.Module:
+        """A network for these modes, called with their images and `Batch.present`."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor:
+        """The training loss. It must not read a tensor's value, which would wait for a GPU."""
+
+    @abstractmethod
+    def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+        """Each case's log-odds of being positive."""
+
+    def default_epochs(self) -> int:
+        """How long to train when `--trainer.max_epochs` is not set."""
+        return 100
+
+    def tracked(self) -> dict[str, Tensor]:
+        """Learned numbers to log after each epoch."""
+        return {}
+
+    def build(self, card: Card) -> None:
+        """The modes come from the cohort, so the network is made after it has been read."""
+        self.card = card
+        self.network = self.build_network(card.channels)
+
+    def forward(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+        # Always float32: half precision ties scores, and differs from one device to the next.
+        with torch.autocast(self.device.type, enabled=False):
+            return self.logit(images, present)
+
+    def on_train_epoch_start(self) -> None:
+        self.log("train/lr", self.trainer.optimizers[0].param_groups[0]["lr"], sync_dist=True)
+
+    def training_step(self, batch: Batch) -> Tensor:
+        loss = self.loss(batch)
+        size = len(batch.target)
+        self.log(
+            "train/loss",
+            loss,
+            prog_bar=True,
+            on_step=False,
+            on_epoch=True,
+            batch_size=size,
+            sync_dist=True,
+        )
+        return loss
+
+    def predict_step(self, batch: Batch) -> Tensor:
+        return self(list(batch.images.values()), batch.present)
+
+    def validation_step(self, batch: Batch) -> Tensor:
+        return self.predict_step(batch)
+
+    def test_step(self, batch: Batch) -> Tensor:
+        return self.predict_step(batch)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, object]) -> None:
+        write_card(checkpoint, self.card)

@@ -1,0 +1,39 @@
+"""The part of the fast path that touches the model. A paper's module does not know of it."""
+
+import ctypes
+import platform
+
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def best_precision(accelerator: object) -> str:
+    """bf16 where the hardware computes in it. Emulated, it is slower than float32."""
+    if accelerator != "cpu" and torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif accelerator != "cpu" and torch.backends.mps.is_available():
+        native = False
+    else:
+        features = torch.cpu.get_capabilities()
+        native = features.get("avx512_bf16", False) or features.get("amx_bf16", False)
+    return "bf16-mixed" if native else "32-true"
+
+
+class FastPath(Callback):
+    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        module.to(memory_format=torch.channels_last)
+        if trainer.strategy.root_device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+            # glibc hands large blocks back to the kernel when they are freed, and each step
+            # then pays a page fault for every 4 KiB of its activations. Keep them instead.
+            libc = ctypes.CDLL(None)
+            libc.mallopt(M_MMAP_MAX, 0)
+            libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        """The optimizers have no state yet, so they can still be switched to fused kernels."""
+        for optimizer in trainer.optimizers:
+            for group in optimizer.param_groups:
+                if group.get("fused", False) is None and not group.get("foreach"):
+                    group["fused"] = True

@@ -1,0 +1,46 @@
+"""Keep `last.ckpt`, to resume from, and `best.ckpt`, the epoch that did best on validation."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+from thoraxnet.common.stats.figures import auc_figure
+from thoraxnet.common.training.scoring import Scoring
+
+BEST, LAST = "best.ckpt", "last.ckpt"
+
+
+class Keeper(Checkpoint):
+    """Best is the highest AUC. On a few dozen cases it often ties, and the lower loss decides.
+
+    Lightning's ModelCheckpoint breaks no ties, and stores the run's paths in each checkpoint.
+    """
+
+    def __init__(self, folder: Path, scoring: Scoring) -> None:
+        self.folder = folder
+        self.scoring = scoring
+        self.merit: tuple[float, float] | None = None
+        self.epoch = 0
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if trainer.state.fn != "fit" or trainer.sanity_checking:
+            return
+        scores = self.scoring.scores
+        merit = (round(auc_figure(scores.labels, scores.logits)["value"] or 0, 12), -scores.loss)
+        if self.merit is None or merit > self.merit:
+            self.merit, self.epoch = merit, trainer.current_epoch
+            trainer.save_checkpoint(self.folder / BEST, weights_only=True)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.merit is None:  # no validation yet
+            self.epoch = trainer.current_epoch
+            trainer.save_checkpoint(self.folder / BEST, weights_only=True)
+        trainer.save_checkpoint(self.folder / LAST, weights_only=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"merit": self.merit, "epoch": self.epoch}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.merit, self.epoch = state["merit"], state["epoch"]
