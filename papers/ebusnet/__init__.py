@@ -1,0 +1,1 @@
+"""ENet and EBUSNet: lymph nodes in multimodal endobronchial ultrasound."""

@@ -1,0 +1,119 @@
+"""The loss, optimizer and schedules of the supplement's "Training schemes of ENet and EBUSNet"."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.data.errors import require
+from thoraxnet.papers.ebusnet.network import ENET_WIDTH, EBUSNet, ENet
+
+HOLD = 20
+"""Epochs at the first rate, and again at the last."""
+DECAY_EVERY = 5
+
+
+@dataclass(frozen=True)
+class Scheme:
+    lr: float
+    epochs: int
+
+
+ENET, EBUSNET = Scheme(0.005, 150), Scheme(0.004, 450)
+
+
+def decay_done(epoch: int, epochs: int, scheme: Scheme) -> float:
+    """From 0 to 1, in steps at the paper's epochs 20, 25 and so on, up to 20 before its last.
+
+    A run of another length passes through the same schedule, stretched to fit.
+    """
+    steps = (scheme.epochs - 2 * HOLD) // DECAY_EVERY + 1
+    taken = (epoch * scheme.epochs // epochs - HOLD) // DECAY_EVERY + 1
+    return min(max(taken, 0), steps) / steps
+
+
+class EBUSNetModule(Classifier):
+    """EBUSNet for several modes, and ENet for one.
+
+    Args:
+        lr: The first learning rate. By default the paper's: 0.005 for ENet, 0.004 for EBUSNet.
+        final_lr: The learning rate that the schedule ends at.
+        weight_decay: Adam's weight decay.
+        class_weights: The weights of the negative and the positive class in the loss.
+        wide_mode: The mode whose stem has 32 channels in EBUSNet. The others have 16.
+    """
+
+    class_weights: Tensor
+
+    def __init__(
+        self,
+        lr: float | None = None,
+        final_lr: float = 4e-5,
+        weight_decay: float = 5e-4,
+        class_weights: tuple[float, float] = (1.0, 0.66),
+        wide_mode: str = "elastography",
+    ) -> None:
+        super().__init__()
+        require(lr is None or lr > 0, "model.lr", lr, "above 0")
+        require(final_lr > 0, "model.final_lr", final_lr, "above 0")
+        require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
+        require(min(class_weights) > 0, "model.class_weights", class_weights, "above 0")
+        self.lr = lr
+        self.final_lr = final_lr
+        self.weight_decay = weight_decay
+        self.wide_mode = wide_mode
+        self.register_buffer("class_weights", torch.tensor(class_weights), persistent=False)
+
+    @property
+    def scheme(self) -> Scheme:
+        return ENET if len(self.card.channels) == 1 else EBUSNET
+
+    def default_epochs(self) -> int:
+        return self.scheme.epochs
+
+    def build_network(self, channels: dict[str, int]) -> nn.Module:
+        if len(channels) == 1:
+            return ENet(*channels.values())
+        widths = [ENET_WIDTH if mode == self.wide_mode else ENET_WIDTH // 2 for mode in channels]
+        return EBUSNet(list(channels.values()), widths)
+
+    def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+        negative, positive = self.network(images, present)[-1].unbind(dim=1)
+        return positive - negative
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The sum of each head's weighted cross-entropy, over the cases that have its mode."""
+        logits = self.network(list(batch.images.values()), batch.present).float()
+        heads = len(logits)
+        losses = F.cross_entropy(logits.mT, batch.target.expand(heads, -1), reduction="none")
+        counted = F.pad(batch.present.T, (0, 0, 0, 1), value=True)[-heads:]
+        weights = self.class_weights[batch.target] * counted
+        return ((weights * losses).sum(dim=1) / weights.sum(dim=1).clamp(min=1e-12)).sum()
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        lr = self.lr or self.scheme.lr
+        optimizer = torch.optim.Adam(self.parameters(), lr, weight_decay=self.weight_decay)
+        limit = self.trainer.max_epochs or -1
+        epochs = limit if limit > 0 else self.scheme.epochs
+        fall = min(1.0, self.final_lr / lr)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda epoch: fall ** decay_done(epoch, epochs, self.scheme)
+        )
+        return [optimizer], [schedule]
+
+    def tracked(self) -> dict[str, Tensor]:
+        """The fusion weights: each mode's share of a block, and the central path's."""
+        if not isinstance(self.network, EBUSNet):
+            return {}
+        tracked = {}
+        for block, shares in enumerate(self.network.concatenation_weights.softmax(-1), start=1):
+            for mode, share in zip(self.card.channels, shares, strict=True):
+                tracked[f"fusion/block{block}/{mode}"] = share
+        for block, shares in enumerate(self.network.sum_weights.softmax(-1), start=2):
+            tracked[f"fusion/block{block}/central"] = shares[1]
+        return tracked
