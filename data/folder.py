@@ -65,7 +65,7 @@ def import_folder(
             "elastography in the name of each file or of its folder"
         )
 
-    rows = []
+    rows: list[dict[str, str]] = []
     out.mkdir(parents=True, exist_ok=True)
     used: set[Path] = set()
     for path, place in images.items():

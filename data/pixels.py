@@ -33,10 +33,10 @@ def to_uint8(values: np.ndarray, white: int) -> Pixels:
 def bounding_box(mask: Mask, margin: float = 0) -> Box:
     """The box around a mask, grown on each side by `margin` times its own extent."""
 
-    def span(filled: np.ndarray) -> tuple[int, int]:
-        first, last = np.flatnonzero(filled)[[0, -1]].tolist()
+    def span(axis: int) -> tuple[int, int]:
+        first, last = np.flatnonzero(mask.any(axis=1 - axis))[[0, -1]].tolist()
         extra = round(margin * (last + 1 - first))
-        return max(0, first - extra), min(len(filled), last + 1 + extra)
+        return max(0, first - extra), min(mask.shape[axis], last + 1 + extra)
 
-    (left, right), (top, bottom) = span(mask.any(axis=0)), span(mask.any(axis=1))
+    (left, right), (top, bottom) = span(1), span(0)
     return left, top, right, bottom

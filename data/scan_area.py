@@ -35,9 +35,9 @@ def isolate_scan(frame: Pixels) -> tuple[np.ndarray, Box]:
         return frame, whole
 
     # A shadow can cut a scan in two, and a split screen shows two.
-    scan = np.append(False, areas >= areas.max() / 4)[pieces]
+    scan = np.isin(pieces, 1 + np.flatnonzero(areas >= areas.max() / 4))
     # Take back the tips that the opening cut off.
-    scan = cv2.dilate(scan.astype(np.uint8), _square(thinnest // 2 | 1)) & lit
+    scan = cv2.dilate(scan.astype(np.uint8), _square(thinnest // 2 | 1)) * lit
     outline = np.zeros_like(small)
     cv2.fillConvexPoly(outline, cv2.convexHull(cv2.findNonZero(scan)), 255)
     inside = cv2.resize(outline, (width, height), interpolation=cv2.INTER_LINEAR) > 127
@@ -58,4 +58,5 @@ def _panels(level: np.ndarray) -> Mask:
     at_edge[0] = False
     # Smooth, dark tissue is flat too, but only in specks.
     wide = stats[:, cv2.CC_STAT_AREA] >= level.size / 200
-    return cv2.dilate((at_edge & wide)[pieces].astype(np.uint8), _square(3)) > 0
+    panels = np.isin(pieces, np.flatnonzero(at_edge & wide))
+    return cv2.dilate(panels.astype(np.uint8), _square(3)) > 0

@@ -126,7 +126,7 @@ class CohortData(LightningDataModule):
             self.batch_size,
             self.seed,
             # Workers fetch ahead before Lightning first sets the epoch of a resumed run.
-            epoch=trainer.fit_loop.epoch_progress.current.processed,
+            epoch=trainer.fit_loop.epoch_progress.current.processed,  # type: ignore[attr-defined]
             rank=trainer.global_rank,
             processes=trainer.world_size,
         )

@@ -75,10 +75,8 @@ def evaluation_picks(
     repeated = np.repeat(cases, [len(choice) for choice in choices])
     slots = index.slots_of(repeated, np.concatenate(choices))
     numbers = np.concatenate([np.arange(len(choice)) for choice in choices])
-    picks = [
-        Pick(*(values[start : start + batch_size] for values in (repeated, slots, numbers)))
-        for start in range(0, len(repeated), batch_size)
-    ]
+    batches = [slice(start, start + batch_size) for start in range(0, len(repeated), batch_size)]
+    picks = [Pick(repeated[some], slots[some], numbers[some]) for some in batches]
     return [picks[place] for place in _share(len(picks), rank, processes)]
 
 

@@ -11,7 +11,6 @@ from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO
@@ -137,7 +136,7 @@ class Experiment(LightningCLI):
                 use_distributed_sampler=False,
                 **options,
             )
-        except (MisconfigurationException, ValueError) as error:
+        except ValueError as error:
             raise InputError(f"trainer: {error}") from error
         precision = trainer.precision
         require(precision in PRECISIONS, "trainer.precision", precision, " or ".join(PRECISIONS))

@@ -23,7 +23,7 @@ from thoraxnet.common.training.reseeding import Reseeding
 from thoraxnet.common.training.scoring import Scores, Scoring
 from thoraxnet.data.check import describe
 from thoraxnet.data.cohort import SPLITS, unlabelled
-from thoraxnet.data.errors import InputError, listing, stop_on
+from thoraxnet.data.errors import InputError, listing, require, stop_on
 from thoraxnet.data.table import write_table
 
 
@@ -40,18 +40,20 @@ def fit(experiment: Experiment) -> None:
     cohort = pictures.cohort
     seen = record_seen(pictures, splits)
     model.build(Card(pictures.channels, cohort.classes, portable(settings), cohort.synthetic, seen))
-    if resume:
-        _require_resumable(Path(resume), model.card)
-
     if settings["trainer"]["max_epochs"] is None:
         settings["trainer"]["max_epochs"] = model.default_epochs()
+    epochs = settings["trainer"]["max_epochs"]
+    require(epochs > 0 or epochs == -1, "trainer.max_epochs", epochs, "1 or more, or -1")
+    if resume:
+        _require_resumable(Path(resume), model.card, epochs)
+
     scoring = Scoring()
     keeper = Keeper(Path(), scoring)
     dry_run = settings["trainer"]["fast_dev_run"]
     callbacks = [Reseeding(experiment.seed), scoring, keeper]
     trainer = experiment.new_trainer(
         callbacks[:2] if dry_run else callbacks,
-        max_epochs=settings["trainer"]["max_epochs"],
+        max_epochs=epochs,
         enable_checkpointing=not dry_run,
     )
     if dry_run:
@@ -109,7 +111,7 @@ def _load_and_split(data: CohortData, seed: int) -> dict[str, str]:
     return splits
 
 
-def _require_resumable(path: Path, card: Card) -> None:
+def _require_resumable(path: Path, card: Card, epochs: int) -> None:
     checkpoint = load_checkpoint(path)
     if "optimizer_states" not in checkpoint:
         raise InputError(f"{path} holds only weights; resume from {path.with_name(LAST)}")
@@ -118,6 +120,8 @@ def _require_resumable(path: Path, card: Card) -> None:
             f"the cohort's cases, labels or pictures differ from those that {path} was trained "
             "on, so resuming could test on training patients; start a new `fit`"
         )
+    done = checkpoint["epoch"] + 1
+    require(not 0 < epochs < done, "trainer.max_epochs", epochs, f"at least the {done} done so far")
     if not path.with_name(BEST).is_file():
         raise InputError(f"resuming needs the run's {BEST} beside {path}")
 

@@ -16,7 +16,7 @@ def earlier_splits(
 
     A shared picture settles it. A shared name does not: two hospitals each have a patient 1.
     """
-    by_picture = defaultdict(set)
+    by_picture: dict[str, set[str | None]] = defaultdict(set)
     for case, digests in zip(pictures.cases, pictures.index.digests, strict=True):
         by_picture[case.patient] |= {seen.pictures.get(seen.key(digest)) for digest in digests}
     splits, doubtful = {}, []

@@ -47,7 +47,7 @@ def require_unchanged(stored: dict[str, Any], settings: dict[str, Any], resuming
 
 def flat(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under the names of their options, such as `data.augment.zoom`."""
-    names = {}
+    names: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, dict):
             names |= flat(value, prefix if key == "init_args" else f"{prefix}{key}.")
