@@ -35,9 +35,9 @@ def isolate_scan(frame: Pixels) -> tuple[np.ndarray, Box]:
         return frame, whole
 
     # A shadow can cut a scan in two, and a split screen shows two.
-    scan = np.isin(pieces, 1 + np.flatnonzero(areas >= areas.max() / 4))
+    large = np.isin(pieces, 1 + np.flatnonzero(areas >= areas.max() / 4))
     # Take back the tips that the opening cut off.
-    scan = cv2.dilate(scan.astype(np.uint8), _square(thinnest // 2 | 1)) * lit
+    scan = cv2.dilate(large.astype(np.uint8), _square(thinnest // 2 | 1)) * lit
     outline = np.zeros_like(small)
     cv2.fillConvexPoly(outline, cv2.convexHull(cv2.findNonZero(scan)), 255)
     inside = cv2.resize(outline, (width, height), interpolation=cv2.INTER_LINEAR) > 127

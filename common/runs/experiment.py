@@ -32,6 +32,7 @@ TRAINER_DEFAULTS = {
 NOISE = (
     "LightningCLI's args parameter",
     ".*does not have many workers",
+    ".*It is recommended to use `self.log",  # what is logged is the same in every process
     ".*Using `DistributedSampler` with the dataloaders",
     r".*isinstance\(treespec, LeafSpec\)",
 )

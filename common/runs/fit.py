@@ -18,6 +18,7 @@ from thoraxnet.common.runs.stored import paper_name, portable, repeatable
 from thoraxnet.common.training.card import Card, record_seen
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card, write_card
 from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.common.training.curves import TrainingCurves
 from thoraxnet.common.training.keeper import BEST, LAST, Keeper
 from thoraxnet.common.training.reseeding import Reseeding
 from thoraxnet.common.training.scoring import Scores, Scoring
@@ -50,9 +51,9 @@ def fit(experiment: Experiment) -> None:
     scoring = Scoring()
     keeper = Keeper(Path(), scoring)
     dry_run = settings["trainer"]["fast_dev_run"]
-    callbacks = [Reseeding(experiment.seed), scoring, keeper]
+    callbacks = [Reseeding(experiment.seed), TrainingCurves(), scoring]
     trainer = experiment.new_trainer(
-        callbacks[:2] if dry_run else callbacks,
+        callbacks if dry_run else [*callbacks, keeper],
         max_epochs=epochs,
         enable_checkpointing=not dry_run,
     )

@@ -48,22 +48,8 @@ class Classifier(LightningModule, ABC):
         with torch.autocast(self.device.type, enabled=False):
             return self.logit(images, present)
 
-    def on_train_epoch_start(self) -> None:
-        self.log("train/lr", self.trainer.optimizers[0].param_groups[0]["lr"], sync_dist=True)
-
     def training_step(self, batch: Batch) -> Tensor:
-        loss = self.loss(batch)
-        size = len(batch.target)
-        self.log(
-            "train/loss",
-            loss,
-            prog_bar=True,
-            on_step=False,
-            on_epoch=True,
-            batch_size=size,
-            sync_dist=True,
-        )
-        return loss
+        return self.loss(batch)
 
     def predict_step(self, batch: Batch) -> Tensor:
         return self(list(batch.images.values()), batch.present)

@@ -84,4 +84,4 @@ class Scoring(Callback):
         values |= {"val/loss": scores.loss, "val/threshold": module.card.threshold}
         for name, value in (values | module.tracked()).items():
             if value is not None:
-                module.log(name, value, prog_bar=name == "val/auc", sync_dist=True)
+                module.log(name, value, prog_bar=name == "val/auc")

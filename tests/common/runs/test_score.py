@@ -1,0 +1,65 @@
+import shutil
+
+import pytest
+
+from tests.support import edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
+from thoraxnet.data.phantom import write_phantoms
+
+
+def score(command, run, out, *options):
+    thoraxnet(command, "--ckpt_path", run / "best.ckpt", "--out", out, *options)
+    return out
+
+
+def test_the_checkpoint_alone_repeats_the_run(run, tmp_path):
+    tested = score("test", run, tmp_path / "test", "--config", "ebusnet")
+    assert scores_of(tested) == scores_of(run)
+    assert metrics_of(tested)["sensitivity"] == metrics_of(run)["sensitivity"]
+    assert scores_of(score("predict", run, tmp_path / "predict")) == scores_of(run)
+    validated = score("validate", run, tmp_path / "validate")
+    assert rows_of(validated / "predictions.csv") == rows_of(run / "validation.csv")
+
+
+def test_predict_scores_all_of_a_cohort_with_no_labels(run, phantoms, tmp_path):
+    table = edited(phantoms, tmp_path / "c.csv", lambda rows: [r | {"label": ""} for r in rows])
+    shutil.copy(run / "best.ckpt", tmp_path)
+    scores = scores_of(score("predict", tmp_path, tmp_path / "out", "--data.cohort", table))
+    assert len(scores) == 39
+    assert {case: scores[case] for case in scores_of(run)} == pytest.approx(
+        scores_of(run), abs=1e-5
+    )
+
+
+def test_training_pictures_are_left_out_under_any_name(run, phantoms, tmp_path):
+    def renamed(rows):
+        return [row | {"patient": "x" + row["patient"]} for row in rows]
+
+    table = edited(phantoms, tmp_path / "c.csv", renamed)
+    out = score("test", run, tmp_path / "out", "--data.cohort", table)
+    assert scores_of(out) == scores_of(run)
+    assert len(rows_of(out / "excluded.csv")) == 39 - len(scores_of(run))
+
+
+def test_shared_names_need_the_users_word(run, tmp_path, capsys):
+    def same_names(rows):
+        return [row | {"patient": row["patient"].replace("phantom1", "phantom0")} for row in rows]
+
+    other = write_phantoms(tmp_path / "other", patients=36, frames=1, seed=1)
+    cohort = ("--data.cohort", edited(other, tmp_path / "c.csv", same_names))
+    assert "--same_patients" in refusal(capsys, "test", "--ckpt_path", run / "best.ckpt", *cohort)
+    apart = score("test", run, tmp_path / "apart", *cohort, "--same_patients", "false")
+    same = score("test", run, tmp_path / "same", *cohort, "--same_patients", "true")
+    assert (len(scores_of(apart)), len(scores_of(same))) == (39, len(scores_of(run)))
+
+
+def test_a_cohort_may_lack_one_of_the_models_modes(run, phantoms, tmp_path):
+    table = edited(
+        phantoms, tmp_path / "c.csv", lambda rows: [r for r in rows if r["mode"] != "gray"]
+    )
+    out = score("test", run, tmp_path / "out", "--data.cohort", table)
+    assert {row["missing_modes"] for row in rows_of(out / "predictions.csv")} == {"gray"}
+
+
+def test_an_option_that_contradicts_the_checkpoint_is_refused(run, capsys):
+    message = refusal(capsys, "test", "--ckpt_path", run / "best.ckpt", "--data.image_size", 64)
+    assert "--data.image_size is 64, but the checkpoint was trained with 32" in message

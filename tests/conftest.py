@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import QUICK, thoraxnet
+from thoraxnet.data.phantom import write_phantoms
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_folders(tmp_path_factory):
+    """No test touches the user's cache, the checkout or the network."""
+    with pytest.MonkeyPatch.context() as patch:
+        home = tmp_path_factory.mktemp("home")
+        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        for name in ("CACHE", "CONFIG", "DATA"):
+            patch.setenv(f"WANDB_{name}_DIR", str(home / "wandb"))
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+        patch.chdir(home)
+        yield
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """39 cases of 36 patients, in three modes. Tests that edit it work on a copy."""
+    return write_phantoms(tmp_path_factory.mktemp("phantoms"), patients=36, frames=2)
+
+
+@pytest.fixture(scope="session")
+def run(phantoms, tmp_path_factory, _private_folders):
+    """A finished run on `phantoms`."""
+    out = tmp_path_factory.mktemp("run")
+    thoraxnet("fit", *QUICK, "--data.cohort", phantoms, "--out", out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("THORAXNET_TEST_DATA")
+    if not folder:
+        pytest.skip("THORAXNET_TEST_DATA is not set")
+    return (Path(__file__).parent.parent / folder).resolve()

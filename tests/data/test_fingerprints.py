@@ -1,0 +1,48 @@
+import cv2
+import numpy as np
+import pytest
+
+from tests.support import save, speckle
+from thoraxnet.data import fingerprints
+from thoraxnet.data.check import check_cohort
+from thoraxnet.data.cohort import read_cohort
+
+
+def problems(folder, patients):
+    names = sorted(path.name for path in folder.iterdir())
+    lines = [f"{patient},{name},0" for patient, name in zip(patients, names, strict=True)]
+    (folder / "c.csv").write_text("\n".join(["patient,image,label", *lines]))
+    return check_cohort(read_cohort(folder / "c.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "kind"),
+    [
+        ("z.bmp", lambda p: np.dstack([p] * 3), "the same picture as"),
+        ("z.jpg", lambda p: p, "a re-saved copy of"),
+        ("z.png", lambda p: cv2.resize(p, (200, 150)), "a re-saved copy of"),
+        ("z.png", lambda p: p // 2 + 9, "a re-saved copy of"),
+    ],
+)
+def test_a_copy_under_another_patient_is_caught(tmp_path, monkeypatch, name, change, kind):
+    monkeypatch.setattr(fingerprints, "BLOCK", 3)
+    for number in range(7):
+        save(tmp_path / f"{number}.png", speckle(number))
+    save(tmp_path / name, change(speckle(1)))
+    (problem,) = problems(tmp_path, "abcdefgh")
+    assert (problem.row, problem.stops_run) == (9, True)
+    assert f"{kind} '1.png' of patient 'b' in row 3" in problem.message
+
+
+def test_one_patient_may_repeat_a_picture(tmp_path):
+    for name in ("a.png", "b.png", "c.jpg"):
+        save(tmp_path / name, speckle(0))
+    assert problems(tmp_path, "aaa") == []
+
+
+def test_the_same_outline_is_not_the_same_picture(tmp_path):
+    disc = cv2.circle(np.full((128, 128), 60.0), (64, 64), 30, 200, -1)
+    for number in range(20):
+        noise = np.random.default_rng(number).normal(0, 10, disc.shape)
+        save(tmp_path / f"{number}.png", (disc + noise).clip(0, 255).astype(np.uint8))
+    assert problems(tmp_path, range(20)) == []

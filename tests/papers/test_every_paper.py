@@ -1,0 +1,35 @@
+"""Each shipped config trains. A new paper's folder is picked up with no edit here."""
+
+import pytest
+
+from tests.support import SMALL, in_a_process, metrics_of, rows_of, thoraxnet
+from thoraxnet.common.commands.configs import shipped_configs
+
+
+@pytest.mark.parametrize("paper", shipped_configs())
+def test_smoke_training(paper, phantoms, tmp_path):
+    thoraxnet("fit", "--config", paper, *SMALL, "--data.cohort", phantoms, "--out", tmp_path)
+    tested = [row["case"] for row in rows_of(tmp_path / "splits.csv") if row["split"] == "test"]
+    assert [row["case"] for row in rows_of(tmp_path / "predictions.csv")] == tested
+
+
+def test_the_main_job(tmp_path):
+    config = ("--config", shipped_configs()["ebusnet"])
+    done = in_a_process("fit", *config, "--out", tmp_path / "all")
+    assert "Synthetic phantoms" in done.stdout.splitlines()[0]
+    assert (tmp_path / "all" / "SYNTHETIC.txt").exists()
+    assert metrics_of(tmp_path / "all")["synthetic"] is True
+    auc = metrics_of(tmp_path / "all")["auc"]["value"]
+    assert auc >= 0.9
+    for mode in ("gray", "doppler", "elastography"):
+        thoraxnet("fit", *config, "--data.modes", mode, "--out", tmp_path / mode)
+        assert 0.75 < metrics_of(tmp_path / mode)["auc"]["value"] < auc
+
+
+@pytest.mark.parametrize(("name", "cases"), [("breast_usg", 252), ("bus_uclm_two_modes", 17)])
+@pytest.mark.parametrize("roi", ["false", "true"])
+def test_real_ultrasound(real_data, tmp_path, name, cases, roi):
+    cohort = ("--data.cohort", real_data / name / "cohort.csv", "--data.roi", roi)
+    thoraxnet("fit", "--config", "ebusnet", *SMALL, *cohort, "--out", tmp_path)
+    assert len(rows_of(tmp_path / "splits.csv")) == cases
+    assert metrics_of(tmp_path)["synthetic"] is False
