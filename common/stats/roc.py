@@ -1,4 +1,4 @@
-"""The ROC curve, its area, and the threshold chosen on it. A higher score means positive."""
+"""The ROC curve, and the threshold chosen on it. A higher score means positive."""
 
 from dataclasses import dataclass
 
@@ -22,8 +22,8 @@ class Roc:
         return np.append(0, self.false_positives / self.false_positives[-1])
 
     @property
-    def area(self) -> float:
-        return float(np.trapezoid(self.sensitivity, self.false_positive_rate))
+    def precision(self) -> np.ndarray:
+        return self.true_positives / (self.true_positives + self.false_positives)
 
 
 def roc(labels: np.ndarray, scores: np.ndarray) -> Roc | None:
@@ -36,12 +36,21 @@ def roc(labels: np.ndarray, scores: np.ndarray) -> Roc | None:
     return Roc(values[::-1], positives[::-1].cumsum(), negatives[::-1].cumsum())
 
 
-def youden_threshold(curve: Roc) -> float:
-    """The cut with the greatest sensitivity plus specificity; of equals, the most sensitive.
+def threshold_for(curve: Roc, aim: str = "youden", wanted: float = 0) -> float:
+    """The cut by Youden's index, or the best that has the `wanted` sensitivity or specificity.
 
-    It lies midway between two scores, so that rounding cannot move a case across it.
+    Of cuts that are equal by Youden's index, the most sensitive. It lies midway between two
+    scores, so that rounding cannot move a case across it.
     """
-    hits, alarms = curve.true_positives, curve.false_positives
-    index = hits * alarms[-1] - alarms * hits[-1]  # in whole numbers, so that ties are exact
-    best = len(index) - 1 - int(index[::-1].argmax())
-    return float(curve.scores[best : best + 2].mean())
+    hits, alarms = np.append(0, curve.true_positives), np.append(0, curve.false_positives)
+    if aim == "youden":
+        merit = hits * alarms[-1] - alarms * hits[-1]  # in whole numbers, so that ties are exact
+    elif aim == "sensitivity":
+        merit = np.where(hits / hits[-1] >= wanted - 1e-12, -alarms, -np.inf)
+    else:
+        allowed = 1 - alarms / alarms[-1] >= wanted - 1e-12
+        merit = np.where(allowed, hits * (alarms[-1] + 1) - alarms, -np.inf)
+    called = len(merit) - 1 - int(merit[::-1].argmax())
+    if called == 0:
+        return float(np.nextafter(curve.scores[0], np.inf))
+    return float(curve.scores[called - 1 : called + 1].mean())

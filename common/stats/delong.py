@@ -1,0 +1,121 @@
+"""The AUC, DeLong's variance and the paired test, for any design.
+
+Each patient has an influence on the AUC: the sum, over all their rows, of DeLong's placement
+values less their mean. The variance is the sum of the squared influences. For one row a patient
+that is DeLong's variance. For several cases a patient it is Obuchowski's. A repeat adds to a
+patient's influence, and never adds a patient.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from thoraxnet.common.stats.figure import Figure, Z, between, undefined, wald
+from thoraxnet.common.stats.predictions import Predictions, groups
+
+
+@dataclass(frozen=True)
+class Auc:
+    by_cell: dict[str, float]
+    influence: np.ndarray | None
+    """None where a class is down to one patient, whose spread cannot be known."""
+    fewest: int
+    """The patients of the rarer class."""
+    left_out: int
+    """The cells with one class."""
+
+    @property
+    def value(self) -> float | None:
+        return float(np.mean(list(self.by_cell.values()))) if self.by_cell else None
+
+    @property
+    def why_undefined(self) -> str:
+        where = " in a fold" if len(self.by_cell) + self.left_out > 1 else ""
+        if self.value is None:
+            return f"only one class{where.replace(' a ', ' each ')}"
+        return f"a class has only one patient{where}" if self.influence is None else ""
+
+
+def auc(table: Predictions, pooled: bool = False) -> Auc:
+    """The mean of the AUCs within folds or, `pooled`, within passes over all the cases."""
+    by_cell, left_out, estimable = {}, 0, True
+    influence = np.zeros(len(table.label))
+    for cell, rows in groups(table.passes if pooled else table.cells):
+        sides = rows[table.label[rows] == 1], rows[table.label[rows] == 0]
+        if not all(map(len, sides)):
+            left_out += 1
+            continue
+        positives, negatives = (table.score[side] for side in sides)
+        placements = _share_below(positives, negatives), 1 - _share_below(negatives, positives)
+        by_cell[cell] = float(placements[0].mean())
+        for side, placed in zip(sides, placements, strict=True):
+            patients = table.count(table.patients, side)
+            estimable &= patients > 1
+            unbiased = math.sqrt(patients / max(1, patients - 1))
+            influence[side] = (placed - by_cell[cell]) / len(side) * unbiased
+    fewest = min(table.count(table.patients, table.label == label) for label in (0, 1))
+    summed = table.by_patient(influence) / len(by_cell) if by_cell and estimable else None
+    return Auc(by_cell, summed, fewest, left_out)
+
+
+def plain_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
+    """The AUC alone, of cases that were each scored once."""
+    positives, negatives = scores[labels == 1], scores[labels == 0]
+    return (
+        float(_share_below(positives, negatives).mean())
+        if len(positives) and len(negatives)
+        else None
+    )
+
+
+def _share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The share of `others` below each score. A tie counts half."""
+    others = np.sort(others)
+    below = np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")
+    return below / (2 * len(others))
+
+
+def wald_interval(area: Auc) -> Figure:
+    """As pROC's `ci.auc` gives it."""
+    if area.value is None or area.influence is None:
+        return undefined(area.why_undefined, area.value)
+    return wald(area.value, area.influence @ area.influence)
+
+
+def logit_interval(area: Auc) -> Figure:
+    """It keeps its coverage near an AUC of 1, where the plain interval is too narrow."""
+    value = area.value
+    if value in (0, 1):
+        # No variance to go by. But `fewest` pairs that share no patient all fell one way.
+        bound = 0.025 ** (1 / area.fewest)
+        figure = between(1, bound, 1) if value else between(0, 0, 1 - bound)
+        figure["note"] = "complete separation: the interval is an exact, conservative bound"
+    elif value is None or area.influence is None:
+        figure = undefined(area.why_undefined, value)
+    elif not (variance := area.influence @ area.influence) > 1e-24:
+        figure = undefined("its variance is 0 on these cases", value)
+    else:
+        odds, spread = value / (1 - value), Z * math.sqrt(variance) / (value * (1 - value))
+        low, high = (odds * math.exp(sign * min(spread, 500)) for sign in (-1, 1))
+        figure = between(value, low / (1 + low), high / (1 + high))
+    if area.left_out and value is not None:
+        figure["note"] = f"{area.left_out} folds have one class, and are left out"
+    return figure
+
+
+def paired_test(a: Auc, b: Auc) -> dict[str, float | str | None]:
+    """DeLong's two-sided test of two scorers of the same patients."""
+    difference = None if a.value is None or b.value is None else a.value - b.value
+    result: dict[str, float | str | None] = dict.fromkeys(("low", "high", "z", "p"))
+    if difference is None or a.influence is None or b.influence is None:
+        result["undefined"] = a.why_undefined or b.why_undefined
+    elif (variance := float(np.square(a.influence - b.influence).sum())) > 1e-24:
+        z, interval = difference / math.sqrt(variance), wald(difference, variance, least=-1)
+        result |= {"low": interval["low"], "high": interval["high"], "z": z}
+        result["p"] = math.erfc(abs(z) / math.sqrt(2))
+    elif abs(difference) < 1e-12:
+        result |= {"z": 0.0, "p": 1.0}  # they rank the cases alike
+    else:
+        result["undefined"] = "the difference has no variance"
+    return {"auc_difference": difference, **result}

@@ -1,0 +1,108 @@
+"""Compare scorers of the same cases."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from thoraxnet.common.stats.delong import auc, paired_test
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.data.errors import InputError, listing
+
+Pair = tuple[Predictions, Predictions]
+
+
+def aligned(tables: Sequence[Predictions]) -> list[Predictions]:
+    """Refuse tables whose cases, labels or patients differ.
+
+    One that names no patients takes them from one that does.
+    """
+    first = next((table for table in tables if (table.patient != table.case).any()), tables[0])
+    labels = dict(zip(first.case, first.label, strict=True))
+    patients = dict(zip(first.case, first.patient, strict=True))
+    result = []
+    for table in tables:
+        cases = set(table.case)
+        sides = ((first, labels.keys() - cases), (table, cases - labels.keys()))
+        if faults := [f"only {t.name!r} has {listing(sorted(only))}" for t, only in sides if only]:
+            raise InputError(f"the tables must hold the same cases, but {'; '.join(faults)}")
+        patient = np.array([patients[case] for case in table.case], dtype=object)
+        differing = {
+            "labels": table.label != [labels[case] for case in table.case],
+            "patients": (table.patient != patient) & (table.patient != table.case).any(),
+        }
+        for what, rows in differing.items():
+            if rows.any():
+                raise InputError(
+                    f"{first.name!r} and {table.name!r} give different {what} to "
+                    f"{listing(sorted(set(table.case[rows])))}"
+                )
+        result.append(replace(table, patient=patient))
+    return result
+
+
+def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
+    """The entries of `comparison.json`. Each kind of test is corrected over all the pairs."""
+    areas = {id(table): auc(table) for table in {id(t): t for p in pairs for t in p}.values()}
+    results = []
+    for a, b in pairs:
+        first, second = areas[id(a)], areas[id(b)]
+        result = {"a": a.name, "b": b.name, "auc_a": first.value, "auc_b": second.value}
+        result |= paired_test(first, second) | {"kappa": kappa(a, b), "cases": a.count(a.cases)}
+        if len(first.by_cell) > 1 and _same_folds(a, b):
+            gaps = np.array([first.by_cell[cell] - second.by_cell[cell] for cell in first.by_cell])
+            result["p_corrected_t"] = corrected_t(gaps, folds=len(set(a.fold)))
+            result["p_wilcoxon"] = wilcoxon(gaps)
+        results.append(result)
+    for name in ("p", "p_corrected_t", "p_wilcoxon"):
+        tested = [result for result in results if result.get(name) is not None]
+        for result, adjusted in zip(tested, holm([r[name] for r in tested]), strict=True):
+            result[f"{name}_holm"] = adjusted
+    return results
+
+
+def _same_folds(a: Predictions, b: Predictions) -> bool:
+    held = [set(zip(table.cells, table.case, strict=True)) for table in (a, b) if any(table.fold)]
+    return len(held) == 2 and len(set(a.fold)) > 1 and held[0] == held[1]
+
+
+def holm(values: Sequence[Any]) -> list[float]:
+    order = np.argsort(values)
+    adjusted = np.empty(len(values))
+    adjusted[order] = np.maximum.accumulate(np.sort(values) * np.arange(len(values), 0, -1))
+    return adjusted.clip(max=1).tolist()
+
+
+def corrected_t(differences: np.ndarray, folds: int) -> float | None:
+    """Nadeau and Bengio's test, whose variance allows for the training data that folds share."""
+    from scipy.special import stdtr
+
+    variance = differences.var(ddof=1) * (1 / len(differences) + 1 / (folds - 1))
+    if variance < 1e-24:
+        return 1.0 if abs(differences.mean()) < 1e-12 else None
+    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / math.sqrt(variance)))
+
+
+def wilcoxon(differences: np.ndarray) -> float:
+    """Exact below 50 pairs with no ties or zeros; else normal, with the continuity correction."""
+    from scipy import stats
+
+    rounded = differences.round(12)  # AUCs are fractions, and rounding error would break ties
+    if not rounded.any():
+        return 1.0
+    exact = len(rounded) < 50 and rounded.all() and len(set(np.abs(rounded))) == len(rounded)
+    return float(
+        stats.wilcoxon(rounded, correction=True, method="exact" if exact else "asymptotic").pvalue
+    )
+
+
+def kappa(a: Predictions, b: Predictions) -> float | None:
+    """Cohen's kappa of the calls. With repeats, over every pairing of a case's calls."""
+    if not (a.has_threshold and b.has_threshold):
+        return None
+    first, second = (np.bincount(table.cases, table.weights * table.called) for table in (a, b))
+    disagree = (first + second - 2 * first * second).mean()
+    by_chance = first.mean() + second.mean() - 2 * first.mean() * second.mean()
+    return float(1 - disagree / by_chance) if by_chance > 1e-12 else None

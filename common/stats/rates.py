@@ -1,0 +1,57 @@
+"""The figures at a threshold. A case is called positive when its score is at least that."""
+
+import numpy as np
+
+from thoraxnet.common.stats.figure import Figure, between, undefined, wilson
+from thoraxnet.common.stats.predictions import Predictions
+
+NAMES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
+
+
+def rates(table: Predictions) -> dict[str, Figure]:
+    if not table.has_threshold:
+        return dict.fromkeys(NAMES, undefined("these scores have no threshold"))
+    positive, called = table.label == 1, table.called
+    right = positive == called
+    # F1 is a rising function of the share of true positives among all but the true negatives.
+    overlap = _rate(table, right, [positive | called], "no case is, or was called, positive")
+    value, low, high = overlap["value"], overlap.get("low"), overlap.get("high")
+    if value is not None and low is not None and high is not None:
+        overlap = between(*(2 * share / (1 + share) for share in (value, low, high)))
+    return {
+        "accuracy": _rate(table, right, [np.ones_like(right)], "no case"),
+        "balanced_accuracy": _rate(table, right, [positive, ~positive], "only one class"),
+        "sensitivity": _rate(table, right, [positive], "no positive case"),
+        "specificity": _rate(table, right, [~positive], "no negative case"),
+        "ppv": _rate(table, right, [called], "no case was called positive"),
+        "npv": _rate(table, right, [~called], "no case was called negative"),
+        "f1": overlap,
+    }
+
+
+def confusion(table: Predictions) -> np.ndarray:
+    """Cases by label (rows) and by call (columns), averaged over the repeats."""
+    return np.bincount(2 * table.label + table.called, table.weights, minlength=4).reshape(2, 2)
+
+
+def _rate(table: Predictions, right: np.ndarray, strata: list[np.ndarray], why: str) -> Figure:
+    """The share that is right, averaged over strata, with Wilson's interval.
+
+    Wilson's sample size is the number of independent cases that would be as precise as these
+    patients are, and never more than the cases that there are.
+    """
+    if not all(stratum.any() for stratum in strata):
+        return undefined(why)
+    share, influence, cases = 0.0, np.zeros(len(right)), 0.0
+    for stratum in strata:
+        weights = table.weights * stratum
+        mean = weights[right].sum() / weights.sum()
+        share += mean / len(strata)
+        influence += weights * (right - mean) / weights.sum() / len(strata)
+        cases += weights.sum()
+    share = min(1.0, round(share, 14))
+    variance = np.square(table.by_patient(influence)).sum()
+    if variance > 1e-24:
+        return wilson(share, min(cases, share * (1 - share) / variance))
+    inverse = sum(1 / table.count(table.patients, stratum) for stratum in strata)
+    return wilson(share, len(strata) ** 2 / inverse)

@@ -1,0 +1,98 @@
+"""Read a prediction table: a model's, or that of human readers."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from thoraxnet.common.stats.predictions import ROW_FIELDS, Predictions, groups, texts
+from thoraxnet.common.stats.scores import BadScore, Scale, numbers, read_scores
+from thoraxnet.data.errors import InputError, Problem, stop_on
+from thoraxnet.data.labels import Classes, read_labels
+from thoraxnet.data.table import read_table
+
+REQUIRED = ("case", "label", "score")
+
+
+def read_predictions(
+    path: Path, name: str, scale: Scale = Scale(), positive: str | None = None
+) -> tuple[Predictions, Classes]:
+    """With no `patient` column, each case is a patient."""
+    table = read_table(path, REQUIRED)
+    rows = list(table.rows)
+    cells = {c: texts(row[c] for row in table.rows.values()) for c in table.columns}
+    in_use = {c for c in (*ROW_FIELDS, "group") if c in REQUIRED or any(cells.get(c, ()))}
+    if "reader" not in in_use:
+        in_use.discard("group")
+    labels, classes, problems = read_labels(dict(zip(rows, cells["label"], strict=True)), positive)
+    for column in in_use:
+        empty = np.flatnonzero(cells[column] == "")
+        problems += [Problem(rows[place], f"{column!r} is empty") for place in empty]
+    stop_on(problems, path)
+    try:
+        scores, probabilities, cut = read_scores(cells["score"], scale)
+    except BadScore as error:
+        raise InputError(f"{path}, row {rows[error.place]}: score {error}") from error
+
+    thresholds = np.full(len(rows), cut)
+    if "threshold" in in_use:
+        thresholds = numbers(cells["threshold"])
+        stop_on(
+            (
+                Problem(rows[place], f"threshold {cells['threshold'][place]!r} is not a number")
+                for place in np.flatnonzero(np.isnan(thresholds))
+            ),
+            path,
+        )
+    blank = texts([""] * len(rows))
+    readers = cells.get("reader", blank)
+    if "group" in in_use:  # each group may have its own reader 1
+        readers = readers + " (" + cells["group"] + ")"
+    predictions = Predictions(
+        name=name,
+        case=cells["case"],
+        patient=cells["patient" if "patient" in in_use else "case"],
+        label=np.array([labels[row] for row in rows]),
+        score=scores,
+        threshold=thresholds,
+        fold=cells.get("fold", blank),
+        repeat=cells.get("repeat", blank),
+        reader=readers,
+        probabilities=probabilities,
+        columns={c: values for c, values in cells.items() if c not in ROW_FIELDS},
+    )
+    stop_on(_contradictions(predictions, rows), path)
+    return predictions, classes
+
+
+def _contradictions(table: Predictions, rows: list[int]) -> list[Problem]:
+    problems = []
+    first = np.unique(table.cases, return_index=True)[1][table.cases]
+    for what, values in (("label", table.label), ("patient", table.patient)):
+        for place in np.flatnonzero(values != values[first]):
+            message = f"case {table.case[place]!r} has another {what} in row {rows[first[place]]}"
+            problems.append(Problem(rows[place], message))
+    for _, members in groups(table.cells):
+        once = np.unique(table.cases[members], return_index=True)[1]
+        for place in np.delete(members, once):
+            message = "comes twice; tell its rows apart with `fold`, `repeat` or `reader`"
+            problems.append(Problem(rows[place], f"case {table.case[place]!r} {message}"))
+    return problems
+
+
+def column_as_scores(table: Predictions, column: str, scale: Scale) -> Predictions:
+    """A column of the cohort as a scorer of its own, on the cases that have a value in it."""
+    filled = table.where(table.columns[column] != "", name=column)
+    try:
+        scores, probabilities, cut = read_scores(filled.columns[column], scale)
+    except BadScore as error:
+        raise InputError(f"case {filled.case[error.place]!r}: {column} {error}") from error
+    thresholds = np.full(len(scores), cut)
+    return replace(filled, score=scores, threshold=thresholds, probabilities=probabilities)
+
+
+def once_each(table: Predictions) -> Predictions:
+    """One row a case, for a scorer that knows nothing of folds and repeats."""
+    single = table.where(np.unique(table.cases, return_index=True)[1])
+    blank = texts([""] * len(single.case))
+    return replace(single, fold=blank, repeat=blank, reader=blank)

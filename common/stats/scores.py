@@ -1,0 +1,65 @@
+"""Cells of text to scores: numbers, or grades in an order that the user gives."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.labels import label_word
+
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+CONFIDENCE_SCALE = {1, 2, 4, 5}
+"""EBUSNet's readers: benign, tends to benign, tends to malignant, malignant."""
+
+
+class BadScore(InputError):
+    def __init__(self, place: int, message: str) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How to read scores that are no model's probabilities."""
+
+    grades: Sequence[str] = ()
+    """From the least to the most suspicious."""
+    cut: str | None = None
+    """The least score or grade that is called positive, where a table has no threshold."""
+
+
+def numbers(cells: Sequence[str] | np.ndarray) -> np.ndarray:
+    """With a decimal point or a decimal comma. NaN for all else."""
+    return np.array(
+        [float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else np.nan for cell in cells]
+    )
+
+
+def read_scores(cells: np.ndarray, scale: Scale) -> tuple[np.ndarray, bool, float]:
+    """The scores, whether they are probabilities, and the threshold that goes with them."""
+    ranks = {label_word(grade): float(rank) for rank, grade in enumerate(scale.grades, start=1)}
+    if len(ranks) < len(scale.grades):
+        raise InputError(f"--grades names a grade twice: {listing(scale.grades)}")
+    if ranks:
+        rank_of = {cell: ranks.get(label_word(cell), np.nan) for cell in set(cells)}
+        graded = np.array([rank_of[cell] for cell in cells])
+        if not np.isnan(graded).any():
+            if scale.cut is not None and label_word(scale.cut) not in ranks:
+                raise InputError(f"the threshold {scale.cut!r} is not in {listing(scale.grades)}")
+            return graded, False, ranks.get(label_word(scale.cut or ""), np.nan)
+
+    scores = numbers(cells)
+    if not np.isfinite(scores).all():
+        place = int(np.argmax(np.isnan(graded) if ranks else ~np.isfinite(scores)))
+        allowed = (
+            f"one of {listing(scale.grades)}" if ranks else "a number; order grades with --grades"
+        )
+        raise BadScore(place, f"{cells[place]!r} is not {allowed}")
+    in_unit = bool(scores.min() >= 0 and scores.max() <= 1)
+    cut = numbers([scale.cut or ""])[0]
+    if np.isnan(cut) or (in_unit and not 0 <= cut <= 1):  # it is meant for another table
+        on_confidence_scale = set(np.unique(scores)) <= CONFIDENCE_SCALE
+        cut = 0.5 if in_unit else 3 if on_confidence_scale else np.nan
+    return scores, in_unit and not np.isin(scores, (0, 1)).all(), cut

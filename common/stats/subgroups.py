@@ -1,0 +1,71 @@
+"""Divide cases by a column of the cohort."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from thoraxnet.common.stats.predictions import Predictions, groups
+from thoraxnet.common.stats.scores import numbers
+from thoraxnet.data.errors import InputError
+
+MOST_LEVELS = 30
+FEW_NUMBERS = 6
+"""A column with no more distinct numbers than this holds categories, such as a stage."""
+MISSING = {"", "na", "n/a", "nan", "none", "null", "-", "?", "unknown", "not available"}
+
+
+def is_missing(cells: np.ndarray) -> np.ndarray:
+    return np.array([cell.lower() in MISSING for cell in cells], bool)
+
+
+def as_measurement(cells: np.ndarray) -> np.ndarray | None:
+    """The column's numbers, NaN where missing, or None if it holds categories."""
+    distinct = np.array(list(set(cells)), dtype=object)
+    values = numbers(distinct[~is_missing(distinct)])
+    return numbers(cells) if len(values) > FEW_NUMBERS and np.isfinite(values).all() else None
+
+
+def as_categories(cells: np.ndarray) -> np.ndarray:
+    """`F` and `f` are one category, under its first spelling in alphabetical order."""
+    spellings = {cell.lower(): cell for cell in sorted(set(cells), reverse=True)}
+    spellings |= dict.fromkeys(MISSING - {"none"}, "missing")
+    return np.array([spellings[cell.lower()] for cell in cells], dtype=object)
+
+
+def parse_subgroup(request: str) -> tuple[str, np.ndarray]:
+    """`age`, or `age:50:70` with its cuts."""
+    column, *cuts = request.split(":")
+    if np.isnan(values := numbers(cuts)).any():
+        raise InputError(f"--subgroups {request!r} needs numbers after each colon, as age:50:70")
+    return column.strip().lower(), np.unique(values)
+
+
+def levels(cells: np.ndarray, request: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Each level's name and rows. Measurements are cut where asked, or else into thirds."""
+    column, cuts = parse_subgroup(request)
+    values = numbers(cells) if len(cuts) else as_measurement(cells)
+    if values is None:
+        categories = as_categories(cells)
+        if len(set(categories)) > MOST_LEVELS:
+            raise InputError(f"--subgroups {column!r} has over {MOST_LEVELS} different values")
+        yield from groups(categories)
+        return
+    if (text := np.isnan(values) & ~is_missing(cells)).any():
+        raise InputError(f"--subgroups {request!r} needs numbers, but finds {cells[text][0]!r}")
+    if not len(cuts):
+        cuts = np.unique([float(f"{cut:.3g}") for cut in np.nanquantile(values, [1 / 3, 2 / 3])])
+    names = [
+        f"under {cuts[0]:g}",
+        *(f"{low:g} to under {high:g}" for low, high in pairwise(cuts)),
+        f"{cuts[-1]:g} or more",
+        "missing",
+    ]
+    level = np.where(np.isnan(values), len(names) - 1, np.searchsorted(cuts, values, "right"))
+    for number in np.unique(level):
+        yield names[number], np.flatnonzero(level == number)
+
+
+def subgroups(table: Predictions, request: str) -> list[Predictions]:
+    cells = table.columns[parse_subgroup(request)[0]]
+    return [table.where(rows, name) for name, rows in levels(cells, request)]
