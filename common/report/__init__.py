@@ -1,0 +1,1 @@
+"""Prediction tables to `metrics.json` and `report.html`. No torch."""

@@ -1,0 +1,80 @@
+"""The section on who was studied, and who was left out."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from thoraxnet.common.report.page import Section, Table
+from thoraxnet.common.report.record import CASES, EXCLUDED, Record
+from thoraxnet.common.report.wording import counted
+from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
+from thoraxnet.common.stats.predictions import Predictions, texts
+from thoraxnet.common.stats.reading import once_each
+from thoraxnet.common.stats.subgroups import as_categories, as_measurement
+from thoraxnet.data.labels import Classes
+from thoraxnet.data.sizes import SIZE
+
+MOST_LEVELS = 12
+"""A column with more is free text or an identifier, and stays out of the report."""
+NOT_DESCRIBED = {"case", "patient", "label", "split", "synthetic", CLINICAL, COMBINED}
+SPLITS = {"train": "Training", "val": "Validation", "folds": "Folds", "test": "Test", "": ""}
+
+
+def cohort_section(table: Predictions, classes: Classes, record: Record | None) -> Section:
+    rows = record.rows(CASES, "case") if record else []
+    if rows:
+        columns = {name: texts(row[name] for row in rows) for name in rows[0]}
+    else:
+        cases = once_each(table)
+        own = {"patient": cases.patient, "label": texts(cases.label), "split": cases.fold}
+        columns = cases.columns | own
+    parts = {"All": np.ones(len(columns["label"]), bool)}
+    several = len(set(columns["split"])) > 1
+    for split, title in SPLITS.items():
+        for label, name in enumerate(classes):
+            members = (columns["split"] == split) & (columns["label"] == str(label))
+            if members.any():
+                parts[f"{title}, {name}" if several else f"Label: {name}"] = members
+    body = [
+        ["Cases", *(f"{members.sum():,}" for members in parts.values())],
+        ["Patients", *(f"{len(set(columns['patient'][members])):,}" for members in parts.values())],
+    ]
+    for name, cells in columns.items():
+        if name not in NOT_DESCRIBED:
+            body += _describe(name, cells, parts)
+    caption = "Measurements are the median (quartiles). Categories are cases (%)."
+    if SIZE in columns:
+        caption += " Lesion size from masks is a diameter in pixels."
+    text = []
+    if record:
+        reasons = Counter(row["reason"] for row in record.rows(EXCLUDED, "reason"))
+        text = [f"Left out: {counted(n, 'case')}, because {why}." for why, n in reasons.items()]
+        text = text or ["No case of the cohort was left out."]
+    return Section(
+        "Cohort", text, tables=[Table("cohort", caption, ["Characteristic", *parts], body)]
+    )
+
+
+def _describe(name: str, cells: np.ndarray, parts: Mapping[str, np.ndarray]) -> Iterator[list[str]]:
+    def shares(holds: np.ndarray) -> list[str]:
+        return [f"{holds[part].sum():,} ({holds[part].mean():.0%})" for part in parts.values()]
+
+    values = as_measurement(cells)
+    title = "Lesion size" if name == SIZE else name
+    if values is not None:
+        yield [title, *(_quartiles(values[part]) for part in parts.values())]
+        if np.isnan(values).any():
+            yield [f"{title}: missing", *shares(np.isnan(values))]
+        return
+    categories = as_categories(cells)
+    if len(levels := sorted(set(categories))) <= min(MOST_LEVELS, len(cells) / 2):
+        for level in levels:
+            yield [f"{title}: {level}", *shares(categories == level)]
+
+
+def _quartiles(values: np.ndarray) -> str:
+    if np.isnan(values).all():
+        return "missing"
+    middle, low, high = (float(f"{v:.3g}") for v in np.nanquantile(values, [0.5, 0.25, 0.75]))
+    return f"{middle:g} ({low:g} to {high:g})"

@@ -1,0 +1,148 @@
+"""A methods paragraph from the run's config, and the TRIPOD+AI items that it answers."""
+
+from typing import Any
+
+from thoraxnet.common.report.page import Section, Table
+from thoraxnet.common.report.record import Record
+from thoraxnet.common.report.wording import counted
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.data.cohort import UNNAMED_MODE
+
+STATISTICS = (
+    "The AUC's interval is DeLong's, on the logit scale. Across folds, the AUC is the mean within "
+    "folds. Intervals for proportions are Wilson's. All intervals take the patient as the unit, so "
+    "neither several cases of one patient nor repeats count as independent. AUCs are compared by "
+    "DeLong's paired test, with Holm's correction for several pairs."
+)
+TRIPOD = (
+    ("7", "Data preparation", "Methods"),
+    ("9b", "Predictors, and how they were measured", "Methods"),
+    ("11", "Missing data", "Cohort; Methods"),
+    ("12a", "How the data were partitioned", "Methods"),
+    ("12c", "The model, its building and its internal validation", "Methods; Training"),
+    ("12e", "Measures and plots of performance", "Methods"),
+    ("13", "Class imbalance, and recalibration", "Methods"),
+    ("15", "The model's output, and its threshold", "Methods"),
+    ("20a", "The flow of participants", "Cohort, from the table onward"),
+    ("20b", "Their characteristics", "Cohort"),
+    ("21", "Participants and outcomes in each analysis", "Cohort"),
+    ("22", "The full model", "best.ckpt and config.yaml"),
+    ("23a", "Performance, with intervals and subgroups", "Performance; Subgroups"),
+)
+YOURS = (
+    "The other items are the authors' to answer: among them the source and dates of the data, "
+    "eligibility, the reference standard, blinding, the sample size, fairness and ethics."
+)
+
+
+def methods_section(table: Predictions, record: Record | None, extra: list[str]) -> Section:
+    if record is None:
+        return Section("Methods", [" ".join([STATISTICS, *extra])])
+    config, about = record.config, record.about
+    data = config["data"]["init_args"]
+    versions = ", ".join(
+        f"{n} {config['versions'][n]}" for n in ("thoraxnet", "torch", "lightning")
+    )
+    paragraphs = [
+        [_design(table, record), *_pictures(data, about.modes)],
+        [about.model, *_training(record), *_output(config, data)],
+        [STATISTICS, *extra, f"Software: {versions}."],
+        [YOURS],
+    ]
+    header = ["Item", "Topic", "Where"]
+    checklist = Table(
+        "tripod_ai", "The items of TRIPOD+AI that this run answers.", header, TRIPOD, 3
+    )
+    return Section("Methods", [" ".join(sentences) for sentences in paragraphs], tables=[checklist])
+
+
+def _design(table: Predictions, record: Record) -> str:
+    kind, config = record.about.kind, record.config
+    data = config["data"]["init_args"]
+    seed = config["seed_everything"] if data["split_seed"] is None else data["split_seed"]
+    drawn = f"by patient and stratified by class, with seed {seed}"
+    if kind == "fit":
+        return (
+            f"The cohort was split into training, validation and test cases {drawn}, except where "
+            "its table fixed the split. The test cases were scored once."
+        )
+    if kind == "crossval":
+        repeats = len(set(table.repeat))
+        folds = counted(len(set(table.fold)), "fold") + (
+            f", {repeats} times" if repeats > 1 else ""
+        )
+        how = f"by its column {data['fold_column']!r}" if data["fold_column"] else drawn
+        if table.folds_share_cases:
+            return (
+                f"A test set of patients was held out, and the rest were divided into {folds} "
+                f"{how}. Each fold validated one model, and every model scored the test set."
+            )
+        return (
+            f"The cohort was divided into {folds} {how}. Each fold was scored by a model trained "
+            f"on the others, of which {data['val_fraction']:.0%} was set aside for validation."
+        )
+    models = (
+        "The model was"
+        if record.about.models == 1
+        else f"The mean of {record.about.models} models was"
+    )
+    cases = {
+        "validate": "its own validation cases",
+        "test": "patients that it was not trained or chosen on",
+    }
+    whom = cases.get(kind, "another cohort")
+    return f"{models} applied unchanged, at its stored threshold, to {whom}."
+
+
+def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
+    crops = {
+        "scan": "cropped to the scan, without the scanner's text and borders",
+        "none": "taken whole",
+    }
+    crop = crops.get(str(data["crop"]), f"cropped to the fixed box {data['crop']}")
+    if data["roi"]:
+        crop = "cropped to the box around its mask"
+        crop += f", with a margin of {data['roi_margin']:.0%}" * bool(data["roi_margin"])
+    size = data["image_size"]
+    named = "" if modes == [UNNAMED_MODE] else f" ({', '.join(modes)})"
+    sentences = [
+        f"The only predictors were the pictures{named}. Each was {crop}, scaled to {size} "
+        f"pixels on its short side, and cut to the central {size}×{size}."
+    ]
+    if len(modes) > 1:
+        sentences.append("A case that lacked a mode was scored from its other modes.")
+    return sentences
+
+
+def _training(record: Record) -> list[str]:
+    config, data = record.config, record.config["data"]["init_args"]
+    if record.about.kind not in ("fit", "crossval"):
+        return []
+    amounts = data["augment"]
+    changes = [f"{name.replace('_', ' ')}s" for name, on in amounts.items() if on is True]
+    changes += [f"rotation up to {amounts['rotation']:g}°"] * bool(amounts["rotation"])
+    changes += [f"{n} up to {amounts[n]:.0%}" for n in ("shift", "zoom", "gain") if amounts[n]]
+    augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
+    return [
+        f"Training ran for up to {config['trainer']['max_epochs']} epochs in batches of "
+        f"{data['batch_size']}, on one random frame of each case and mode an epoch.",
+        f"Augmentation: {augmentation or 'none'}.",
+        "The epoch with the highest validation AUC was kept.",
+    ]
+
+
+def _output(config: dict[str, Any], data: dict[str, Any]) -> list[str]:
+    aim, _, amount = str(config["threshold"]).lower().rpartition("=")
+    rule = f"was fixed at {amount}"
+    if aim or amount == "youden":
+        target = f"for a {aim} of at least {amount}" if aim else "by Youden's index"
+        rule = f"was chosen on the validation cases {target}"
+    calibrated = (
+        "calibrated on the validation cases by Platt's method"
+        if config["calibrate"]
+        else "not calibrated"
+    )
+    return [
+        f"Where a case had several frames, its logit was the mean of {data['test_draws']} draws.",
+        f"Probabilities were {calibrated}. The threshold {rule}.",
+    ]

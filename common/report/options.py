@@ -1,0 +1,63 @@
+"""What a user may ask of a report, from any command that writes one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from thoraxnet.common.stats.clinical import encode
+from thoraxnet.common.stats.scores import BadScore, Scale, read_scores
+from thoraxnet.common.stats.subgroups import levels, parse_subgroup
+from thoraxnet.data.errors import InputError, listing
+
+HELP = {
+    "subgroups": "Columns to break the results down by, such as sex,age:50:70.",
+    "covariates": "Columns for a clinical and a clinical-plus-image model, such as age,sex.",
+    "readers": "Columns that hold readers' scores, to test the model against.",
+    "grades": "The order of grades, least suspicious first, such as 2,3,4a,4b,4c,5.",
+    "reader_threshold": "The least grade or score that counts as a positive call.",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    subgroups: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()
+    readers: tuple[str, ...] = ()
+    scale: Scale = Scale()
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Options":
+        """From a config or a command line, where a list may be written `a,b` or `[a,b]`."""
+
+        def listed(name: str) -> tuple[str, ...]:
+            given = settings.get(name) or []
+            parts = given if isinstance(given, list) else str(given).strip("[]").split(",")
+            return tuple(str(part).strip().lower() for part in parts)
+
+        cut = settings.get("reader_threshold")
+        scale = Scale(listed("grades"), None if cut is None else str(cut))
+        return cls(listed("subgroups"), listed("covariates"), listed("readers"), scale)
+
+    def check(self, columns: Mapping[str, np.ndarray]) -> None:
+        """Refuse now what would fail in the report, which may be hours of training away."""
+        subgroups = [parse_subgroup(request)[0] for request in self.subgroups]
+        asked = {"subgroups": subgroups, "covariates": self.covariates, "readers": self.readers}
+        for option, names in asked.items():
+            if absent := [name for name in names if name not in columns]:
+                raise InputError(
+                    f"--{option} names {listing(absent)}, but the columns to choose from are "
+                    f"{listing([*columns]) or 'none'}"
+                )
+        for name, request in zip(subgroups, self.subgroups, strict=True):
+            list(levels(columns[name], request))
+        for name in self.covariates:
+            encode(name, columns[name])
+        for name in self.readers:
+            if not any(columns[name]):
+                raise InputError(f"--readers names {name!r}, which is empty")
+            try:
+                read_scores(columns[name][columns[name] != ""], self.scale)
+            except BadScore as error:
+                raise InputError(f"--readers: {name} {error}") from error

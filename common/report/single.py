@@ -1,0 +1,163 @@
+"""The report on one model's predictions."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thoraxnet.common.report import performance
+from thoraxnet.common.report.cohort import cohort_section
+from thoraxnet.common.report.methods import methods_section
+from thoraxnet.common.report.options import Options
+from thoraxnet.common.report.page import Page, Section, write_page
+from thoraxnet.common.report.record import METRICS, Record, write_json
+from thoraxnet.common.report.training import training_section
+from thoraxnet.common.report.versus import pairs_table, scorers_table, verdict
+from thoraxnet.common.report.wording import in_sentence, sample, with_interval
+from thoraxnet.common.stats.clinical import CLINICAL, COMBINED, cross_fitted
+from thoraxnet.common.stats.pairs import compare_pairs
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.reading import column_as_scores, once_each
+from thoraxnet.common.stats.scores import Scale, numbers
+from thoraxnet.common.stats.subgroups import as_measurement, parse_subgroup
+from thoraxnet.common.stats.summary import summarise
+from thoraxnet.data.labels import Classes
+from thoraxnet.data.phantom import SYNTHETIC
+from thoraxnet.data.sizes import SIZE
+
+KINDS = {
+    "fit": ("held-out test", "On"),
+    "test": ("held-out test", "On"),
+    "validate": ("validation", "On"),
+    "crossval": ("cross-validation", "In cross-validation on"),
+    "external": ("external validation", "In external validation on"),
+}
+
+
+def write_report(
+    table: Predictions, classes: Classes, options: Options, out: Path, record: Record | None = None
+) -> dict[str, Any]:
+    """Write `report.html`, and last of all `metrics.json`, which marks a run as finished."""
+    options.check(table.columns)
+    figures = summarise(table)
+    others, how = _comparators(table, options, record)
+    by_name = {other.name: other for other in others}
+    pairs = [(table.on_cases_of(other), other) for other in others]
+    pairs += [(by_name[COMBINED], by_name[CLINICAL])] if COMBINED in by_name else []
+    tests = compare_pairs(pairs)
+    their_figures = {other.name: summarise(other) for other in others}
+    requests = list(options.subgroups)
+    if SIZE in by_name and SIZE not in [parse_subgroup(request)[0] for request in requests]:
+        requests += [SIZE] if as_measurement(table.columns[SIZE]) is not None else []
+    by_subgroup = performance.subgroup_figures(table, requests)
+
+    versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
+    kind = record.about.kind if record else ""
+    page = Page(
+        title=f"{record.about.paper}: {KINDS[kind][0]}" if record else "Diagnostic performance",
+        result=_result(table, figures, classes, kind),
+        findings=[*_at_threshold(figures), *(verdict(test, len(tests) > 1) for test in tests)],
+        warnings=cautions(table, kind),
+        sections=[
+            cohort_section(table, classes, record),
+            performance.discrimination(table, others, figures, classes),
+            Section("Against other scorers", tables=versus) if others else None,
+            performance.calibration([table, *others], figures["hosmer_lemeshow"]),
+            performance.folds(table),
+            performance.subgroup_section(
+                by_subgroup, len(set(table.passes)) < len(set(table.cells))
+            ),
+            training_section(record) if record else None,
+            methods_section(table, record, how),
+        ],
+    )
+    write_page(out, page)
+    if len(set(table.threshold)) == 1 and table.has_threshold:
+        figures["threshold"] = {"value": float(table.threshold[0])}
+    figures |= (record.about.figures if record else {}) | {"synthetic": is_synthetic(table)}
+    parts = {"comparators": their_figures, "pairs": tests, "subgroups": by_subgroup}
+    figures |= {name: part for name, part in parts.items() if part}
+    write_json(out / METRICS, figures)
+    return figures
+
+
+def is_synthetic(table: Predictions) -> bool:
+    return any(cell.lower() == "true" for cell in set(table.columns.get("synthetic", ())))
+
+
+def cautions(table: Predictions, kind: str = "") -> list[str]:
+    found = [SYNTHETIC] if is_synthetic(table) else []
+    if kind == "validate":
+        found.append("These cases chose the checkpoint and the threshold, so the figures flatter.")
+    if any(table.fold) and not table.folds_share_cases:
+        in_folds, in_passes = (
+            set(zip(k, table.patient, strict=True)) for k in (table.cells, table.passes)
+        )
+        if len(in_folds) > len(in_passes):
+            found.append(f"In {table.name}, some patients are in several folds: the split leaks.")
+    return found
+
+
+def size_alone(table: Predictions) -> Predictions | None:
+    """Lesion size as a scorer, on the cases that have one."""
+    if SIZE not in table.columns:
+        return None
+    cases = once_each(table)
+    sizes = numbers(cases.columns[SIZE])
+    own = replace(cases, name=SIZE, score=sizes, threshold=sizes * np.nan, probabilities=False)
+    return own.where(np.isfinite(sizes)) if np.isfinite(sizes).any() else None
+
+
+def _comparators(
+    table: Predictions, options: Options, record: Record | None
+) -> tuple[list[Predictions], list[str]]:
+    """The other scorers of these cases, and a sentence on each for the methods."""
+    others, how = [], []
+    cases = once_each(table)
+    if size := size_alone(cases):
+        others.append(size)
+        how.append(
+            "Lesion size alone takes larger as positive. Unless the cohort gave it, size is the "
+            "diameter in pixels of a circle with the mask's area."
+        )
+    trained_with = Options.of(record.config).covariates if record else ()
+    named = ", ".join(options.covariates)
+    if options.covariates and options.covariates == trained_with and COMBINED in table.columns:
+        stored = [column_as_scores(table, name, Scale()) for name in (CLINICAL, COMBINED)]
+        others += [replace(model, threshold=model.threshold * np.nan) for model in stored]
+        how.append(
+            f"The clinical model is a ridge logistic regression on {named}, fitted on the training "
+            "cases, and was combined with the image score on the validation cases."
+        )
+    elif options.covariates:
+        others += cross_fitted(table, options.covariates)
+        how.append(
+            f"The clinical models are ridge logistic regressions on {named}, without and with the "
+            "image score. Each patient was scored by models fitted on the table's other folds."
+        )
+    readers = [name for name in options.readers if any(cases.columns[name])]
+    return others + [column_as_scores(cases, name, options.scale) for name in readers], how
+
+
+def _result(table: Predictions, figures: dict[str, Any], classes: Classes, kind: str) -> str:
+    held_out = kind in ("fit", "test") or (kind == "crossval" and table.folds_share_cases)
+    opening = "On" if held_out or not kind else KINDS[kind][1]
+    where = f"{opening} {sample(figures, 'held-out case' if held_out else 'case')}"
+    if figures["auc"]["value"] is None:
+        return f"{where}, the AUC is {with_interval(figures['auc'])}."
+    negative, positive = ("negative", "positive cases") if tuple(classes) == ("0", "1") else classes
+    who = in_sentence(table.name)
+    area = with_interval(figures["auc"], lead="95% CI ")
+    return f"{where}, {who} told {positive} from {negative} with an AUC of {area}."
+
+
+def _at_threshold(figures: dict[str, Any]) -> list[str]:
+    both = [figures[name] for name in ("sensitivity", "specificity")]
+    if any(figure["value"] is None for figure in both):
+        return []
+    return [
+        "At the threshold, sensitivity is {} and specificity is {}.".format(
+            *map(with_interval, both)
+        )
+    ]

@@ -1,0 +1,48 @@
+"""The section on how training went, from a run's logs."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from thoraxnet.common.report import plots
+from thoraxnet.common.report.page import Plot, Section
+from thoraxnet.common.report.plots import Line
+from thoraxnet.common.report.record import FEATURES, Record
+
+CURVES = {"train/loss": "Training loss", "val/loss": "Validation loss", "val/auc": "Validation AUC"}
+
+
+def training_section(record: Record) -> Section | None:
+    trainings = record.trainings
+    logs = [_log(training) for training in trainings]
+    drawn = []
+    for name, title in CURVES.items():
+        curves = [list(zip(*sorted(log[name].items()), strict=True)) for log in logs if log[name]]
+        marker = "o" if all(len(epochs) == 1 for epochs, _ in curves) else ""
+        each = [Line(x, y, marker=marker, faint=len(curves) > 1) for x, y in curves]
+        if each:
+            caption = f"{title} by epoch" + (", one line a fold." if len(each) > 1 else ".")
+            svg = plots.lines(each, ("Epoch", title), (None, None))
+            drawn.append(Plot(name.replace("/", "_"), caption, svg))
+    areas = [row["auc"] for training in trainings for row in training.rows(FEATURES, "auc")]
+    if areas:
+        strength = 0.5 + np.abs(np.array(areas, float) - 0.5)
+        caption = (
+            "The AUC of each learned feature alone on the scored cases, taken in its better "
+            f"direction: {(strength > 0.8).mean():.1%} exceed 0.8, and "
+            f"{(strength > 0.9).mean():.1%} exceed 0.9."
+        )
+        svg = plots.histogram(strength, np.linspace(0.5, 1, 21), ("AUC", "Features (%)"))
+        drawn.append(Plot("features", caption, svg))
+    return Section("Training", plots=drawn) if drawn else None
+
+
+def _log(training: Record) -> dict[str, dict[int, float]]:
+    """A resumed run has several logs. Where they overlap, the later one stands."""
+    found: dict[str, dict[int, float]] = defaultdict(dict)
+    for path in sorted(training.folder.glob("logs/*/metrics.csv"), key=lambda p: (len(str(p)), p)):
+        for row in training.rows(str(path.relative_to(training.folder)), "epoch"):
+            for name in CURVES:
+                if row.get(name) and row["epoch"]:
+                    found[name][int(row["epoch"])] = float(row[name])
+    return found

@@ -1,0 +1,80 @@
+"""The tables and sentences that set scorers against each other."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from thoraxnet.common.report.page import Table
+from thoraxnet.common.report.wording import (
+    PHRASES,
+    TITLES,
+    in_sentence,
+    number,
+    p_equals,
+    p_value,
+    scorer,
+    with_interval,
+)
+
+ALPHA = 0.05
+SHOWN = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
+
+
+def scorers_table(figures: Mapping[str, Mapping[str, Any]]) -> Table:
+    """The AUC has its interval here. The JSON file has every figure's."""
+    rows = [
+        [
+            scorer(name),
+            f"{own['cases']['value']:,}",
+            with_interval(own["auc"]),
+            *(number(own[figure]["value"]).replace("undefined", "–") for figure in SHOWN[1:]),
+        ]
+        for name, own in figures.items()
+    ]
+    why = {
+        own[f]["undefined"]
+        for own in figures.values()
+        for f in SHOWN[1:]
+        if own[f]["value"] is None
+    }
+    caption = "Each scorer on the same cases." + (
+        f" A dash is undefined: {'; '.join(sorted(why))}." if why else ""
+    )
+    header = ["Scorer", "Cases", "AUC (95% CI)", *(TITLES[name] for name in SHOWN[1:])]
+    return Table("scorers", caption, header, rows)
+
+
+def pairs_table(pairs: Sequence[Mapping[str, Any]]) -> Table:
+    tests = {"p": "p, DeLong"} | ({"p_holm": "p, Holm"} if len(pairs) > 1 else {})
+    caption = "Paired tests of the AUC, and Cohen's kappa between the calls."
+    if any("p_wilcoxon" in pair for pair in pairs):
+        tests |= {"p_corrected_t_holm": "p, corrected t", "p_wilcoxon_holm": "p, Wilcoxon"}
+        caption += " The t-test and Wilcoxon's are across folds, with Holm's correction."
+    rows = [
+        [
+            scorer(pair["a"]),
+            scorer(pair["b"]),
+            with_interval(pair, "auc_difference"),
+            *(p_value(pair.get(name)) for name in tests),
+            number(pair["kappa"]).replace("undefined", "–"),
+        ]
+        for pair in pairs
+    ]
+    if any("–" in row for row in rows):
+        caption += (
+            " A dash is undefined: a test needs variance, one across folds needs shared folds,"
+            " and kappa needs two thresholds and calls that vary."
+        )
+    header = ["A", "B", "AUC, A − B (95% CI)", *tests.values(), "Kappa"]
+    return Table("pairs", caption, header, rows, text_columns=2)
+
+
+def verdict(pair: Mapping[str, Any], corrected: bool) -> str:
+    """Whether A beats B, in one sentence."""
+    a, b = (f"{in_sentence(pair[side])} (AUC {number(pair[f'auc_{side}'])})" for side in "ab")
+    a = a[0].upper() + a[1:] if pair["a"] in PHRASES else a
+    if pair["p"] is None:
+        return f"{a} cannot be tested against {b}: {pair['undefined']}."
+    p = p_equals(pair["p_holm"]) + (" after Holm's correction" if corrected else "")
+    if pair["p_holm"] >= ALPHA:
+        return f"{a} is not clearly different from {b}, {p}."
+    return f"{a} is {'better' if pair['auc_difference'] > 0 else 'worse'} than {b}, {p}."

@@ -1,0 +1,67 @@
+"""Figures as a reader sees them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
+from thoraxnet.data.sizes import SIZE
+
+TITLES = {
+    "auc": "AUC",
+    "auc_pooled": "AUC, folds pooled",
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "f1": "F1",
+    "brier": "Brier score",
+}
+SCORERS = {SIZE: "Lesion size alone", CLINICAL: "Clinical", COMBINED: "Clinical plus image"}
+PHRASES = {
+    "Model": "the model",
+    "Score": "the score",
+    SIZE: "lesion size alone",
+    CLINICAL: "the clinical model",
+    COMBINED: "the clinical-plus-image model",
+}
+
+
+def scorer(name: str) -> str:
+    return SCORERS.get(name, name)
+
+
+def in_sentence(name: str) -> str:
+    return PHRASES.get(name, name)
+
+
+def number(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}".replace("-0.000", "0.000")
+
+
+def with_interval(figure: Mapping[str, Any], key: str = "value", lead: str = "") -> str:
+    """Such as `0.812 (0.740 to 0.870)`, or why a part of that is undefined."""
+    if figure[key] is None:
+        return f"undefined: {figure['undefined']}"
+    if figure.get("low") is None:
+        why = f" (no interval: {figure['undefined']})" if "undefined" in figure else ""
+        return number(figure[key]) + why
+    return f"{number(figure[key])} ({lead}{number(figure['low'])} to {number(figure['high'])})"
+
+
+def p_value(value: float | None) -> str:
+    return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def p_equals(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sample(figures: Mapping[str, Any], noun: str = "case") -> str:
+    cases, patients = figures["cases"]["value"], figures["patients"]["value"]
+    return f"{counted(cases, noun)} from {counted(patients, 'patient')}"
