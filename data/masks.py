@@ -5,18 +5,19 @@ import io
 import json
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.pictures import open_picture, reading
-from thoraxnet.data.pixels import Mask
+from thoraxnet.data.pixels import Mask, check_size
 
 
-def read_mask(path: Path, shape: tuple[int, ...]) -> Mask:
-    """The mask of a frame with this shape. Colours and label names can give the class away."""
-    size = (shape[1], shape[0])
+def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> Mask:
+    """The mask, checked against its frame's shape. Colours and names can give the class away."""
+    size = (shape[1], shape[0]) if shape else None
     with reading(path, "mask"):
         if path.suffix.lower() == ".json":
             return _from_labelme(path, size)
@@ -26,8 +27,8 @@ def read_mask(path: Path, shape: tuple[int, ...]) -> Mask:
             return _inside(upright, lossy=picture.format == "JPEG")
 
 
-def _require_size(found: tuple[int, int], size: tuple[int, int]) -> None:
-    if found != size:
+def _require_size(found: tuple[int, int], size: tuple[int, int] | None) -> None:
+    if size and found != size:
         raise InputError(f"it is {found[0]}×{found[1]}, but its image is {size[0]}×{size[1]}")
 
 
@@ -44,13 +45,16 @@ def _inside(picture: Image.Image, lossy: bool) -> Mask:
     return inside & opaque if (inside & opaque).any() else opaque
 
 
-def _from_labelme(path: Path, size: tuple[int, int]) -> Mask:
+def _from_labelme(path: Path, size: tuple[int, int] | None) -> Mask:
     """The union of the shapes that have an area. Lines and points, such as callipers, have none."""
     document = json.loads(path.read_bytes())
     if not isinstance(document, dict) or "shapes" not in document:
         raise InputError("it has no 'shapes', so it is not a labelme file")
-    _require_size((document.get("imageWidth", size[0]), document.get("imageHeight", size[1])), size)
-    canvas = Image.new("1", size)
+    stated = (document["imageWidth"], document["imageHeight"]) if "imageWidth" in document else None
+    _require_size(stated or size or (0, 0), size)
+    width, height = stated or size or _extent(document["shapes"])
+    check_size(width, height)
+    canvas = Image.new("1", (width, height))
     draw = ImageDraw.Draw(canvas)
     for shape in document["shapes"]:
         kind = shape.get("shape_type") or "polygon"
@@ -69,3 +73,9 @@ def _from_labelme(path: Path, size: tuple[int, int]) -> Mask:
         elif kind not in ("line", "linestrip", "point", "points"):
             raise InputError(f"its shape {kind!r} is not a polygon, rectangle, circle or mask")
     return np.asarray(canvas.convert("L")) != 0
+
+
+def _extent(shapes: list[dict[str, Any]]) -> tuple[int, int]:
+    """Room for the shapes, circles too, of a file from before labelme stored the picture's size."""
+    side = 2 * math.ceil(max((max(map(max, shape["points"])) for shape in shapes), default=0)) + 1
+    return side, side

@@ -21,6 +21,7 @@ from thoraxnet.data.table import write_table
 PHANTOM_VERSION = 1
 """Raise this with any change to what a seed draws."""
 
+SYNTHETIC = "Synthetic phantoms: these results say nothing of accuracy on patients."
 MODES = ("gray", "doppler", "elastography")
 COLUMNS = ("patient", "case", "mode", "image", "mask", "label", "synthetic")
 SEPARATION = 1.6

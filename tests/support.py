@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,7 @@ import pytest
 from PIL import Image
 
 from thoraxnet.common.commands.main import main
+from thoraxnet.common.stats.predictions import Predictions, texts
 from thoraxnet.data.table import write_table
 
 ROOT = Path(__file__).parent.parent
@@ -76,4 +78,17 @@ def speckle(seed, height=96, width=128):
 def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def predictions(label, score, threshold=np.nan, name="", **text):
+    """`text` gives any of case, patient, fold, repeat and reader."""
+    plain = Predictions.plain(np.asarray(label, int), np.asarray(score, float), threshold)
+    fields = {key: texts(values) for key, values in text.items()}
+    return replace(plain, name=name, **({"patient": fields.get("case", plain.case)} | fields))
+
+
+def table_file(path, **columns):
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    write_table(path, list(columns), rows)
     return path

@@ -23,7 +23,7 @@ def run(command: str, argv: list[str]) -> None:
             require_both_classes(cohort, cohort.cases, split_cohort(cohort, seed=0))
         except InputError as error:
             # A cohort too small to split can still be tested on. A fixed split is for training.
-            lines.append((cohort.cases[0].split != "", f"{error}, or `fit` will stop"))
+            lines.append((cohort.cases[0].split != "", f"{error} (this stops `fit`)"))
     for stops_run, line in lines:
         print(f"{'error' if stops_run else 'warning'}: {line}")
     errors = sum(stops_run for stops_run, _ in lines)

@@ -8,17 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from thoraxnet.common.commands.configs import find_config, read_config, shipped_configs
+from thoraxnet.common.report.record import CONFIG, METRICS
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.folder import CONFIG, SYNTHETIC
 from thoraxnet.common.runs.stored import flat, require_unchanged
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
+from thoraxnet.common.training.keeper import BEST, LAST
 from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.phantom import SYNTHETIC
+
+Config = Path | dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Arguments:
-    configs: list[Path]
+    configs: list[Config]
     ckpt_path: str | None
     options: list[str]
 
@@ -34,42 +38,63 @@ def split_arguments(argv: list[str]) -> Arguments:
     parser.add_argument("-c", "--config", action="append", default=[])
     parser.add_argument("--ckpt_path")
     known, options = parser.parse_known_args(argv)
-    configs = [find_config(name) for name in known.config]
-    in_files = [read_config(path).get("ckpt_path") for path in configs]
+    configs: list[Config] = [find_config(name) for name in known.config]
+    in_files = [_read(path).get("ckpt_path") for path in configs]
     return Arguments(configs, known.ckpt_path or next(filter(None, in_files[::-1]), None), options)
 
 
-def to_train(command: str, given: Arguments) -> Experiment:
-    """With no cohort, each config file's `phantom` section is stacked right after that file."""
+def to_train(command: str, given: Arguments, quiet: bool = False) -> Experiment:
+    """With no cohort, each config's `phantom` section is stacked right after that config."""
     if not given.configs and not given.only_asks and not _names_model(given):
         raise InputError(f"{command} needs --config: a file, or {listing([*shipped_configs()])}")
-    experiment = Experiment(command, [*map(_layer, given.configs), *given.options])
+    options = [*given.options, *([f"--ckpt_path={given.ckpt_path}"] if given.ckpt_path else [])]
+    experiment = Experiment(command, [*map(as_option, given.configs), *options])
     if experiment.config.data.init_args.cohort is not None:
         return experiment
-    say(f"No cohort was given. {SYNTHETIC}")
-    layers = [layer for path in given.configs for layer in (path, read_config(path).get("phantom"))]
-    return Experiment(command, [*map(_layer, filter(None, layers)), *given.options])
+    if not quiet:
+        say(f"No cohort was given. {SYNTHETIC}")
+    layers = [layer for config in given.configs for layer in (config, _read(config).get("phantom"))]
+    return Experiment(command, [*map(as_option, filter(None, layers)), *options])
 
 
-def from_checkpoint(command: str, given: Arguments) -> tuple[Experiment, bool]:
-    """The settings to resume or to score with, and whether the cohort is the run's own."""
+def checkpoints_of(command: str, given: Arguments) -> list[Path]:
+    """A checkpoint; that of a run folder; or those of a cross-validation's folds."""
     if given.ckpt_path is None:
         if given.only_asks:
             to_train(command, given)
         raise InputError(f"{command} needs --ckpt_path, such as runs/NAME/best.ckpt")
-    card = read_card(load_checkpoint(given.ckpt_path))
+    path = Path(given.ckpt_path)
+    if not path.is_dir():
+        return [path]
+    folds = sorted(path.glob(f"fold-*/{BEST}"))
+    if folds and (command == "fit" or not (path / METRICS).is_file()):
+        raise InputError(f"{path} is a cross-validation; `crossval` with --out {path} finishes it")
+    return folds or [path / (LAST if command == "fit" else BEST)]
+
+
+def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experiment, bool]:
+    """The settings to resume or to score with, and whether the cohort is the run's own."""
+    card = read_card(load_checkpoint(path))
     resuming = command == "fit"
     stored = copy.deepcopy(card.settings)
     if not resuming:  # these describe a cohort, and the card says what they came to
         stored["data"]["init_args"] |= {"positive": None, "modes": None}
     _require_trusted(stored, given)
 
-    beside = Path(given.ckpt_path).with_name(CONFIG)
+    beside = path.with_name(CONFIG)
     run = read_config(beside) if beside.is_file() else {}
+    if resuming and "folds" in run:
+        raise InputError(
+            f"{path} is a fold's; `crossval` with --out {path.parent.parent} resumes it"
+        )
     layers = [*given.configs, beside if resuming and run else stored]
     if given.configs and not given.only_asks:
         say("The checkpoint's settings take precedence over those in --config.")
-    args = [*map(_layer, layers), *given.options, f"--ckpt_path={given.ckpt_path}"]
+    args = [
+        *map(as_option, layers),
+        *given.options,
+        f"--ckpt_path={path if resuming else given.ckpt_path}",
+    ]
     experiment = Experiment(command, args)
     require_unchanged(card.settings, experiment.settings, resuming)
 
@@ -87,7 +112,11 @@ def from_checkpoint(command: str, given: Arguments) -> tuple[Experiment, bool]:
     return experiment, own_cohort
 
 
-def _layer(source: Path | dict[str, Any]) -> str:
+def _read(config: Config) -> dict[str, Any]:
+    return read_config(config) if isinstance(config, Path) else config
+
+
+def as_option(source: Config) -> str:
     return f"--config={source if isinstance(source, Path) else json.dumps(source)}"
 
 
@@ -99,9 +128,7 @@ def _names_model(given: Arguments) -> bool:
 
 def _require_trusted(stored: dict[str, Any], given: Arguments) -> None:
     """Parsing imports each class that is named, so one from elsewhere needs the user's word."""
-    named = {
-        value for path in given.configs for value in map(str, flat(read_config(path)).values())
-    }
+    named = {value for path in given.configs for value in map(str, flat(_read(path)).values())}
     named |= {option.split("=")[-1] for option in given.options}
     for key, value in flat(stored).items():
         is_class = key.endswith("class_path") or key in ("model", "data")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from thoraxnet.common.runs.folder import SYNTHETIC, require_unused
+from thoraxnet.common.runs.folder import require_unused
 from thoraxnet.data import phantom
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.folder import import_folder
@@ -43,5 +43,5 @@ def _folder(args: argparse.Namespace) -> Path:
 
 def _phantom(args: argparse.Namespace) -> Path:
     require_unused(args.out)
-    print(SYNTHETIC)
+    print(phantom.SYNTHETIC)
     return phantom.write_phantoms(args.out, args.patients, args.frames, args.seed)

@@ -1,21 +1,34 @@
-"""`fit`, `validate`, `test` and `predict`."""
+"""The commands that need Lightning."""
 
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from thoraxnet.common.commands.layers import from_checkpoint, split_arguments, to_train
+from thoraxnet.common.commands import layers
+from thoraxnet.common.commands.study import study
+from thoraxnet.common.runs.crossval import crossval
 from thoraxnet.common.runs.fit import fit
 from thoraxnet.common.runs.score import score
 from thoraxnet.data.errors import InputError
 
 
 def run(command: str, argv: list[str]) -> None:
-    given = split_arguments(argv)
     try:
-        if command != "fit":
-            score(*from_checkpoint(command, given))
-        elif given.ckpt_path:
-            fit(from_checkpoint(command, given)[0])
+        if command == "study":
+            study(argv)
         else:
-            fit(to_train(command, given))
+            _run(command, layers.split_arguments(argv))
     except MisconfigurationException as error:
         raise InputError(f"trainer: {error}") from error
+
+
+def _run(command: str, given: layers.Arguments) -> None:
+    if command == "crossval":
+        crossval(layers.to_train(command, given))
+    elif command == "fit" and not given.ckpt_path:
+        fit(layers.to_train(command, given))
+    else:
+        checkpoints = layers.checkpoints_of(command, given)
+        experiment, own_cohort = layers.from_checkpoint(command, given, checkpoints[0])
+        if command == "fit":
+            fit(experiment)
+        else:
+            score(experiment, checkpoints, own_cohort)

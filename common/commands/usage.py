@@ -9,6 +9,11 @@ DATA = """\
   --out DIR                the folder to write; by default, a new one in runs/
 """
 WANDB = "  --wandb true|PROJECT     log to Weights & Biases\n"
+REPORT = """\
+  --subgroups A,B:50:70    break the results down by these columns
+  --covariates A,B         compare with a clinical model on these columns
+  --readers A --grades 2,3,4a,4b,5   compare with the readers' scores in these columns
+"""
 TRAINING = f"""\
   --config NAME|FILE       a paper, such as ebusnet, or a YAML file; several stack
 {DATA}\
@@ -18,10 +23,22 @@ TRAINING = f"""\
   --trainer.devices N      train with DDP on N devices
   --trainer.precision P    32-true, bf16-mixed or 16-mixed
   --seed_everything N      fixes the split, the weights and the batches
-{WANDB}"""
+  --threshold RULE         youden, sensitivity=0.9, specificity=0.9 or a probability
+{WANDB}{REPORT}"""
+FOLDS = """\
+  --folds 5 --repeats 1    the design; the same --out resumes it
+  --fold K                 run only this fold, counted from 0, as in a job array
+  --fixed_test true        every fold's model scores one held-out test set
+  --data.fold_column NAME  take the folds from this column
+"""
+STUDY = """\
+  STUDY                    comes first: a YAML file, or a shipped one such as ebusnet/modes
+  and the options of `crossval`, which apply to every variant
+"""
 RESUME = "  --ckpt_path RUN/last.ckpt   resume that run\n"
-SCORING = f"  --ckpt_path RUN/best.ckpt   the model\n{DATA}"
+SCORING = f"  --ckpt_path RUN/best.ckpt   the model; a crossval folder is its ensemble\n{DATA}"
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"
+TESTING = SCORING + PATIENTS + WANDB + REPORT
 MORE = """
 Every --trainer.*, --model.* and --data.* option of LightningCLI works too:
   thoraxnet fit --config NAME --print_config   prints all settings
@@ -45,9 +62,13 @@ COMMANDS = {
     "prepare": Command("prepare", "Write a cohort table, from class folders or phantoms."),
     "check": Command("check", "Read every file of a cohort, and list its problems."),
     "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + RESUME),
-    "validate": Command("train", "Score a model's validation cases.", SCORING + PATIENTS + WANDB),
-    "test": Command("train", "Score the cases a model has not seen.", SCORING + PATIENTS + WANDB),
+    "crossval": Command("train", "Cross-validate it, by patient.", TRAINING + FOLDS),
+    "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),
+    "validate": Command("train", "Score a model's validation cases.", TESTING),
+    "test": Command("train", "Score the cases a model has not seen.", TESTING),
     "predict": Command("train", "Score a cohort, with or without labels.", SCORING),
+    "report": Command("report", "Write the figures and the report of a prediction table."),
+    "compare": Command("report", "Test runs, prediction tables or readers against each other."),
 }
 
 

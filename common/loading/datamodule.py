@@ -45,6 +45,7 @@ class CohortData(LightningDataModule):
         val_fraction: The share of the cases that chooses the checkpoint and the threshold.
         test_fraction: The share of the cases that is scored at the end.
         split_seed: Fixes the split. By default, `--seed_everything`.
+        fold_column: For `crossval`: the cohort's column that holds each patient's fold.
         batch_size: Cases in a step, in each process.
         augment: Augmentation on the device.
         albumentations: A pipeline to use instead: a file written by `albumentations.save`, or
@@ -73,6 +74,7 @@ class CohortData(LightningDataModule):
         val_fraction: float = PART,
         test_fraction: float = PART,
         split_seed: int | None = None,
+        fold_column: str | None = None,
         batch_size: int = 32,
         augment: Augment = Augment(),  # noqa: B008
         albumentations: str | None = None,
@@ -85,6 +87,14 @@ class CohortData(LightningDataModule):
         require(1 <= test_draws <= 1000, "data.test_draws", test_draws, "1 to 1000")
         require(frames_per_clip >= 1, "data.frames_per_clip", frames_per_clip, "1 or more")
         require((num_workers or 0) >= 0, "data.num_workers", num_workers, "0 or more")
+        require(0 < val_fraction < 1, "data.val_fraction", val_fraction, "between 0 and 1")
+        room = 1 - val_fraction
+        require(
+            0 < test_fraction < room,
+            "data.test_fraction",
+            test_fraction,
+            f"between 0 and {room:.3g}",
+        )
         require(cohort != "", "data.cohort", cohort, "the path of a table")
         self.table = cohort
         self.positive = None if positive is None else str(positive)
@@ -94,6 +104,7 @@ class CohortData(LightningDataModule):
         self.val_fraction = val_fraction
         self.test_fraction = test_fraction
         self.split_seed = split_seed
+        self.fold_column = fold_column
         self.batch_size = batch_size
         self.augment = augment
         self.pipeline = Pipeline(albumentations) if albumentations else None

@@ -1,11 +1,14 @@
 """What a job tells its user. With several processes, only the first speaks and writes."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from lightning.pytorch.utilities import rank_zero_only
 
 from thoraxnet.common.loading.pictures import CohortPictures
-from thoraxnet.common.stats.figures import Figure
+from thoraxnet.common.report.page import PAGE
+from thoraxnet.common.report.wording import TITLES, with_interval
 from thoraxnet.data.check import describe
 from thoraxnet.data.errors import listing
 
@@ -34,8 +37,8 @@ def say_gaps(pictures: CohortPictures) -> None:
         )
 
 
-def figures_line(figures: Mapping[str, Figure]) -> str:
-    return ", ".join(
-        f"{name} " + ("undefined" if figure["value"] is None else f"{figure['value']:.3f}")
-        for name, figure in figures.items()
-    )
+def say_results(title: str, folder: Path, figures: Mapping[str, Any]) -> None:
+    say(f"{title}{' (synthetic)' if figures['synthetic'] else ''}, with 95% intervals:")
+    for name in ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1"):
+        say(f"  {TITLES[name]:<12}{with_interval(figures[name])}")
+    say(f"Report: {folder / PAGE}")

@@ -1,20 +1,23 @@
 """Weights & Biases. It is imported only on request, and is sent no identifier and no path."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from lightning.pytorch.loggers import Logger, WandbLogger
 
+from thoraxnet.common.report.record import PREDICTIONS
+from thoraxnet.common.report.wording import TITLES
 from thoraxnet.common.runs.console import is_first_process, say
 from thoraxnet.common.runs.stored import portable
-from thoraxnet.common.stats.figures import Figure
-from thoraxnet.common.stats.roc import roc
-from thoraxnet.common.training.card import Card
-from thoraxnet.common.training.scoring import Scores
+from thoraxnet.common.stats.curves import mean_roc
+from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.labels import Classes
 
 # By default W&B also takes the command line, the console, the host, the code and git's state.
 PRIVATE: dict[str, Any] = {
@@ -38,29 +41,54 @@ class Dashboard:
         self.run = run
         self.loggers: list[Logger] = [WandbLogger(experiment=run)] if run else []
 
-    def show(self, part: str, scores: Scores, card: Card, figures: Mapping[str, Figure]) -> None:
-        """The figures, the ROC curve and the confusion matrix of the validation or test cases."""
+    def show(self, part: str, folder: Path, figures: Mapping[str, Any], classes: Classes) -> None:
+        """The figures, the ROC curve and the confusion matrix of a folder's predictions."""
         if not self.run:
             return
         import wandb
 
-        logged: dict[str, Any] = {f"{part}/{name}": f["value"] for name, f in figures.items()}
+        table, _ = read_predictions(folder / PREDICTIONS, part)
+        logged = {f"{part}/{name}": figures[name]["value"] for name in TITLES}
         logged[f"{part}/confusion"] = wandb.plot.confusion_matrix(
-            y_true=scores.labels.tolist(),
-            preds=(scores.probabilities >= card.threshold).astype(int).tolist(),
-            class_names=card.classes,
+            y_true=table.label.tolist(),
+            preds=table.called.astype(int).tolist(),
+            class_names=classes,
             title="Confusion matrix",
         )
-        if curve := roc(scores.labels, scores.probabilities):
+        if curve := mean_roc(table):
             axes = ["1 - specificity", "sensitivity"]
-            points = zip(curve.false_positive_rate, curve.sensitivity, strict=True)
-            table = wandb.Table(columns=list(axes), data=[list(point) for point in points])
-            logged[f"{part}/roc"] = wandb.plot.line(table, axes[0], axes[1], title="ROC curve")
+            points = wandb.Table(columns=list(axes), data=np.column_stack(curve).tolist())
+            logged[f"{part}/roc"] = wandb.plot.line(points, axes[0], axes[1], title="ROC curve")
         self.run.log({name: value for name, value in logged.items() if value is not None})
+
+    def show_study(self, scorers: Mapping[str, Mapping[str, Any]]) -> None:
+        if not self.run:
+            return
+        import wandb
+
+        rows = [
+            [
+                name,
+                *(own[figure]["value"] for figure in TITLES),
+                own["auc"]["low"],
+                own["auc"]["high"],
+            ]
+            for name, own in scorers.items()
+        ]
+        self.run.log(
+            {"study": wandb.Table(columns=["variant", *TITLES, "auc_low", "auc_high"], data=rows)}
+        )
+
+
+def group_of(folder: Path) -> str:
+    """The same for every job in this folder, and for no other folder of that name."""
+    return f"{folder.resolve().name}-{hashlib.sha256(bytes(folder.resolve())).hexdigest()[:6]}"
 
 
 @contextmanager
-def dashboard(settings: dict[str, Any], folder: Path, synthetic: bool) -> Iterator[Dashboard]:
+def dashboard(
+    settings: dict[str, Any], folder: Path, synthetic: bool, **names: Any
+) -> Iterator[Dashboard]:
     project = settings["wandb"]
     if not project or not is_first_process():
         yield Dashboard()
@@ -82,6 +110,7 @@ def dashboard(settings: dict[str, Any], folder: Path, synthetic: bool) -> Iterat
             config={**portable(settings), "trainer": trainer, "synthetic": synthetic},
             tags=["synthetic"] if synthetic else None,
             settings=wandb.Settings(**PRIVATE),
+            **names,
         )
     except wandb.Error as error:
         raise InputError(f"W&B did not start: {error}; WANDB_MODE=offline logs locally") from error

@@ -13,6 +13,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
 
 from thoraxnet.common.loading.datamodule import CohortData
+from thoraxnet.common.report.options import HELP
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.common.training.fast import FastPath, best_precision
@@ -21,6 +22,8 @@ from thoraxnet.data.errors import InputError, require
 Settings = dict[str, Any]
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
+THRESHOLD_HELP = "Chosen on validation: youden, sensitivity=0.9, specificity=0.9, or a probability."
+FIXED_TEST_HELP = "Score one held-out test set with every fold. By default, if `split` names one."
 TRAINER_DEFAULTS = {
     "devices": 1,  # more would multiply the paper's batch size, so the user has to ask
     "num_sanity_val_steps": 0,
@@ -83,6 +86,15 @@ class Experiment(LightningCLI):
         add("--wandb", type=bool | str, default=False, help="Log to W&B: true, or a project.")
         add("--phantom", type=Settings | None, help="Settings for a run that has no cohort.")
         add("--versions", type=dict[str, str] | None, help="A record in a run's config.yaml.")
+        add("--threshold", type=float | str, default="youden", help=THRESHOLD_HELP)
+        add("--calibrate", type=bool, default=True, help="Calibrate probabilities on validation.")
+        for name, text in HELP.items():
+            add(f"--{name}", type=list[str | int | float] | str | int | float | None, help=text)
+        if self.command == "crossval":
+            add("--folds", type=int, default=5, help="How many folds.")
+            add("--repeats", type=int, default=1, help="How often to deal them anew.")
+            add("--fold", type=int | None, help="Run only this one, from 0 to folds × repeats − 1.")
+            add("--fixed_test", type=bool | None, help=FIXED_TEST_HELP)
         if self.command in ("validate", "test"):
             add(
                 "--same_patients",
@@ -101,14 +113,13 @@ class Experiment(LightningCLI):
     @property
     def settings(self) -> Settings:
         """Every setting, as plain values."""
-        return yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        return yaml.safe_load(self.parser.dump(self.config, skip_unset=False, skip_validation=True))
 
     @property
     def seed(self) -> int:
         return int(self.config.seed_everything)
 
     def build(self) -> tuple[Classifier, CohortData]:
-        self._set_seed()
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:

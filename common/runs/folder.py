@@ -1,7 +1,7 @@
 """Run folders. An earlier run's files are never written over. No torch."""
 
 import itertools
-import json
+import os
 import platform
 import shutil
 import time
@@ -12,16 +12,30 @@ from typing import Any
 import yaml
 
 from thoraxnet import __version__
+from thoraxnet.common.report.page import PAGE
+from thoraxnet.common.report.record import CONFIG, METRICS, PREDICTIONS
+from thoraxnet.common.runs.stored import flat
 from thoraxnet.data.atomic import write_text
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.phantom import SYNTHETIC
 
-CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
-LIBRARIES = ("torch", "lightning", "numpy", "pillow", "pydicom", "jsonargparse", "albumentations")
-SYNTHETIC = "Synthetic phantoms: these results say nothing of accuracy on patients."
+LIBRARIES = ("torch", "lightning", "numpy", "pillow", "pydicom", "timm", "albumentations")
+LOCK = ".lock"
+MAY_CHANGE = (
+    "wandb",
+    "data.cohort",
+    "data.cache_dir",
+    "data.resident",
+    "data.num_workers",
+    "trainer.accelerator",
+    "trainer.devices",
+    "trainer.enable_progress_bar",
+)
+"""Between the jobs that share a folder. The cohort may move, since its content is checked."""
 
 
 def require_unused(out: str | Path | None, advice: str = "choose another --out") -> None:
-    if out and Path(out).exists() and (Path(out).is_file() or any(Path(out).iterdir())):
+    if out and Path(out).exists() and (Path(out).is_file() or {*os.listdir(out)} - {LOCK}):
         raise InputError(f"{out} is in use, and nothing is ever written over; {advice}")
 
 
@@ -48,23 +62,50 @@ def resumed_folder(run: Path, out: str | None) -> Path:
         for item in folder.iterdir():
             if item.is_file():
                 shutil.copy2(item, earlier)
-        for name in (METRICS, PREDICTIONS):
+        for name in (METRICS, PREDICTIONS, PAGE):
             (folder / name).unlink(missing_ok=True)
     return folder
 
 
-def write_config(folder: Path, settings: dict[str, Any]) -> None:
+def shared_folder(out: str | None, name: str) -> Path:
+    """A folder that several jobs may work in. `start_or_continue` guards what it holds."""
+    if not out:
+        return new_folder(None, name)
+    Path(out).mkdir(parents=True, exist_ok=True)
+    return Path(out)
+
+
+def start_or_continue(
+    folder: Path, settings: dict[str, Any], synthetic: bool, signature: str
+) -> bool:
+    """Begin a job in an unused folder, or go on with the very same job. True if unfinished."""
+    if not (folder / CONFIG).is_file():
+        require_unused(folder)
+        write_config(folder, settings, synthetic, {"folds": signature})
+        return True
+    earlier = yaml.safe_load((folder / CONFIG).read_bytes())
+    recorded = earlier.pop("versions", None) or {}
+    if "folds" not in recorded:
+        require_unused(folder)
+    was, now = flat(earlier), flat(settings)
+    if name := next((n for n in was if n not in MAY_CHANGE and was[n] != now.get(n)), None):
+        raise InputError(
+            f"{folder} holds a run with --{name} {was[name]!r}, not {now.get(name)!r}; "
+            "give the same settings to resume it, or choose another --out"
+        )
+    if recorded["folds"] != signature:
+        raise InputError(f"{folder} holds a run on other cases or pictures; choose another --out")
+    return not (folder / METRICS).is_file()
+
+
+def write_config(
+    folder: Path, settings: dict[str, Any], synthetic: bool, more: dict[str, str] | None = None
+) -> None:
     versions = {"thoraxnet": __version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in LIBRARIES}
+    versions |= {name: version(name) for name in LIBRARIES} | (more or {})
     write_text(folder / CONFIG, yaml.safe_dump({**settings, "versions": versions}, sort_keys=False))
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
-
-
-def mark_synthetic(folder: Path) -> None:
-    write_text(folder / "SYNTHETIC.txt", SYNTHETIC + "\n")
+    if synthetic:
+        write_text(folder / "SYNTHETIC.txt", SYNTHETIC + "\n")
 
 
 def _numbered(stem: Path) -> Path:

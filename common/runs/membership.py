@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from thoraxnet.common.loading.pictures import CohortPictures
 from thoraxnet.common.training.card import Seen
+from thoraxnet.data.cohort import SPLITS
 from thoraxnet.data.errors import InputError, listing
 
 USED = ("train", "val")
@@ -12,7 +13,7 @@ USED = ("train", "val")
 def earlier_splits(
     pictures: CohortPictures, seen: Seen, same_patients: bool | None
 ) -> dict[str, str]:
-    """`train` or `val` for each patient who was there, and `test` for every other.
+    """The split of each patient who was in the model's cohort.
 
     A shared picture settles it. A shared name does not: two hospitals each have a patient 1.
     """
@@ -24,8 +25,9 @@ def earlier_splits(
         by_name = seen.patients.get(seen.key(patient))
         if same_patients:
             found = found | {by_name}
-        splits[patient] = next((split for split in USED if split in found), "test")
-        if same_patients is None and by_name in USED and splits[patient] == "test":
+        if earliest := next((split for split in SPLITS if split in found), None):
+            splits[patient] = earliest
+        if same_patients is None and by_name in USED and earliest not in USED:
             doubtful.append(patient)
     if doubtful:
         raise InputError(

@@ -1,69 +1,99 @@
-"""Write what a model thought of a cohort: the prediction table and its figures."""
+"""Write a run's tables, and the report on them. No torch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from thoraxnet.common.loading.pictures import CohortPictures
-from thoraxnet.common.runs.folder import METRICS, write_json
-from thoraxnet.common.stats.figures import Figure, auc_figure, figures
-from thoraxnet.common.training.card import Card
-from thoraxnet.common.training.scoring import Scores
+from thoraxnet.common.report.options import Options
+from thoraxnet.common.report.record import CASES, EXCLUDED, FEATURES, PREDICTIONS, read_record
+from thoraxnet.common.report.single import write_report
+from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
+from thoraxnet.common.stats.delong import plain_auc
+from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
+from thoraxnet.common.stats.reading import read_predictions
+from thoraxnet.data.sizes import SIZE, lesion_sizes
 from thoraxnet.data.table import write_table
 
-OWN_COLUMNS = ("case", "patient", "label", "score", "threshold", "missing_modes", "synthetic")
-RESERVED = {*OWN_COLUMNS, "fold", "repeat", "reader", "group"}
+MISSING_MODES = "missing_modes"
+RESERVED = {*ROW_FIELDS, "group", MISSING_MODES, CLINICAL, COMBINED}
 """These mean something in a prediction table, so a cohort's column of that name is renamed."""
 
 
-def write_predictions(path: Path, pictures: CohortPictures, scores: Scores, card: Card) -> None:
-    others = {
-        f"cohort_{name}" if name in RESERVED else name: name
-        for name in pictures.cohort.other_columns
-        if name != "synthetic"
-    }
-    synthetic = "true" if is_synthetic(pictures, card) else None
-    rows = []
-    for place, score in zip(scores.cases, scores.probabilities.tolist(), strict=True):
-        case, missing = pictures.cases[place], "|".join(pictures.missing_modes(place)) or None
-        own = (case.name, case.patient, case.label, score, card.threshold, missing, synthetic)
-        row = dict(zip(OWN_COLUMNS, own, strict=True))
-        rows.append(row | {name: case.cell(column) for name, column in others.items()})
-    used = [name for name in OWN_COLUMNS if any(row[name] is not None for row in rows)]
-    write_table(path, [*used, *others], rows)
+@dataclass(frozen=True)
+class Results:
+    pictures: CohortPictures
+    synthetic: bool
+    measure_masks: bool = True
+
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        """What is known of each case, as text: the cohort's other columns, and a few of ours."""
+        cohort, cases = self.pictures.cohort, self.pictures.cases
+        columns = {
+            f"cohort_{name}" if name in RESERVED else name: texts(case.cell(name) for case in cases)
+            for name in cohort.other_columns
+        }
+        sizes = lesion_sizes(cohort) if self.measure_masks and SIZE not in columns else {}
+        ours = {
+            SIZE: texts(sizes.get(case.name, "") for case in cases),
+            MISSING_MODES: texts(
+                "|".join(self.pictures.missing_modes(n)) for n in range(len(cases))
+            ),
+            "synthetic": texts(["true" if self.synthetic else ""] * len(cases)),
+        }
+        return columns | {name: cells for name, cells in ours.items() if any(cells)}
+
+    def write(self, path: Path, places: Sequence[int] | np.ndarray, **more: Any) -> None:
+        """A row for each of these cases. Each of `more` is one value, or one for each row."""
+        cases = [self.pictures.cases[place] for place in places]
+        table = {
+            "case": [case.name for case in cases],
+            "patient": [case.patient for case in cases],
+            "label": [case.label for case in cases],
+            **{name: np.broadcast_to(value, len(cases)).tolist() for name, value in more.items()},
+            **{name: cells[places].tolist() for name, cells in self.columns.items()},
+        }
+        if all(label is None for label in table["label"]):
+            del table["label"]
+        rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
+        write_table(path, list(table), rows)
+
+    def write_cases(self, folder: Path, splits: Mapping[str, str], why_not: str = "") -> None:
+        """`cases.csv` for the patients in `splits`, and `excluded.csv` for all other cases."""
+        pictures = self.pictures
+        places = [place for place, case in enumerate(pictures.cases) if case.patient in splits]
+        self.write(
+            folder / CASES, places, split=[splits[pictures.cases[n].patient] for n in places]
+        )
+        reasons = [
+            (case, "the model's modes have no picture") for case in pictures.without_pictures()
+        ]
+        reasons += [(case, why_not) for case in pictures.cases if case.patient not in splits]
+        rows = [{"case": c.name, "patient": c.patient, "reason": why} for c, why in reasons]
+        if rows:
+            write_table(folder / EXCLUDED, list(rows[0]), rows)
 
 
-def write_metrics(
-    folder: Path, pictures: CohortPictures, scores: Scores, card: Card
-) -> dict[str, Figure]:
-    found = figures(scores.labels, scores.probabilities, card.threshold)
-    if scores.draws.shape[1] > 1 and found["auc"]["value"] is not None:
-        by_draw = [auc_figure(scores.labels, draw)["value"] or 0 for draw in scores.draws.T]
-        found["auc_single_draw"] = {"value": float(np.mean(by_draw))}
-    about = {
-        "threshold": {"value": card.threshold},
-        "cases": {"value": len(scores.cases)},
-        "patients": {"value": len({pictures.cases[place].patient for place in scores.cases})},
-        "synthetic": is_synthetic(pictures, card),
-    }
-    write_json(folder / METRICS, found | about)
-    return found
+def single_draw_auc(labels: np.ndarray, draws: np.ndarray) -> dict[str, Any]:
+    """EBUSNet's figure: each draw of the frames scored alone, and the AUCs averaged."""
+    areas = [area for draw in draws.T if (area := plain_auc(labels, draw)) is not None]
+    return {"auc_single_draw": {"value": float(np.mean(areas))}} if len(areas) > 1 else {}
 
 
-def write_excluded(
-    folder: Path, pictures: CohortPictures, patients: Mapping[str, str] = {}
-) -> None:
-    """The cases with no picture to score, and those of `patients`, each with the reason."""
-    reasons = {case.name: "no picture in the model's modes" for case in pictures.without_pictures()}
-    rows = [
-        {"case": case.name, "patient": case.patient, "label": case.label, "reason": reason}
-        for case in pictures.cohort.cases
-        if (reason := reasons.get(case.name) or patients.get(case.patient))
-    ]
-    if rows:
-        write_table(folder / "excluded.csv", list(rows[0]), rows)
+def write_feature_aucs(folder: Path, labels: np.ndarray, features: np.ndarray) -> None:
+    areas = [plain_auc(labels, column) for column in features.T]
+    if rows := [{"feature": n, "auc": area} for n, area in enumerate(areas) if area is not None]:
+        write_table(folder / FEATURES, list(rows[0]), rows)
 
 
-def is_synthetic(pictures: CohortPictures, card: Card) -> bool:
-    return card.synthetic or pictures.cohort.synthetic
+def report_on(folder: Path) -> dict[str, Any]:
+    """The run's report comes from its files, exactly as `thoraxnet report` would make it."""
+    record = read_record(folder)
+    assert record is not None
+    table, _ = read_predictions(folder / PREDICTIONS, "Model")
+    return write_report(table, record.about.classes, Options.of(record.config), folder, record)

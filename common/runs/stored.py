@@ -6,6 +6,7 @@ from typing import Any
 
 from thoraxnet.data.errors import InputError
 
+DEFINING = ("seed_everything", "model", "data", "threshold", "calibrate")
 LOCAL = ("cohort", "cache_dir", "albumentations", "resident", "num_workers")
 """Data settings that name a path or suit one machine. They stay out of checkpoints and W&B."""
 PATHS = ("cohort", "cache_dir")
@@ -15,16 +16,17 @@ FREE_TO_SCORE = (*FREE_TO_RESUME, "positive", "modes", "crop", "frames_per_clip"
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that define a model, with no path in them."""
-    kept = copy.deepcopy({key: settings[key] for key in ("seed_everything", "model", "data")})
+    kept = copy.deepcopy({key: settings[key] for key in DEFINING})
     for name in LOCAL:
         kept["data"]["init_args"].pop(name, None)
+    kept["model"].get("init_args", {}).pop("weights_file", None)
     return kept
 
 
 def repeatable(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings for a run's `config.yaml`, which repeats the run from any folder."""
     kept = copy.deepcopy(settings)
-    for key in ("out", "ckpt_path", "phantom"):
+    for key in ("out", "ckpt_path", "phantom", "versions"):
         del kept[key]
     data = kept["data"]["init_args"]
     for name in (*PATHS, "albumentations"):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from thoraxnet.common.loading.pictures import CohortPictures
+from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.data.labels import Classes
 
 
@@ -33,7 +34,8 @@ class Card:
     """The `model` and `data` sections of the config, without paths."""
     synthetic: bool = False
     seen: Seen = field(default_factory=Seen)
-    threshold: float = 0.5
+    point: OperatingPoint = field(default_factory=OperatingPoint)
+    """The calibration and the threshold, from the validation cases."""
 
 
 def record_seen(pictures: CohortPictures, splits: Mapping[str, str]) -> Seen:

@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from thoraxnet import __version__
+from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.common.training.card import Card, Seen
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.errors import InputError
@@ -23,7 +24,8 @@ def write_card(checkpoint: dict[str, Any], card: Card) -> None:
 
 def read_card(checkpoint: dict[str, Any]) -> Card:
     stored = checkpoint["card"]
-    return Card(**{**stored, "seen": Seen(**stored["seen"])})
+    parts = {"seen": Seen(**stored["seen"]), "point": OperatingPoint(**stored["point"])}
+    return Card(**stored | parts)
 
 
 def load_checkpoint(path: str | Path) -> dict[str, Any]:

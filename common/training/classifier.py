@@ -38,6 +38,17 @@ class Classifier(LightningModule, ABC):
         """Learned numbers to log after each epoch."""
         return {}
 
+    def describe(self) -> str:
+        """The network, its loss and its optimizer, in sentences for the report's methods."""
+        return f"The model was {type(self).__name__}."
+
+    def head(self) -> nn.Module | None:
+        """The layer whose input is the learned features, for the report on their AUCs."""
+        return None
+
+    def load_pretrained(self) -> None:
+        """Set the starting weights of a new training. A checkpoint has no need of them."""
+
     def build(self, card: Card) -> None:
         """The modes come from the cohort, so the network is made after it has been read."""
         self.card = card

@@ -6,7 +6,7 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from thoraxnet.common.stats.figures import auc_figure
+from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.training.scoring import Scoring
 
 BEST, LAST = "best.ckpt", "last.ckpt"
@@ -18,8 +18,8 @@ class Keeper(Checkpoint):
     Lightning's ModelCheckpoint breaks no ties, and stores the run's paths in each checkpoint.
     """
 
-    def __init__(self, folder: Path, scoring: Scoring) -> None:
-        self.folder = folder
+    def __init__(self, scoring: Scoring) -> None:
+        self.folder = Path()  # only the first process writes, and only it is told where
         self.scoring = scoring
         self.merit: tuple[float, float] | None = None
         self.epoch = 0
@@ -28,7 +28,7 @@ class Keeper(Checkpoint):
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         scores = self.scoring.scores
-        merit = (round(auc_figure(scores.labels, scores.logits)["value"] or 0, 12), -scores.loss)
+        merit = (round(plain_auc(scores.labels, scores.logits) or 0, 12), -scores.loss)
         if self.merit is None or merit > self.merit:
             self.merit, self.epoch = merit, trainer.current_epoch
             trainer.save_checkpoint(self.folder / BEST, weights_only=True)

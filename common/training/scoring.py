@@ -8,8 +8,10 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.stats.figures import figures
-from thoraxnet.common.stats.roc import roc, youden_threshold
+from thoraxnet.common.stats.delong import plain_auc
+from thoraxnet.common.stats.operating_point import Policy
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.rates import rates
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import InputError
 
@@ -21,23 +23,16 @@ class Scores:
     labels: np.ndarray
     draws: np.ndarray
     """Logits, (cases, draws). A case with no frames to choose from repeats its only one."""
+    features: np.ndarray
+    """(cases, features), from the test alone, and only if the model names its head."""
 
     @property
     def logits(self) -> np.ndarray:
         return self.draws.mean(axis=1)
 
     @property
-    def probabilities(self) -> np.ndarray:
-        """In float64, where they do not tie at 1 as float32 does from a logit of 17."""
-        return np.exp(-np.logaddexp(0, -self.logits))
-
-    @property
     def loss(self) -> float:
         return float(np.logaddexp(0, (1 - 2 * self.labels) * self.logits).mean())
-
-    def best_threshold(self) -> float:
-        curve = roc(self.labels, self.probabilities)
-        return youden_threshold(curve) if curve else 0.5
 
 
 class Scoring(Callback):
@@ -45,12 +40,21 @@ class Scoring(Callback):
 
     scores: Scores
 
-    def __init__(self) -> None:
+    def __init__(self, policy: Policy | None = None) -> None:
+        self.policy = policy or Policy()
         self._batches: list[torch.Tensor] = []
+        self._features: list[torch.Tensor] = []
+
+    def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if isinstance(module, Classifier) and (head := module.head()) is not None:
+            head.register_forward_pre_hook(lambda _, inputs: self._features.append(inputs[0]))
 
     def _collect(self, trainer: Trainer, module: Any, logits: Any, batch: Batch, *_: Any) -> None:
-        columns = (batch.index, batch.draw, batch.target, logits)
-        self._batches.append(torch.stack([column.float() for column in columns], dim=1))
+        own = [
+            column.float()[:, None] for column in (batch.index, batch.draw, batch.target, logits)
+        ]
+        self._batches.append(torch.cat([*own, *self._features], dim=1))
+        self._features.clear()
 
     def _gather(self, trainer: Trainer, module: LightningModule) -> None:
         parts = [torch.cat(self._batches).cpu().numpy()]
@@ -58,16 +62,18 @@ class Scoring(Callback):
         if trainer.world_size > 1:
             mine, parts = parts[0], parts * trainer.world_size
             torch.distributed.all_gather_object(parts, mine)
-        index, draw, target, logits = np.concatenate(parts).T
-        if not np.isfinite(logits).all():
+        rows = np.concatenate(parts)
+        if not np.isfinite(rows).all():
             raise InputError(
                 "the model's scores are not finite; train with a lower --model.lr, or with "
                 "--trainer.precision 32-true"
             )
-        cases, first, place = np.unique(index, return_index=True, return_inverse=True)
-        table = np.repeat(logits[first, None], int(draw.max()) + 1, axis=1).astype(np.float64)
-        table[place, draw.astype(int)] = logits
-        self.scores = Scores(cases.astype(int), target[first].astype(int), table)
+        cases, first, place = np.unique(rows[:, 0], return_index=True, return_inverse=True)
+        draw = rows[:, 1].astype(int)
+        outputs = np.repeat(rows[first, None, 3:], draw.max() + 1, axis=1).astype(np.float64)
+        outputs[place, draw] = rows[:, 3:]
+        labels = rows[first, 2].astype(int)
+        self.scores = Scores(cases.astype(int), labels, outputs[..., 0], outputs[..., 1:].mean(1))
 
     on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _collect  # type: ignore[assignment]
     on_test_epoch_end = on_predict_epoch_end = _gather  # type: ignore[assignment]
@@ -77,11 +83,11 @@ class Scoring(Callback):
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         assert isinstance(module, Classifier)
-        scores = self.scores
-        module.card.threshold = scores.best_threshold()
-        found = figures(scores.labels, scores.probabilities, module.card.threshold)
+        labels, logits = self.scores.labels, self.scores.logits
+        point = module.card.point = self.policy.choose(labels, logits)
+        found = rates(Predictions.plain(labels, point.probabilities(logits), point.threshold))
         values: dict[str, Any] = {f"val/{name}": figure["value"] for name, figure in found.items()}
-        values |= {"val/loss": scores.loss, "val/threshold": module.card.threshold}
+        values |= {"val/auc": plain_auc(labels, logits), "val/loss": self.scores.loss}
         for name, value in (values | module.tracked()).items():
             if value is not None:
                 module.log(name, value, prog_bar=name == "val/auc")

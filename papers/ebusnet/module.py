@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -11,7 +12,7 @@ from torch.nn import functional as F
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
-from thoraxnet.papers.ebusnet.network import ENET_WIDTH, EBUSNet, ENet
+from thoraxnet.papers.ebusnet.network import ENET_WIDTH, Compared, EBUSNet, ENet
 
 HOLD = 20
 """Epochs at the first rate, and again at the last."""
@@ -46,6 +47,10 @@ class EBUSNetModule(Classifier):
         weight_decay: Adam's weight decay.
         class_weights: The weights of the negative and the positive class in the loss.
         wide_mode: The mode whose stem has 32 channels in EBUSNet. The others have 16.
+        fusion: `sum` is CentralNet's weighted sum of the modes. All stems then have 32 channels.
+        backbone: For one mode, a network in ENet's place: a timm name, or `torchvision/NAME`.
+        pretrained: Start that network from ImageNet weights, which are downloaded.
+        weights_file: Start it from this file of weights instead.
     """
 
     class_weights: Tensor
@@ -57,16 +62,30 @@ class EBUSNetModule(Classifier):
         weight_decay: float = 5e-4,
         class_weights: tuple[float, float] = (1.0, 0.66),
         wide_mode: str = "elastography",
+        fusion: Literal["concatenation", "sum"] = "concatenation",
+        backbone: str | None = None,
+        pretrained: bool = False,
+        weights_file: str | None = None,
     ) -> None:
         super().__init__()
         require(lr is None or lr > 0, "model.lr", lr, "above 0")
         require(final_lr > 0, "model.final_lr", final_lr, "above 0")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
         require(min(class_weights) > 0, "model.class_weights", class_weights, "above 0")
+        require(
+            bool(backbone) or not (pretrained or weights_file),
+            "model.backbone",
+            backbone,
+            "set, to be pretrained",
+        )
         self.lr = lr
         self.final_lr = final_lr
         self.weight_decay = weight_decay
         self.wide_mode = wide_mode
+        self.summed = fusion == "sum"
+        self.backbone = backbone
+        self.pretrained = pretrained or weights_file is not None
+        self.weights_file = weights_file
         self.register_buffer("class_weights", torch.tensor(class_weights), persistent=False)
 
     @property
@@ -77,10 +96,42 @@ class EBUSNetModule(Classifier):
         return self.scheme.epochs
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
+        if self.backbone:
+            require(len(channels) == 1, "data.modes", list(channels), "one mode, for a backbone")
+            return Compared(self.backbone)
         if len(channels) == 1:
+            require(not self.summed, "data.modes", list(channels), "several, to be fused by a sum")
             return ENet(*channels.values())
-        widths = [ENET_WIDTH if mode == self.wide_mode else ENET_WIDTH // 2 for mode in channels]
-        return EBUSNet(list(channels.values()), widths)
+        wide = [self.summed or mode == self.wide_mode for mode in channels]
+        widths = [ENET_WIDTH if is_wide else ENET_WIDTH // 2 for is_wide in wide]
+        return EBUSNet(list(channels.values()), widths, self.summed)
+
+    def load_pretrained(self) -> None:
+        if isinstance(self.network, Compared) and self.pretrained:
+            self.network.backbone.load_pretrained(self.weights_file)
+
+    def head(self) -> nn.Module | None:
+        if isinstance(self.network, ENet):
+            return self.network.branch.head
+        return self.network.head if isinstance(self.network, EBUSNet) else None
+
+    def describe(self) -> str:
+        if self.backbone:
+            network = (
+                f"{self.backbone}, {'pretrained' if self.pretrained else 'from random weights'}"
+            )
+        elif isinstance(self.network, ENet):
+            network = "ENet, from random weights"
+        else:
+            fusion = "sum" if self.summed else "concatenation"
+            network = f"EBUSNet, from random weights, which fused the modes by a weighted {fusion}"
+        negative, positive = self.class_weights.tolist()
+        return (
+            f"The network was {network}. The loss was the cross-entropy of each head, with class "
+            f"weights of {negative:.3g} (negative) and {positive:.3g} (positive) and no "
+            f"resampling. Adam had a weight decay of {self.weight_decay:g}, and a learning rate "
+            f"that fell in steps from {self.lr or self.scheme.lr:g} to {self.final_lr:g}."
+        )
 
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         negative, positive = self.network(images, present)[-1].unbind(dim=1)
@@ -111,7 +162,7 @@ class EBUSNetModule(Classifier):
         if not isinstance(self.network, EBUSNet):
             return {}
         tracked = {}
-        for block, shares in enumerate(self.network.concatenation_weights.softmax(-1), start=1):
+        for block, shares in enumerate(self.network.mode_weights.softmax(-1), start=1):
             for mode, share in zip(self.card.channels, shares, strict=True):
                 tracked[f"fusion/block{block}/{mode}"] = share
         for block, shares in enumerate(self.network.sum_weights.softmax(-1), start=2):

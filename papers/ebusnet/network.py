@@ -4,11 +4,14 @@ Both take each mode's pixels as they are stored, 0 to 255, and which modes each 
 Both return two-class logits for each head, shaped (heads, cases, 2). The last head predicts.
 """
 
+import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from thoraxnet.common.networks.backbone import Backbone
 
 BLOCKS = 4
 REDUCTION = 8
@@ -113,31 +116,54 @@ class ENet(nn.Module):
 class EBUSNet(nn.Module):
     """Figure 2a: a branch for each mode, and a central path that fuses them at every level."""
 
-    def __init__(self, channels: Sequence[int], widths: Sequence[int]) -> None:
+    def __init__(
+        self, channels: Sequence[int], widths: Sequence[int], summed: bool = False
+    ) -> None:
+        """`summed` gives CentralNet's weighted sum of the modes, whose widths must be equal."""
         super().__init__()
+        self.join = weighted_sum if summed else weighted_concatenation
+        width = widths[0] if summed else sum(widths)
         self.branches = nn.ModuleList(Branch(*mode) for mode in zip(channels, widths, strict=True))
-        self.central = nn.ModuleList(FireBlock(sum(widths) << level) for level in range(1, BLOCKS))
-        self.head = nn.Linear(sum(widths) << BLOCKS, 2)
+        self.central = nn.ModuleList(FireBlock(width << level) for level in range(1, BLOCKS))
+        self.head = nn.Linear(width << BLOCKS, 2)
         # Both pass through a softmax, so three modes start at 0.33 and each sum at 0.5.
-        self.concatenation_weights = nn.Parameter(torch.zeros(BLOCKS, len(widths)))
+        self.mode_weights = nn.Parameter(torch.zeros(BLOCKS, len(widths)))
         self.sum_weights = nn.Parameter(torch.zeros(BLOCKS - 1, 2))
 
     def forward(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         outputs = [branch(pixels) for branch, pixels in zip(self.branches, images, strict=True)]
         levels = list(zip(*(features for features, _ in outputs), strict=True))
         # A case's missing modes get no weight, and its other modes share all of it.
-        shares = torch.where(present, self.concatenation_weights[:, None], -torch.inf).softmax(-1)
+        shares = torch.where(present, self.mode_weights[:, None], -torch.inf).softmax(-1)
 
-        fused = weighted_concatenation(levels[0], shares[0])  # figure 2b
+        fused = self.join(levels[0], shares[0])  # figure 2b
         for level, block in enumerate(self.central, start=1):  # figure 2c
             of_modes, of_central = self.sum_weights[level - 1].softmax(-1)
-            joined = weighted_concatenation(levels[level], of_modes * shares[level])
+            joined = self.join(levels[level], of_modes * shares[level])
             fused = joined + of_central * block(F.max_pool2d(fused, 2))
         return torch.stack([*(logits for _, logits in outputs), self.head(average(fused))])
 
 
 def weighted_concatenation(features: Sequence[Tensor], shares: Tensor) -> Tensor:
-    """Join the modes' channels, each scaled by its column of `shares` (cases, modes)."""
+    return torch.cat(_scaled(features, shares), dim=1)
+
+
+def weighted_sum(features: Sequence[Tensor], shares: Tensor) -> Tensor:
+    return functools.reduce(torch.add, _scaled(features, shares))
+
+
+def _scaled(features: Sequence[Tensor], shares: Tensor) -> list[Tensor]:
+    """Each mode's features times its column of `shares` (cases, modes)."""
     shares = shares.to(features[0].dtype)  # float32 shares would undo mixed precision
-    scaled = [maps * shares[:, mode, None, None, None] for mode, maps in enumerate(features)]
-    return torch.cat(scaled, dim=1)
+    return [maps * shares[:, mode, None, None, None] for mode, maps in enumerate(features)]
+
+
+class Compared(nn.Module):
+    """One of table 4's mainstream networks, in ENet's place."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.backbone = Backbone(name, classes=2)
+
+    def forward(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+        return self.backbone(images[0])[None]

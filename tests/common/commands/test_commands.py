@@ -7,9 +7,11 @@ import yaml
 from tests.support import QUICK, ROOT, edited, refusal, rows_of, thoraxnet
 
 
-@pytest.mark.parametrize("command", ["--help", "fit --help", "check {}", "prepare --help"])
-def test_light_commands_import_no_torch(command, phantoms):
-    arguments = [word.format(phantoms) for word in command.split()]
+@pytest.mark.parametrize(
+    "command", ["--help", "fit --help", "check {}", "prepare --help", "report {run} --out {out}"]
+)
+def test_light_commands_import_no_torch(command, phantoms, run, tmp_path):
+    arguments = [word.format(phantoms, run=run, out=tmp_path) for word in command.split()]
     done = subprocess.run(
         [sys.executable, "-X", "importtime", ROOT / "cli.py", *arguments], capture_output=True
     )

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import QUICK, ROOT, in_a_process, metrics_of, rows_of
+from tests.support import QUICK, ROOT, SMALL, in_a_process, metrics_of, rows_of
 
 
 def records(path):
@@ -52,6 +52,20 @@ def test_an_offline_run_holds_the_results_and_nothing_private(phantoms, tmp_path
     for path in (log, *(path for path in log.parent.glob("files/**/*") if path.is_file())):
         assert b"phantom0-" not in path.read_bytes()
         assert str(phantoms.parent).encode() not in path.read_bytes()
+
+
+def test_a_study_is_one_group_with_a_summary_table(phantoms, tmp_path):
+    options = (*SMALL, "--data.cohort", phantoms, "--trainer.max_epochs", 1, "--folds", 2)
+    in_a_process("study", "ebusnet/fusion", *options, "--out", tmp_path, "--wandb", "lungs")
+    logs = list(tmp_path.glob("**/offline-run-*/*.wandb"))
+    runs = [record.run for log in logs for record in records(log) if record.HasField("run")]
+    assert len({(run.project, run.run_group) for run in runs}) == 1
+    kinds = sorted(run.job_type for run in runs)
+    assert kinds == ["summary", *["weighted concatenation"] * 2, *["weighted sum"] * 2]
+    (table,) = tmp_path.glob("wandb/offline-run-*/files/media/table/study*")
+    logged = {row[0]: row[1] for row in json.loads(table.read_text())["data"]}
+    scorers = json.loads((tmp_path / "comparison.json").read_text())["scorers"]
+    assert logged == {name: figures["auc"]["value"] for name, figures in scorers.items()}
 
 
 def test_without_the_option_nothing_touches_the_network(phantoms, tmp_path):

@@ -55,7 +55,7 @@ def test_validation_chooses_the_epoch_and_the_threshold(run):
     assert best["epoch"] == int(chosen["epoch"])
     labels, scores = columns(run / "validation.csv")
     alarms, hits, _ = roc_curve(labels, scores)
-    called = scores >= best["card"]["threshold"]
+    called = scores >= best["card"]["point"]["threshold"]
     index = called[labels == 1].mean() - called[labels == 0].mean()
     assert index == pytest.approx((hits - alarms).max())
 

@@ -49,6 +49,9 @@ def test_shared_names_need_the_users_word(run, tmp_path, capsys):
     assert "--same_patients" in refusal(capsys, "test", "--ckpt_path", run / "best.ckpt", *cohort)
     apart = score("test", run, tmp_path / "apart", *cohort, "--same_patients", "false")
     same = score("test", run, tmp_path / "same", *cohort, "--same_patients", "true")
+    assert "In external validation on 39 cases" in (apart / "report.html").read_text()
+    assert metrics_of(apart)["threshold"] == metrics_of(run)["threshold"]
+    assert "external" not in (same / "report.html").read_text()
     assert (len(scores_of(apart)), len(scores_of(same))) == (39, len(scores_of(run)))
 
 

@@ -2,18 +2,20 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from thoraxnet.common.commands.study_file import read_study
 from thoraxnet.common.loading.augment import Augment, augmented
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.card import Card
+from thoraxnet.data.errors import InputError
 from thoraxnet.papers.ebusnet.module import EBUSNET, ENET, EBUSNetModule, decay_done
-from thoraxnet.papers.ebusnet.network import ENet, FireBlock, weighted_concatenation
+from thoraxnet.papers.ebusnet.network import ENet, FireBlock, weighted_concatenation, weighted_sum
 
 MODES = {"doppler": 3, "elastography": 3, "gray": 1}
 
 
-def module_for(channels):
+def module_for(channels, **options):
     torch.manual_seed(0)
-    module = EBUSNetModule()
+    module = EBUSNetModule(**options)
     module.build(Card(channels))
     return module
 
@@ -95,3 +97,31 @@ def test_the_schedule_decays_every_five_epochs_from_the_20th(scheme, last):
     assert [decay_done(e, scheme.epochs // 5, scheme) for e in range(scheme.epochs // 5)] == done[
         ::5
     ]
+
+
+def test_centralnets_sum():
+    features = [torch.ones(1, 2, 1, 1), torch.full((1, 2, 1, 1), 2.0)]
+    assert weighted_sum(features, torch.tensor([[0.25, 0.75]])).flatten().tolist() == [1.75, 1.75]
+    assert module_for(MODES, fusion="sum").head().in_features == 512
+
+
+def test_every_backbone_of_the_study_gives_two_logits():
+    for variant in read_study("ebusnet/backbones").named.values():
+        with torch.device("meta"):
+            module = module_for({"gray": 1}, backbone=variant.get("model.backbone")).eval()
+            assert module.network([torch.zeros(2, 1, 80, 80)], None).shape == (1, 2, 2)
+
+
+def test_pretrained_weights_are_loaded_or_missed_aloud(tmp_path):
+    import timm
+
+    source = timm.create_model("resnet10t")
+    torch.save(source.state_dict(), tmp_path / "w.pth")
+    module = module_for({"gray": 1}, backbone="resnet10t", weights_file=str(tmp_path / "w.pth"))
+    module.load_pretrained()
+    assert module.network.backbone.network.layer1[0].conv1.weight.equal(
+        source.layer1[0].conv1.weight
+    )
+    module.weights_file = str(tmp_path / "lost.pth")
+    with pytest.raises(InputError, match="could not be read"):
+        module.load_pretrained()

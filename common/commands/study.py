@@ -1,0 +1,115 @@
+"""`study`: cross-validate each variant on the same folds, and compare them."""
+
+import json
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+from thoraxnet.common.commands import layers
+from thoraxnet.common.commands.study_file import Study, Variant, read_study
+from thoraxnet.common.loading.modes import choose_modes
+from thoraxnet.common.report.comparison import write_comparison
+from thoraxnet.common.report.page import PAGE
+from thoraxnet.common.report.record import PREDICTIONS, read_record
+from thoraxnet.common.report.wording import scorer, with_interval
+from thoraxnet.common.runs import folder as folders
+from thoraxnet.common.runs.console import say
+from thoraxnet.common.runs.crossval import Plan, plan, run_plan
+from thoraxnet.common.runs.dashboard import dashboard, group_of
+from thoraxnet.common.runs.experiment import Experiment
+from thoraxnet.common.runs.stored import flat, paper_name
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.reading import read_predictions
+from thoraxnet.common.training.card import Card
+from thoraxnet.data.atomic import write_text
+from thoraxnet.data.errors import InputError
+
+COPY = "study.yaml"
+
+
+def study(argv: list[str]) -> None:
+    if not argv or argv[0].startswith("-"):
+        raise InputError("study needs a file first, as in `thoraxnet study ebusnet/modes`")
+    spec, given = read_study(argv[0]), layers.split_arguments(argv[1:])
+    given = replace(given, configs=[*spec.configs, spec.settings, *given.configs])
+    base = layers.to_train("crossval", given)
+    settings = base.settings
+    _, data = base.build()
+    modes = [mode.name for mode in choose_modes(data.read_cohort(), data.wanted_modes, None)]
+    variants = spec.variants(modes)
+    # A variant may have a seed of its own, and the folds must not follow it.
+    pinned = [f"--data.split_seed={base.seed}"] if data.split_seed is None else []
+    plans = [
+        _plan(variant, replace(given, options=[*given.options, *pinned])) for variant in variants
+    ]
+    for variant, planned in zip(variants, plans, strict=True):
+        if planned.folds != plans[0].folds:
+            raise InputError(
+                f"{variant.name!r} has other folds than {variants[0].name!r}; they must match"
+            )
+
+    folder = folders.shared_folder(settings["out"], f"{paper_name(settings)}-{spec.path.stem}")
+    if not (folder / COPY).is_file():
+        folders.require_unused(folder)
+        write_text(folder / COPY, spec.path.read_text("utf-8-sig"))
+    finished = True
+    for variant in variants:
+        say(f"\nVariant: {variant.name}")
+        own = folders.shared_folder(str(folder / variant.folder), "")
+        # Dropping each plan frees the frames that it holds on the device.
+        finished &= run_plan(plans.pop(0), own, group_of(folder), variant.name) is not None
+    if finished:
+        _conclude(spec, variants, folder, base)
+
+
+def _plan(variant: Variant, given: layers.Arguments) -> Plan:
+    """A variant's settings come last, so nothing overrides what it is there to vary."""
+    own = [
+        f"--{name}={value if isinstance(value, str) else json.dumps(value)}"
+        for settings in variant.settings
+        for name, value in flat(settings).items()
+    ]
+    try:
+        experiment = layers.to_train(
+            "crossval", replace(given, options=[*given.options, *own]), quiet=True
+        )
+        planned = plan(experiment)
+        experiment.model.build(Card(planned.prepared.data.pictures.channels))
+        experiment.model.load_pretrained()
+        del experiment.model
+    except InputError as error:
+        raise InputError(f"variant {variant.name!r}: {error}") from error
+    return planned
+
+
+def _conclude(spec: Study, variants: list[Variant], folder: Path, base: Experiment) -> None:
+    tables = [read_predictions(folder / v.folder / PREDICTIONS, v.name)[0] for v in variants]
+    shared = reduce(Predictions.on_cases_of, tables)
+    if not len(shared.case):
+        raise InputError(
+            f"no case was scored by every variant; each has its own report in {folder}"
+        )
+    notes = []
+    if lost := len({case for table in tables for case in table.case}) - len(set(shared.case)):
+        notes = [f"{lost} cases are not compared, since some variant has no picture of them."]
+    record = read_record(folder / variants[0].folder)
+    assert record is not None
+    by_name = {variant.name: variant for variant in variants}
+    result = write_comparison(
+        [table.on_cases_of(shared) for table in tables],
+        record.about.classes,
+        folder,
+        spec.title,
+        lambda a, b: spec.tests(by_name[a], by_name[b]),
+        record,
+        notes,
+    )
+    names = {"group": group_of(folder), "job_type": "summary", "name": "summary"}
+    with dashboard(base.settings, folder, result["synthetic"], **names) as board:
+        board.show_study(result["scorers"])
+    say(
+        f"\n{spec.title}{' (synthetic)' if result['synthetic'] else ''}: AUC, with its 95% interval"
+    )
+    for name, figures in result["scorers"].items():
+        say(f"  {with_interval(figures['auc'])}  {scorer(name)}")
+    say("\n".join([*notes, f"Report: {folder / PAGE}"]))

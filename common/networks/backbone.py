@@ -1,0 +1,68 @@
+"""An ImageNet network by name, which takes pixels as they are stored."""
+
+import torch
+from torch import Tensor, nn
+
+from thoraxnet.data.errors import InputError
+
+TORCHVISION = "torchvision/"
+IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+
+
+class Backbone(nn.Module):
+    """`name` is timm's, or `torchvision/NAME`. It starts from random weights."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, classes: int) -> None:
+        super().__init__()
+        self.name, self.classes = name, classes
+        self.network = self._create()
+        scaling = getattr(self.network, "pretrained_cfg", IMAGENET)
+        for key in IMAGENET:
+            self.register_buffer(key, 255 * torch.tensor(scaling[key]).view(1, 3, 1, 1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        try:
+            return self.network((pixels - self.mean) / self.std)  # grey spreads to three channels
+        except (AssertionError, RuntimeError, ValueError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            raise InputError(
+                f"{self.name} fails on a batch of {list(pixels.shape)}: {error}. It may need "
+                "another --data.image_size"
+            ) from error
+
+    def load_pretrained(self, file: str | None) -> None:
+        """Never falls back to random weights."""
+        if self.name.startswith(TORCHVISION):
+            raise InputError(
+                f"{self.name} starts from random weights; timm's networks can be pretrained"
+            )
+        try:
+            local = {"pretrained_cfg_overlay": {"file": file}} if file else {}
+            pretrained = self._create(pretrained=True, **local)
+        except Exception as error:  # the hub's, the network's and the file's share no base class
+            source = f"read from {file}" if file else "downloaded"
+            raise InputError(
+                f"the weights of {self.name} could not be {source} ({str(error)[:200]}). Give its "
+                "safetensors file with --model.weights_file, or --model.pretrained false"
+            ) from error
+        self.network.load_state_dict(pretrained.state_dict())
+
+    def _create(self, **options: object) -> nn.Module:
+        if self.name.startswith(TORCHVISION):
+            from torchvision import models
+
+            name = self.name.removeprefix(TORCHVISION)
+            if name in models.list_models(models):
+                return models.get_model(name, num_classes=self.classes)
+        else:
+            import timm
+
+            if timm.is_model(self.name) and ":" not in self.name:  # a prefix would name a download
+                return timm.create_model(self.name, num_classes=self.classes, **options)  # type: ignore[arg-type]
+        raise InputError(
+            f"--model.backbone {self.name!r} is neither timm's name nor torchvision/NAME"
+        )
