@@ -21,7 +21,7 @@ FEATURES, FOLDS = 10, 5
 
 def covers(figure: Figure, truth: float) -> bool:
     low, high = figure.get("low"), figure.get("high")
-    return low is not None and high is not None and low <= truth <= high
+    return bool(low is not None and high is not None and low <= truth <= high)
 
 
 def fixed_model(area: float, patients: int, cases_each: int, trials: int) -> dict[str, float]:

@@ -79,7 +79,8 @@ def _design(table: Predictions, record: Record) -> str:
             )
         return (
             f"The cohort was divided into {folds} {how}. Each fold was scored by a model trained "
-            f"on the others, of which {data['val_fraction']:.0%} was set aside for validation."
+            f"on the others, of which {data['val_fraction']:.0%} was set aside for validation. "
+            "The intervals allow for the sampling of the scored patients, not for training anew."
         )
     models = (
         "The model was"

@@ -1,6 +1,7 @@
 """The figures at a threshold. A case is called positive when its score is at least that."""
 
 import numpy as np
+from scipy.special import stdtrit
 
 from thoraxnet.common.stats.figure import Figure, between, undefined, wilson
 from thoraxnet.common.stats.predictions import Predictions
@@ -38,7 +39,8 @@ def _rate(table: Predictions, right: np.ndarray, strata: list[np.ndarray], why: 
     """The share that is right, averaged over strata, with Wilson's interval.
 
     Wilson's sample size is the number of independent cases that would be as precise as these
-    patients are, and never more than the cases that there are.
+    patients are, with Korn and Graubard's allowance for few patients, and never more than the
+    cases that there are.
     """
     if not all(stratum.any() for stratum in strata):
         return undefined(why)
@@ -52,6 +54,9 @@ def _rate(table: Predictions, right: np.ndarray, strata: list[np.ndarray], why: 
     share = min(1.0, round(share, 14))
     variance = np.square(table.by_patient(influence)).sum()
     if variance > 1e-24:
-        return wilson(share, min(cases, share * (1 - share) / variance))
+        patients = table.count(table.patients, np.any(strata, axis=0))
+        quantiles = stdtrit([max(1, round(cases) - 1), max(1, patients - 1)], 0.975)
+        size = share * (1 - share) / variance * (quantiles[0] / quantiles[1]) ** 2
+        return wilson(share, min(cases, size))
     inverse = sum(1 / table.count(table.patients, stratum) for stratum in strata)
     return wilson(share, len(strata) ** 2 / inverse)
