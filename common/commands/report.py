@@ -16,12 +16,12 @@ from thoraxnet.common.report.record import (
     write_json,
 )
 from thoraxnet.common.report.single import write_report
-from thoraxnet.common.report.versus import verdict
+from thoraxnet.common.report.versus import verdicts
 from thoraxnet.common.report.wording import with_interval
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.common.stats.summary import summarise
-from thoraxnet.data.errors import InputError
+from thoraxnet.data.errors import InputError, require
 
 
 def run(command: str, argv: list[str]) -> None:
@@ -57,6 +57,7 @@ def _locate(path: Path) -> tuple[Path, Record | None]:
 
 def _report(args: argparse.Namespace) -> None:
     path, record = _locate(args.tables[0])
+    require(not (record and args.positive), "--positive", args.positive, "left out for a run")
     given = {name: value for name, value in vars(args).items() if value is not None}
     options = Options.of((record.config if record else {}) | given)
     table, classes = read_predictions(path, "Model", options.scale, args.positive)
@@ -92,7 +93,6 @@ def _compare(args: argparse.Namespace) -> None:
         names = [f"{number}: {path}" for number, path in enumerate(args.tables, start=1)]
     tables, classes = [], ("0", "1")
     for (path, record), name in zip(located, names, strict=True):
-        # A run's table holds 0 and 1, whatever the words of the table beside it.
         table, words = read_predictions(path, name, scale, None if record else args.positive)
         tables.append(table)
         words = record.about.classes if record else words
@@ -100,5 +100,4 @@ def _compare(args: argparse.Namespace) -> None:
     if len(tables) == 1 and len(set(tables[0].reader)) == 1:
         raise InputError("compare needs two tables or more; `thoraxnet report` takes one")
     pairs = write_comparison(tables, classes, args.out)["pairs"]
-    for pair in pairs:
-        print(verdict(pair, len(pairs) > 1))
+    print(*verdicts(pairs, tables[0].count(tables[0].cases)), sep="\n")

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
+from filelock import FileLock
+
 from thoraxnet.common.commands import layers
 from thoraxnet.common.commands.study_file import Study, Variant, read_study
 from thoraxnet.common.loading.modes import choose_modes
@@ -49,8 +51,9 @@ def study(argv: list[str]) -> None:
             )
 
     folder = folders.shared_folder(settings["out"], f"{paper_name(settings)}-{spec.path.stem}")
-    if not (folder / COPY).is_file():
-        folders.require_unused(folder)
+    with FileLock(folder / folders.LOCK):
+        if not (folder / COPY).is_file():
+            folders.require_unused(folder)
         write_text(folder / COPY, spec.path.read_text("utf-8-sig"))
     finished = True
     for variant in variants:
@@ -94,6 +97,9 @@ def _conclude(spec: Study, variants: list[Variant], folder: Path, base: Experime
         notes = [f"{lost} cases are not compared, since some variant has no picture of them."]
     record = read_record(folder / variants[0].folder)
     assert record is not None
+    notes.append(
+        "Each variant's folder has its own report, with any subgroups and clinical models."
+    )
     by_name = {variant.name: variant for variant in variants}
     result = write_comparison(
         [table.on_cases_of(shared) for table in tables],

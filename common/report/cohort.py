@@ -65,7 +65,7 @@ def _describe(name: str, cells: np.ndarray, parts: Mapping[str, np.ndarray]) -> 
     if values is not None:
         yield [title, *(_quartiles(values[part]) for part in parts.values())]
         if np.isnan(values).any():
-            yield [f"{title}: missing", *shares(np.isnan(values))]
+            yield [f"{title}: missing or not a number", *shares(np.isnan(values))]
         return
     categories = as_categories(cells)
     if len(levels := sorted(set(categories))) <= min(MOST_LEVELS, len(cells) / 2):

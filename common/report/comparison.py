@@ -1,6 +1,7 @@
 """The report on several scorers of the same cases: models, a study's variants, or readers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ import numpy as np
 from thoraxnet.common.report import performance
 from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.methods import STATISTICS, methods_section
+from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, Table, write_page
 from thoraxnet.common.report.record import Record, write_json
-from thoraxnet.common.report.single import cautions, is_synthetic, size_alone
-from thoraxnet.common.report.versus import pairs_table, scorers_table, verdict
+from thoraxnet.common.report.single import cautions, is_synthetic, readers_in, size_alone
+from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
 from thoraxnet.common.report.wording import in_sentence, number, sample, with_interval
 from thoraxnet.common.stats.pairs import aligned, compare_pairs, kappa
 from thoraxnet.common.stats.predictions import Predictions, groups
@@ -40,70 +42,81 @@ def write_comparison(
 ) -> dict[str, Any]:
     """`tested` says which pairs to test. `record` describes the cohort and the methods."""
     models = [table for table in tables if len(set(table.reader)) == 1]
-    found = list(_panels([table for table in tables if len(set(table.reader)) > 1]))
-    panels, members = [panel for panel, _ in found], {panel.name: own for panel, own in found}
-    scorers = [*models, *panels, *(reader for own in members.values() for reader in own)]
-    if len(scorers) > MOST_SCORERS:
-        raise InputError(f"{len(scorers)} scorers are past the limit of {MOST_SCORERS}")
-    if len(by_name := {table.name: table for table in aligned(scorers)}) < len(scorers):
-        raise InputError(f"two scorers share a name: {listing([table.name for table in scorers])}")
-    names = list(by_name)
-    main, readers = names[: len(models) + len(panels)], names[len(models) + len(panels) :]
-    wanted = [*combinations(main, 2), *product(main[: len(models)], readers)]
-    wanted = [pair for pair in wanted or combinations(readers, 2) if tested(*pair)]
-    pairs = [(by_name[a], by_name[b]) for a, b in wanted]
-    first = by_name[main[0]]
-    if size := next(filter(None, (size_alone(by_name[name]) for name in main)), None):
-        main.append(size.name)
-        by_name[size.name] = size
-        pairs += [(by_name[model.name].on_cases_of(size), size) for model in models]
+    main = aligned([*models, *_panels([table for table in tables if len(set(table.reader)) > 1])])
+    models, panels = main[: len(models)], main[len(models) :]
+    members = {panel.name: _readers(panel) for panel in panels}
+    readers = [reader for own in members.values() for reader in own]
+    baselines = [size for table in main if (size := size_alone(table))][:1]
+    baselines += readers_in(main[0], Options.of(record.config)) if record else []
+    names = [table.name for table in (*main, *readers, *baselines)]
+    if len(names) > MOST_SCORERS:
+        raise InputError(f"{len(names)} scorers are past the limit of {MOST_SCORERS}")
+    if len(set(names)) < len(names):
+        raise InputError(f"two scorers share a name: {listing(names)}")
 
-    figures = {name: summarise(table) for name, table in by_name.items()}
-    tests = compare_pairs(pairs)
+    figures = {table.name: summarise(table) for table in (*main, *readers, *baselines)}
+    wanted = [*combinations(main, 2), *product(models, readers)] or [*combinations(readers, 2)]
+    # The baselines answer another question, so they do not add to the others' correction.
+    tests = {
+        "pairs": compare_pairs([(a, b) for a, b in wanted if tested(a.name, b.name)]),
+        "baselines": compare_pairs([*product(models, baselines)]),
+    }
     agreement = {name: _mean_kappa(own) for name, own in members.items()}
-    shown = [by_name[name] for name in main]
-    results = [scorers_table(figures), *([pairs_table(tests)] if tests else [])]
+    results = [
+        scorers_table(figures),
+        *(pairs_table(found, name) for name, found in tests.items() if found),
+    ]
     if agreement:
         rows = [[name, str(len(members[name])), number(value)] for name, value in agreement.items()]
         caption = "Agreement within each group: Cohen's kappa, averaged over its pairs of readers."
         results.append(Table("agreement", caption, ["Group", "Readers", "Kappa"], rows))
-    best = max(main, key=lambda name: figures[name]["auc"]["value"] or 0)
-    about_best = [test for test in tests if best in (test["a"], test["b"])]
-    where = sample(figures[main[0]])
+    best = max(figures, key=lambda name: figures[name]["auc"]["value"] or 0)
+    overall, shown = figures[main[0].name], [*main, *baselines]
+    findings = [
+        line
+        for found in tests.values()
+        for line in verdicts(found, overall["cases"]["value"], best)
+    ]
     area = with_interval(figures[best]["auc"], lead="95% CI ")
     drawn = [*performance.roc_plot(shown), *performance.fold_boxes(shown)]
     if record:
-        which = f"This describes {main[0]}. The other variants differ as their names say."
-        methods = methods_section(first, record, [ACROSS_FOLDS, which])
+        which = (
+            f"This describes the variant “{main[0].name}”. The others differ as their names say."
+        )
+        methods = methods_section(main[0], record, [ACROSS_FOLDS, which])
     else:
         methods = Section("Methods", [f"{STATISTICS} {ACROSS_FOLDS}"])
     page = Page(
         title=title,
-        result=f"On {where}, the highest AUC is that of {in_sentence(best)}: {area}.",
-        findings=[*(verdict(test, len(tests) > 1) for test in about_best[:8]), *notes],
+        result=f"On {sample(overall)}, the highest AUC is that of {in_sentence(best)}: {area}.",
+        findings=[*findings[:10], *notes],
         warnings=list(dict.fromkeys(line for table in tables for line in cautions(table))),
         sections=[
-            cohort_section(first, classes, record),
+            cohort_section(main[0], classes, record),
             Section("Performance", plots=drawn, tables=results),
             performance.calibration(shown),
             methods,
         ],
     )
     write_page(out, page)
-    result = {"pairs": tests, "scorers": figures, "synthetic": any(map(is_synthetic, tables))}
+    result = {**tests, "scorers": figures, "synthetic": any(map(is_synthetic, tables))}
     result |= {"group_kappa": agreement} if agreement else {}
     write_json(out / COMPARISON, result)
     return result
 
 
-def _panels(tables: Sequence[Predictions]) -> Iterator[tuple[Predictions, list[Predictions]]]:
-    """Each group of readers as one scorer, whose AUC is the mean of theirs, and its readers."""
+def _panels(tables: Sequence[Predictions]) -> Iterator[Predictions]:
+    """Each group of readers as one scorer, whose AUC is the mean of theirs."""
     for table in tables:
         source = f", {table.name}" if len(tables) > 1 else ""
-        named = table.columns.get("group", table.reader * 0)
-        for group, rows in groups(named):
-            panel = table.where(rows, (f"{group} (group)" if group else "All readers") + source)
-            yield panel, [panel.where(own, name + source) for name, own in groups(panel.reader)]
+        named = replace(table, reader=table.reader + source)
+        for group, rows in groups(table.columns.get("group", table.reader * 0)):
+            yield named.where(rows, (f"{group} (group)" if group else "All readers") + source)
+
+
+def _readers(panel: Predictions) -> list[Predictions]:
+    """A reader may have skipped cases, and is then compared on the others."""
+    return [panel.where(rows, name) for name, rows in groups(panel.reader)]
 
 
 def _mean_kappa(readers: list[Predictions]) -> float | None:

@@ -118,14 +118,14 @@ def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
 def _training(record: Record) -> list[str]:
     config, data = record.config, record.config["data"]["init_args"]
     if record.about.kind not in ("fit", "crossval"):
-        return []
-    amounts = data["augment"]
+        return ["The report of the run that trained it describes the training."]
+    amounts, epochs = data["augment"], counted(config["trainer"]["max_epochs"], "epoch")
     changes = [f"{name.replace('_', ' ')}s" for name, on in amounts.items() if on is True]
     changes += [f"rotation up to {amounts['rotation']:g}°"] * bool(amounts["rotation"])
     changes += [f"{n} up to {amounts[n]:.0%}" for n in ("shift", "zoom", "gain") if amounts[n]]
     augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
     return [
-        f"Training ran for up to {config['trainer']['max_epochs']} epochs in batches of "
+        f"Training ran for up to {epochs} in batches of "
         f"{data['batch_size']}, on one random frame of each case and mode an epoch.",
         f"Augmentation: {augmentation or 'none'}.",
         "The epoch with the highest validation AUC was kept.",
@@ -145,5 +145,6 @@ def _output(config: dict[str, Any], data: dict[str, Any]) -> list[str]:
     )
     return [
         f"Where a case had several frames, its logit was the mean of {data['test_draws']} draws.",
-        f"Probabilities were {calibrated}. The threshold {rule}.",
+        f"When the model was developed, its probabilities were {calibrated}, and its "
+        f"threshold {rule}.",
     ]

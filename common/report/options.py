@@ -8,8 +8,9 @@ import numpy as np
 
 from thoraxnet.common.stats.clinical import encode
 from thoraxnet.common.stats.scores import BadScore, Scale, read_scores
-from thoraxnet.common.stats.subgroups import levels, parse_subgroup
+from thoraxnet.common.stats.subgroups import is_missing, levels, parse_subgroup, require_numbers
 from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.sizes import SIZE
 
 HELP = {
     "subgroups": "Columns to break the results down by, such as sex,age:50:70.",
@@ -52,12 +53,14 @@ class Options:
                 )
         for name, request in zip(subgroups, self.subgroups, strict=True):
             list(levels(columns[name], request))
+        if SIZE in columns:
+            require_numbers(SIZE, columns[SIZE])
         for name in self.covariates:
             encode(name, columns[name])
         for name in self.readers:
-            if not any(columns[name]):
+            if is_missing(columns[name]).all():
                 raise InputError(f"--readers names {name!r}, which is empty")
             try:
-                read_scores(columns[name][columns[name] != ""], self.scale)
+                read_scores(columns[name][~is_missing(columns[name])], self.scale)
             except BadScore as error:
                 raise InputError(f"--readers: {name} {error}") from error

@@ -13,14 +13,19 @@ from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
 from thoraxnet.common.report.record import METRICS, Record, write_json
 from thoraxnet.common.report.training import training_section
-from thoraxnet.common.report.versus import pairs_table, scorers_table, verdict
+from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
 from thoraxnet.common.report.wording import in_sentence, sample, with_interval
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED, cross_fitted
 from thoraxnet.common.stats.pairs import compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import column_as_scores, once_each
-from thoraxnet.common.stats.scores import Scale, numbers
-from thoraxnet.common.stats.subgroups import as_measurement, parse_subgroup
+from thoraxnet.common.stats.scores import Scale
+from thoraxnet.common.stats.subgroups import (
+    as_measurement,
+    is_missing,
+    parse_subgroup,
+    require_numbers,
+)
 from thoraxnet.common.stats.summary import summarise
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.phantom import SYNTHETIC
@@ -43,7 +48,7 @@ def write_report(
     figures = summarise(table)
     others, how = _comparators(table, options, record)
     by_name = {other.name: other for other in others}
-    pairs = [(table.on_cases_of(other), other) for other in others]
+    pairs = [(table, other) for other in others]
     pairs += [(by_name[COMBINED], by_name[CLINICAL])] if COMBINED in by_name else []
     tests = compare_pairs(pairs)
     their_figures = {other.name: summarise(other) for other in others}
@@ -57,7 +62,7 @@ def write_report(
     page = Page(
         title=f"{record.about.paper}: {KINDS[kind][0]}" if record else "Diagnostic performance",
         result=_result(table, figures, classes, kind),
-        findings=[*_at_threshold(figures), *(verdict(test, len(tests) > 1) for test in tests)],
+        findings=[*_at_threshold(figures), *verdicts(tests, figures["cases"]["value"])],
         warnings=cautions(table, kind),
         sections=[
             cohort_section(table, classes, record),
@@ -65,9 +70,7 @@ def write_report(
             Section("Against other scorers", tables=versus) if others else None,
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
             performance.folds(table),
-            performance.subgroup_section(
-                by_subgroup, len(set(table.passes)) < len(set(table.cells))
-            ),
+            performance.subgroup_section(by_subgroup, table.has_folds),
             training_section(record) if record else None,
             methods_section(table, record, how),
         ],
@@ -90,7 +93,7 @@ def cautions(table: Predictions, kind: str = "") -> list[str]:
     found = [SYNTHETIC] if is_synthetic(table) else []
     if kind == "validate":
         found.append("These cases chose the checkpoint and the threshold, so the figures flatter.")
-    if any(table.fold) and not table.folds_share_cases:
+    if table.has_folds:
         in_folds, in_passes = (
             set(zip(k, table.patient, strict=True)) for k in (table.cells, table.passes)
         )
@@ -104,7 +107,7 @@ def size_alone(table: Predictions) -> Predictions | None:
     if SIZE not in table.columns:
         return None
     cases = once_each(table)
-    sizes = numbers(cases.columns[SIZE])
+    sizes = require_numbers(SIZE, cases.columns[SIZE])
     own = replace(cases, name=SIZE, score=sizes, threshold=sizes * np.nan, probabilities=False)
     return own.where(np.isfinite(sizes)) if np.isfinite(sizes).any() else None
 
@@ -136,8 +139,13 @@ def _comparators(
             f"The clinical models are ridge logistic regressions on {named}, without and with the "
             "image score. Each patient was scored by models fitted on the table's other folds."
         )
-    readers = [name for name in options.readers if any(cases.columns[name])]
-    return others + [column_as_scores(cases, name, options.scale) for name in readers], how
+    return others + readers_in(cases, options), how
+
+
+def readers_in(table: Predictions, options: Options) -> list[Predictions]:
+    cases = once_each(table)
+    named = [name for name in options.readers if not is_missing(cases.columns[name]).all()]
+    return [column_as_scores(cases, name, options.scale) for name in named]
 
 
 def _result(table: Predictions, figures: dict[str, Any], classes: Classes, kind: str) -> str:

@@ -36,16 +36,19 @@ def scorers_table(figures: Mapping[str, Mapping[str, Any]]) -> Table:
         for f in SHOWN[1:]
         if own[f]["value"] is None
     }
-    caption = "Each scorer on the same cases." + (
+    caption = "Each scorer, on the cases that it scored." + (
         f" A dash is undefined: {'; '.join(sorted(why))}." if why else ""
     )
     header = ["Scorer", "Cases", "AUC (95% CI)", *(TITLES[name] for name in SHOWN[1:])]
     return Table("scorers", caption, header, rows)
 
 
-def pairs_table(pairs: Sequence[Mapping[str, Any]]) -> Table:
+def pairs_table(pairs: Sequence[Mapping[str, Any]], name: str = "pairs") -> Table:
     tests = {"p": "p, DeLong"} | ({"p_holm": "p, Holm"} if len(pairs) > 1 else {})
-    caption = "Paired tests of the AUC, and Cohen's kappa between the calls."
+    caption = (
+        "Paired tests of the AUC, and Cohen's kappa between the calls, on shared cases. Against a "
+        "cross-validated model, a scorer is ranked within the same folds."
+    )
     if any("p_wilcoxon" in pair for pair in pairs):
         tests |= {"p_corrected_t_holm": "p, corrected t", "p_wilcoxon_holm": "p, Wilcoxon"}
         caption += " The t-test and Wilcoxon's are across folds, with Holm's correction."
@@ -54,7 +57,7 @@ def pairs_table(pairs: Sequence[Mapping[str, Any]]) -> Table:
             scorer(pair["a"]),
             scorer(pair["b"]),
             with_interval(pair, "auc_difference"),
-            *(p_value(pair.get(name)) for name in tests),
+            *(p_value(pair.get(test)) for test in tests),
             number(pair["kappa"]).replace("undefined", "–"),
         ]
         for pair in pairs
@@ -65,11 +68,20 @@ def pairs_table(pairs: Sequence[Mapping[str, Any]]) -> Table:
             " and kappa needs two thresholds and calls that vary."
         )
     header = ["A", "B", "AUC, A − B (95% CI)", *tests.values(), "Kappa"]
-    return Table("pairs", caption, header, rows, text_columns=2)
+    return Table(name, caption, header, rows, text_columns=2)
 
 
-def verdict(pair: Mapping[str, Any], corrected: bool) -> str:
-    """Whether A beats B, in one sentence."""
+def verdicts(pairs: Sequence[Mapping[str, Any]], cases: int, about: str | None = None) -> list[str]:
+    """Whether A beats B, for each pair, or for those that have the scorer `about`."""
+    return [
+        _verdict(pair, len(pairs) > 1)
+        + (f" Both scored {pair['cases']:,} of the cases." if pair["cases"] < cases else "")
+        for pair in pairs
+        if about in (None, pair["a"], pair["b"])
+    ]
+
+
+def _verdict(pair: Mapping[str, Any], corrected: bool) -> str:
     a, b = (f"{in_sentence(pair[side])} (AUC {number(pair[f'auc_{side}'])})" for side in "ab")
     a = a[0].upper() + a[1:] if pair["a"] in PHRASES else a
     if pair["p"] is None:
@@ -77,4 +89,7 @@ def verdict(pair: Mapping[str, Any], corrected: bool) -> str:
     p = p_equals(pair["p_holm"]) + (" after Holm's correction" if corrected else "")
     if pair["p_holm"] >= ALPHA:
         return f"{a} is not clearly different from {b}, {p}."
-    return f"{a} is {'better' if pair['auc_difference'] > 0 else 'worse'} than {b}, {p}."
+    sentence = f"{a} scores {'higher' if pair['auc_difference'] > 0 else 'lower'} than {b}, {p}."
+    if (across := pair.get("p_corrected_t_holm") or 0) >= ALPHA:
+        sentence += f" That may be the luck of training: across folds, {p_equals(across)}."
+    return sentence

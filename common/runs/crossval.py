@@ -112,7 +112,7 @@ def run_plan(planned: Plan, folder: Path, group: str, variant: str = "") -> dict
     with FileLock(folder / folders.LOCK):
         parts = [folder / f"fold-{fold.number}" for fold in planned.folds]
         if waiting := sum(not (part / METRICS).is_file() for part in parts):
-            say(f"{waiting} folds are not finished. The last one writes the results.")
+            say(f"Folds still to finish: {waiting}. The last one writes the results.")
             return None
         figures = _gather(folder, parts)
     if not variant:

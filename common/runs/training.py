@@ -10,6 +10,7 @@ from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
 from thoraxnet.common.report.record import PREDICTIONS, About
+from thoraxnet.common.report.wording import counted
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say
 from thoraxnet.common.runs.dashboard import dashboard
@@ -75,7 +76,7 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         _describe_run(keeper.folder, settings, prepared, job.splits)
     folder, device = keeper.folder, trainer.strategy.root_device.type
     say(
-        f"Training for {epochs} epochs on {trainer.world_size} {device} "
+        f"Training for {counted(epochs, 'epoch')} on {trainer.world_size} {device} "
         f"({trainer.precision}), into {folder}"
     )
 

@@ -9,7 +9,12 @@ from scipy.special import expit, logit
 from thoraxnet.common.stats.dealing import deal
 from thoraxnet.common.stats.logistic import fit_logistic
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
-from thoraxnet.common.stats.subgroups import MOST_LEVELS, as_categories, as_measurement
+from thoraxnet.common.stats.subgroups import (
+    MOST_LEVELS,
+    as_categories,
+    as_measurement,
+    require_numbers,
+)
 from thoraxnet.data.errors import InputError
 
 CLINICAL, COMBINED = "clinical_score", "combined_score"
@@ -18,13 +23,11 @@ FOLDS = 5
 
 def encode(name: str, cells: np.ndarray) -> np.ndarray:
     """A measurement, NaN where missing, or a column of 0 and 1 for each category."""
-    if (values := as_measurement(cells)) is not None:
-        return values[:, None]
+    if as_measurement(cells) is not None:
+        return require_numbers(name, cells)[:, None]
     categories = as_categories(cells)
     if len(names := sorted(set(categories))) > MOST_LEVELS:
-        raise InputError(
-            f"--covariates {name!r} is not all numbers, and has over {MOST_LEVELS} different values"
-        )
+        raise InputError(f"--covariates {name!r} has over {MOST_LEVELS} different values")
     return np.array([categories == level for level in names], float).T
 
 
@@ -56,7 +59,7 @@ def stacked(
 def cross_fitted(table: Predictions, covariates: Sequence[str]) -> list[Predictions]:
     """For a bare table: each patient is scored by models fitted on the table's other folds."""
     fold = table.fold
-    if len(set(fold)) < 2 or table.folds_share_cases:
+    if not table.has_folds:
         cases = np.unique(table.cases, return_index=True)[1]
         parts = deal(table.patient[cases], table.label[cases], [1] * FOLDS, seed=0)
         fold = texts(parts[patient] for patient in table.patient)

@@ -31,16 +31,14 @@ class Auc:
 
     @property
     def why_undefined(self) -> str:
-        where = " in a fold" if len(self.by_cell) + self.left_out > 1 else ""
         if self.value is None:
-            return f"only one class{where.replace(' a ', ' each ')}"
-        return f"a class has only one patient{where}" if self.influence is None else ""
+            return "only one class" + (" in each fold" if self.left_out > 1 else "")
+        return "a class has only one patient" if self.influence is None else ""
 
 
 def auc(table: Predictions, pooled: bool = False) -> Auc:
     """The mean of the AUCs within folds or, `pooled`, within passes over all the cases."""
-    by_cell, left_out, estimable = {}, 0, True
-    influence = np.zeros(len(table.label))
+    by_cell, left_out, placed = {}, 0, []
     for cell, rows in groups(table.passes if pooled else table.cells):
         sides = rows[table.label[rows] == 1], rows[table.label[rows] == 0]
         if not all(map(len, sides)):
@@ -49,14 +47,19 @@ def auc(table: Predictions, pooled: bool = False) -> Auc:
         positives, negatives = (table.score[side] for side in sides)
         placements = _share_below(positives, negatives), 1 - _share_below(negatives, positives)
         by_cell[cell] = float(placements[0].mean())
-        for side, placed in zip(sides, placements, strict=True):
-            patients = table.count(table.patients, side)
-            estimable &= patients > 1
-            unbiased = math.sqrt(patients / max(1, patients - 1))
-            influence[side] = (placed - by_cell[cell]) / len(side) * unbiased
+        placed += zip(sides, placements, strict=True)
     fewest = min(table.count(table.patients, table.label == label) for label in (0, 1))
-    summed = table.by_patient(influence) / len(by_cell) if by_cell and estimable else None
-    return Auc(by_cell, summed, fewest, left_out)
+    if not by_cell or fewest < 2:
+        return Auc(by_cell, None, fewest, left_out)
+
+    influence, overall = np.zeros(len(table.label)), np.mean(list(by_cell.values()))
+    for side, values in placed:
+        if (patients := table.count(table.patients, side)) > 1:
+            spread = (values - values.mean()) * math.sqrt(patients / (patients - 1))
+        else:  # a class's only patient in this fold can differ only from the other folds
+            spread = (values - overall) * math.sqrt(fewest / (fewest - 1))
+        influence[side] = spread / len(side)
+    return Auc(by_cell, table.by_patient(influence) / len(by_cell), fewest, left_out)
 
 
 def plain_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
@@ -100,7 +103,7 @@ def logit_interval(area: Auc) -> Figure:
         low, high = (odds * math.exp(sign * min(spread, 500)) for sign in (-1, 1))
         figure = between(value, low / (1 + low), high / (1 + high))
     if area.left_out and value is not None:
-        figure["note"] = f"{area.left_out} folds have one class, and are left out"
+        figure["note"] = f"folds with only one class are left out: {area.left_out}"
     return figure
 
 

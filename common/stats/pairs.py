@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.stats.delong import auc, paired_test
-from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.data.errors import InputError, listing
 
 Pair = tuple[Predictions, Predictions]
@@ -45,13 +45,15 @@ def aligned(tables: Sequence[Predictions]) -> list[Predictions]:
 
 def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
     """The entries of `comparison.json`. Each kind of test is corrected over all the pairs."""
-    areas = {id(table): auc(table) for table in {id(t): t for p in pairs for t in p}.values()}
     results = []
-    for a, b in pairs:
-        first, second = areas[id(a)], areas[id(b)]
+    for whole_a, whole_b in pairs:
+        a, b = whole_a.on_cases_of(whole_b), whole_b.on_cases_of(whole_a)
+        same_folds = _same_folds(a, b)
+        pooled = a.has_folds and b.has_folds and not same_folds
+        first, second = auc(_in_folds_of(b, a), pooled), auc(_in_folds_of(a, b), pooled)
         result = {"a": a.name, "b": b.name, "auc_a": first.value, "auc_b": second.value}
         result |= paired_test(first, second) | {"kappa": kappa(a, b), "cases": a.count(a.cases)}
-        if len(first.by_cell) > 1 and _same_folds(a, b):
+        if len(first.by_cell) > 1 and same_folds:
             gaps = np.array([first.by_cell[cell] - second.by_cell[cell] for cell in first.by_cell])
             result["p_corrected_t"] = corrected_t(gaps, folds=len(set(a.fold)))
             result["p_wilcoxon"] = wilcoxon(gaps)
@@ -61,6 +63,24 @@ def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
         for result, adjusted in zip(tested, holm([r[name] for r in tested]), strict=True):
             result[f"{name}_holm"] = adjusted
     return results
+
+
+def _in_folds_of(model: Predictions, other: Predictions) -> Predictions:
+    """`other`, ranked within the model's folds if it has none of its own.
+
+    Where folds are sites, ranking within them and across them are different tasks, and a model
+    would otherwise differ from a copy of its own scores.
+    """
+    if other.has_folds or not model.has_folds:
+        return other
+    rows, folds, repeats = [], [], []
+    for name, members in groups(model.passes):
+        fold_of = dict(zip(model.case[members], model.fold[members], strict=True))
+        own = np.flatnonzero([case in fold_of for case in other.case])
+        rows.append(own)
+        folds += [fold_of[case] for case in other.case[own]]
+        repeats += [f"{name}/{cell}" for cell in other.cells[own]]
+    return replace(other.where(np.concatenate(rows)), fold=texts(folds), repeat=texts(repeats))
 
 
 def _same_folds(a: Predictions, b: Predictions) -> bool:
@@ -100,7 +120,8 @@ def wilcoxon(differences: np.ndarray) -> float:
 
 def kappa(a: Predictions, b: Predictions) -> float | None:
     """Cohen's kappa of the calls. With repeats, over every pairing of a case's calls."""
-    if not (a.has_threshold and b.has_threshold):
+    a, b = a.on_cases_of(b), b.on_cases_of(a)
+    if not (a.has_threshold and b.has_threshold and len(a.case)):
         return None
     first, second = (np.bincount(table.cases, table.weights * table.called) for table in (a, b))
     disagree = (first + second - 2 * first * second).mean()

@@ -65,7 +65,7 @@ class Predictions:
 
     def on_cases_of(self, other: "Predictions") -> "Predictions":
         cases = set(other.case)
-        shared = np.array([case in cases for case in self.case])
+        shared = np.array([case in cases for case in self.case], bool)
         return self if shared.all() else self.where(shared)
 
     @cached_property
@@ -87,6 +87,11 @@ class Predictions:
     def folds_share_cases(self) -> bool:
         """Whether each fold's model scored one fixed test set, rather than a fold of its own."""
         return len(set(zip(self.reader, self.repeat, self.case, strict=True))) < len(self.case)
+
+    @cached_property
+    def has_folds(self) -> bool:
+        """Whether the cases were divided among several models."""
+        return len(set(self.fold)) > 1 and not self.folds_share_cases
 
     @cached_property
     def passes(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Read a prediction table: a model's, or that of human readers."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from thoraxnet.common.stats.predictions import ROW_FIELDS, Predictions, groups, texts
 from thoraxnet.common.stats.scores import BadScore, Scale, numbers, read_scores
+from thoraxnet.common.stats.subgroups import is_missing
+from thoraxnet.data.cohort import split_name
 from thoraxnet.data.errors import InputError, Problem, stop_on
-from thoraxnet.data.labels import Classes, read_labels
+from thoraxnet.data.labels import Classes, label_word, read_labels
 from thoraxnet.data.table import read_table
 
 REQUIRED = ("case", "label", "score")
+PATIENT_COLUMN = re.compile(r"pid|patients|(patient|subject)[-_. ]?(id|no|nr|number|name)?")
 
 
 def read_predictions(
@@ -24,6 +28,10 @@ def read_predictions(
     in_use = {c for c in (*ROW_FIELDS, "group") if c in REQUIRED or any(cells.get(c, ()))}
     if "reader" not in in_use:
         in_use.discard("group")
+    _refuse_hidden_leaks(path, cells, "patient" in in_use)
+    in_digits = {label_word(cell) for cell in set(cells["label"])} <= {"0", "1"}
+    if in_digits and positive not in ("0", "1"):
+        positive = None  # a word is meant for another table, beside this one of 0 and 1
     labels, classes, problems = read_labels(dict(zip(rows, cells["label"], strict=True)), positive)
     for column in in_use:
         empty = np.flatnonzero(cells[column] == "")
@@ -65,6 +73,16 @@ def read_predictions(
     return predictions, classes
 
 
+def _refuse_hidden_leaks(path: Path, cells: dict[str, np.ndarray], has_patients: bool) -> None:
+    if not has_patients and (near := next(filter(PATIENT_COLUMN.fullmatch, cells), None)):
+        raise InputError(f"{path}: rename the column {near!r} to `patient`, which intervals need")
+    if used := {split_name(cell) for cell in set(cells.get("split", ()))} & {"train", "val"}:
+        raise InputError(
+            f"{path}: its `split` column has {min(used)!r} rows, on which a model flatters "
+            "itself; keep only the test rows, or use `thoraxnet test`"
+        )
+
+
 def _contradictions(table: Predictions, rows: list[int]) -> list[Problem]:
     problems = []
     first = np.unique(table.cases, return_index=True)[1][table.cases]
@@ -82,7 +100,7 @@ def _contradictions(table: Predictions, rows: list[int]) -> list[Problem]:
 
 def column_as_scores(table: Predictions, column: str, scale: Scale) -> Predictions:
     """A column of the cohort as a scorer of its own, on the cases that have a value in it."""
-    filled = table.where(table.columns[column] != "", name=column)
+    filled = table.where(~is_missing(table.columns[column]), name=column)
     try:
         scores, probabilities, cut = read_scores(filled.columns[column], scale)
     except BadScore as error:

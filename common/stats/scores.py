@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.labels import label_word
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -29,6 +29,12 @@ class Scale:
     cut: str | None = None
     """The least score or grade that is called positive, where a table has no threshold."""
 
+    def __post_init__(self) -> None:
+        grades = [label_word(grade) for grade in self.grades]
+        require(len(set(grades)) == len(grades), "--grades", self.grades, "each named once")
+        known = self.cut is None or label_word(self.cut) in grades or NUMBER.fullmatch(self.cut)
+        require(bool(known), "the threshold", self.cut, "a number, or one of --grades")
+
 
 def numbers(cells: Sequence[str] | np.ndarray) -> np.ndarray:
     """With a decimal point or a decimal comma. NaN for all else."""
@@ -40,9 +46,7 @@ def numbers(cells: Sequence[str] | np.ndarray) -> np.ndarray:
 def read_scores(cells: np.ndarray, scale: Scale) -> tuple[np.ndarray, bool, float]:
     """The scores, whether they are probabilities, and the threshold that goes with them."""
     ranks = {label_word(grade): float(rank) for rank, grade in enumerate(scale.grades, start=1)}
-    if len(ranks) < len(scale.grades):
-        raise InputError(f"--grades names a grade twice: {listing(scale.grades)}")
-    if ranks:
+    if ranks and {label_word(cell) for cell in set(cells)} != {"0", "1"}:  # those are calls
         rank_of = {cell: ranks.get(label_word(cell), np.nan) for cell in set(cells)}
         graded = np.array([rank_of[cell] for cell in cells])
         if not np.isnan(graded).any():
@@ -60,6 +64,6 @@ def read_scores(cells: np.ndarray, scale: Scale) -> tuple[np.ndarray, bool, floa
     in_unit = bool(scores.min() >= 0 and scores.max() <= 1)
     cut = numbers([scale.cut or ""])[0]
     if np.isnan(cut) or (in_unit and not 0 <= cut <= 1):  # it is meant for another table
-        on_confidence_scale = set(np.unique(scores)) <= CONFIDENCE_SCALE
+        on_confidence_scale = set(scores) <= CONFIDENCE_SCALE and scores.min() < 3 < scores.max()
         cut = 0.5 if in_unit else 3 if on_confidence_scale else np.nan
     return scores, in_unit and not np.isin(scores, (0, 1)).all(), cut

@@ -20,10 +20,19 @@ def is_missing(cells: np.ndarray) -> np.ndarray:
 
 
 def as_measurement(cells: np.ndarray) -> np.ndarray | None:
-    """The column's numbers, NaN where missing, or None if it holds categories."""
-    distinct = np.array(list(set(cells)), dtype=object)
-    values = numbers(distinct[~is_missing(distinct)])
-    return numbers(cells) if len(values) > FEW_NUMBERS and np.isfinite(values).all() else None
+    """The column's numbers, with NaN for all else, or None if it holds categories."""
+    found = np.isfinite(numbers(list(set(cells))))
+    return numbers(cells) if found.sum() > FEW_NUMBERS and found.mean() > 0.5 else None
+
+
+def require_numbers(name: str, cells: np.ndarray) -> np.ndarray:
+    """A stray `>89` must not turn ages into categories, or vanish."""
+    values = numbers(cells)
+    if (text := np.isnan(values) & ~is_missing(cells)).any():
+        raise InputError(
+            f"the column {name!r} must hold numbers or gaps, but has {cells[text][0]!r}"
+        )
+    return values
 
 
 def as_categories(cells: np.ndarray) -> np.ndarray:
@@ -44,15 +53,13 @@ def parse_subgroup(request: str) -> tuple[str, np.ndarray]:
 def levels(cells: np.ndarray, request: str) -> Iterator[tuple[str, np.ndarray]]:
     """Each level's name and rows. Measurements are cut where asked, or else into thirds."""
     column, cuts = parse_subgroup(request)
-    values = numbers(cells) if len(cuts) else as_measurement(cells)
-    if values is None:
+    if not len(cuts) and as_measurement(cells) is None:
         categories = as_categories(cells)
         if len(set(categories)) > MOST_LEVELS:
             raise InputError(f"--subgroups {column!r} has over {MOST_LEVELS} different values")
         yield from groups(categories)
         return
-    if (text := np.isnan(values) & ~is_missing(cells)).any():
-        raise InputError(f"--subgroups {request!r} needs numbers, but finds {cells[text][0]!r}")
+    values = require_numbers(column, cells)
     if not len(cuts):
         cuts = np.unique([float(f"{cut:.3g}") for cut in np.nanquantile(values, [1 / 3, 2 / 3])])
     names = [
