@@ -34,15 +34,19 @@ def _require_size(found: tuple[int, int], size: tuple[int, int] | None) -> None:
 
 def _inside(picture: Image.Image, lossy: bool) -> Mask:
     if len(picture.getbands()) == 1 and picture.mode != "P":
-        level, opaque = np.asarray(picture), None
+        level, opaque = np.asarray(picture), np.ones((), bool)
     else:
         red, green, blue, alpha = (np.asarray(band) for band in picture.convert("RGBA").split())
         level, opaque = np.maximum(np.maximum(red, green), blue), alpha > 0
+        if picture.mode == "P" and opaque.all() and (level.all() or not level.any()):
+            level = np.asarray(picture)  # the palette does not show the outside as black
     # JPEG rings around an edge, so there "not zero" would grow the shape.
     inside = level > level.max() / 2 if lossy else level != 0
-    if opaque is None or opaque.all():
-        return inside
-    return inside & opaque if (inside & opaque).any() else opaque
+    if not opaque.all():
+        return inside & opaque if (inside & opaque).any() else opaque
+    if inside.all() and level.min() < level.max():
+        raise InputError("no pixel is 0 or black, so nothing is outside; save its outside as 0")
+    return inside
 
 
 def _from_labelme(path: Path, size: tuple[int, int] | None) -> Mask:

@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import save
 from thoraxnet.data.errors import InputError
@@ -52,3 +53,20 @@ def test_another_size_is_refused(tmp_path):
     for path in (save(tmp_path / "m.png", SHAPE[:, :59]), labelme(tmp_path / "m.json", width=59)):
         with pytest.raises(InputError, match="59×40, but its image is 60×40"):
             read_mask(path, SHAPE.shape)
+
+
+@pytest.mark.parametrize(
+    ("indices", "palette"),
+    [(SHAPE, [255] * 3 + [200, 0, 0]), (SHAPE, [0] * 6), (1 - SHAPE, [255] * 3 + [0] * 3)],
+)
+def test_indexed_masks(tmp_path, indices, palette):
+    picture = Image.fromarray(indices)
+    picture.putpalette(palette)
+    picture.save(tmp_path / "m.png")
+    np.testing.assert_array_equal(read_mask(tmp_path / "m.png"), SHAPE > 0)
+
+
+def test_a_mask_in_false_colour_is_refused(tmp_path):
+    viridis = np.uint8([[68, 1, 84], [253, 231, 36]])[SHAPE]
+    with pytest.raises(InputError, match="nothing is outside"):
+        read_mask(save(tmp_path / "m.png", viridis))
