@@ -20,11 +20,13 @@ COLUMNS = ("patient", "case", "mode", "image", "mask", "label", "split")
 IMAGE_FOLDERS = {"image", "images", "img", "imgs"}
 MASK_FOLDERS = {"mask", "masks", "annotations", "segmentations", "labels", "gt"}
 MASK_ENDING = re.compile(r"[-_. ](mask|seg|segmentation|roi|gt|tumou?r)([-_ ]?\d+)?$", re.I)
+DOUBTFUL = {"roi", "tumor", "tumour"}
+"""Pictures end in these too, so they mark a mask only beside a file without them."""
 MODE_WORD = re.compile(rf"(?<![a-z])({'|'.join(MODE_SPELLINGS)})(?![a-z])", re.I)
 NUMBERED_FRAME = re.compile(r"(\D*\d+)[-_. (a-z].*", re.I)
 """`p07_2`, `case7 left` and `12b`: a number, and then something that tells frames apart."""
 NAMED_FRAME = re.compile(r"(\D+?)[-_. (]*\d*\)?")
-"""`ANFO_002`: the word is the patient, unless every file of the class has it (`img_002`)."""
+"""`ANFO_002`: the word is the patient, unless each class has just one word (`img_002`)."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,13 @@ def import_folder(
         own = masks.get(place) or masks.get(classless, [])
         used.update(own)
         mask = _one_mask(path, own, out / "merged_masks" / f"{len(rows)}.png")
-        case = "/".join([patients[path], place.label, *place.folders[1:]])
+        case = "/".join([patients[path], place.label, *_lesion(place, patients[path])])
         cells = (patients[path], case, place.mode, _from(out, path), _from(out, mask))
         rows.append(dict(zip(COLUMNS, (*cells, place.label, place.split), strict=True)))
     write_table(out / "cohort.csv", [c for c in COLUMNS if any(row[c] for row in rows)], rows)
 
+    if (cases := len({row["case"] for row in rows})) < len(rows):
+        notes.append(f"{len(rows)} pictures make {cases} cases. Each case gets one prediction.")
     if len(found) > 2:
         notes.append(
             f"There are {len(found)} classes, {listing(found)}. Choose two with --classes."
@@ -88,6 +92,15 @@ def import_folder(
     if skipped:
         notes.append(f"Left out, as no picture in a chosen class folder: {listing(skipped)}.")
     return Imported(out / "cohort.csv", notes)
+
+
+def _lesion(place: Place, patient: str) -> tuple[str, ...]:
+    """The folders below the patient's, or what lies between patient and mode in `p1_4R_gray`."""
+    word = MODE_WORD.search(place.stem)
+    if place.folders or not word or not place.stem.startswith(patient):
+        return place.folders[1:]
+    between = place.stem[len(patient) : word.start()].strip("-_. ")
+    return (between,) if between else ()
 
 
 def _from(out: Path, path: Path | None) -> str:
@@ -100,17 +113,20 @@ def _sort_files(
     if not source.is_dir():
         raise InputError(f"{source} is not a folder")
     images, masks, skipped = {}, defaultdict(list), []
-    for path in _files(source, out):
+    files = _files(source, out)
+    stems = {path.stem for path in files}
+    for path in files:
         *folders, _ = path.relative_to(source).parts
         suffix = path.suffix.lower()
         in_mask_folder = any(name.lower() in MASK_FOLDERS for name in folders)
         stem = path.stem if suffix in (*SUFFIXES, ".json") else path.name
-        place = _place(folders, MASK_ENDING.sub("", stem))
+        ending = MASK_ENDING.search(stem)
+        if ending and ending[1].lower() in DOUBTFUL and stem[: ending.start()] not in stems:
+            ending = None
+        place = _place(folders, stem[: ending.start()] if ending else stem)
         if classes and place.label and place.label not in classes:
             skipped.append(str(path))
-        elif suffix == ".json" or (
-            suffix in SUFFIXES and (in_mask_folder or MASK_ENDING.search(stem))
-        ):
+        elif suffix == ".json" or (suffix in SUFFIXES and (in_mask_folder or ending)):
             masks[place].append(path)
         elif place.label and (suffix in SUFFIXES or is_dicom(path)) and stem != "DICOMDIR":
             images[path] = place
@@ -149,7 +165,7 @@ def _place(folders: list[str], stem: str) -> Place:
 def _patients(
     images: dict[Path, Place], source: Path, pattern: str | None
 ) -> tuple[dict[Path, str], list[str]]:
-    """Where a name is in doubt, files are put together: that can cost data, but cannot leak."""
+    """Where a name is in doubt, files are put together, since keeping them apart could leak."""
     if pattern is not None:
         return {path: _matched(pattern, path.relative_to(source)) for path in images}, []
     patients = {path: place.folders[0] for path, place in images.items() if place.folders}
@@ -162,10 +178,11 @@ def _patients(
     words_of_class = defaultdict(set)
     for path, word in words.items():
         words_of_class[images[path].label].add(word.lower())
+    words_vary = any(len(own - {""}) > 1 for own in words_of_class.values())
     for path, stem in stems.items():
         if numbered := NUMBERED_FRAME.fullmatch(stem):
             patients[path] = numbered[1]
-        elif words[path] and len(words_of_class[images[path].label] - {""}) > 1:
+        elif words[path] and words_vary:
             patients[path] = words[path]
         else:
             patients[path] = stem

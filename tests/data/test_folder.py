@@ -64,6 +64,7 @@ def test_splits_patients_lesions_and_modes(imported):
         (("ANFO_001", "ANFO_002", "COPE_001"), ["ANFO", "ANFO", "COPE"]),
         (("case7", "case7 left", "case8"), ["case7", "case7", "case8"]),
         (("img_001", "img_002"), ["img_001", "img_002"]),
+        (("a_tumor_1", "b_tumor_1"), ["a_tumor", "b_tumor"]),
         (("n1_gray", "doppler_n1", "n2_gray"), ["n1", "n1", "n2"]),
     ],
 )
@@ -80,3 +81,22 @@ def test_no_class_folders(tmp_path):
     save(tmp_path / "in" / "a.png", speckle(0))
     with pytest.raises(InputError, match="no pictures in class folders"):
         import_folder(tmp_path / "in", tmp_path / "out")
+
+
+def test_names_that_vary_in_one_class_are_patients_in_all(imported):
+    names = (
+        "benign/smith_1.png",
+        "benign/smith_2.png",
+        "malignant/smith_3.png",
+        "malignant/li_1.png",
+    )
+    assert patients(imported(*names)) == ["li", "smith", "smith", "smith"]
+
+
+def test_a_word_between_patient_and_mode_is_the_lesion(imported):
+    names = ("P1_4R_gray_1", "P1_4R_gray_2", "P1_4R_doppler", "P1_7_gray")
+    cases = read_cohort(imported(*(f"benign/{name}.png" for name in names)).table).cases
+    assert [(case.name, len(case.rows)) for case in cases] == [
+        ("P1/benign/4R", 3),
+        ("P1/benign/7", 1),
+    ]
