@@ -12,7 +12,7 @@ from thoraxnet.data.parallel import in_parallel
 from thoraxnet.data.pictures import read_frames
 
 
-def check_cohort(cohort: Cohort) -> list[Problem]:
+def check_cohort(cohort: Cohort, allow_similar: bool = False) -> list[Problem]:
     """The faults in the files, and the gaps. Those in the table come from `parse_cohort`."""
     rows = cohort.rows
     problems, frame_rows, prints = [], [], []
@@ -20,7 +20,7 @@ def check_cohort(cohort: Cohort) -> list[Problem]:
         problems += found
         frame_rows += [row] * len(row_prints)
         prints += row_prints
-    problems += shared_pictures(frame_rows, np.array(prints, FINGERPRINT))
+    problems += shared_pictures(frame_rows, np.array(prints, FINGERPRINT), allow_similar)
 
     no_label = unlabelled(cohort.cases)
     if no_label and len(no_label) == len(cohort.cases):

@@ -9,13 +9,15 @@ import numpy as np
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import Problem
 from thoraxnet.data.pixels import Pixels
+from thoraxnet.data.scan_area import scan_outline
 
-SIDE = 32
+SIDE = 48
 ALIKE = 0.8
 """The cosine between textures from which two pictures are one. docs/cohorts.md has its basis."""
-FEWEST_DETAILS = 200
+FEWEST_DETAILS = 150
 """A picture with less texture than this is matched by its digest alone."""
 BLOCK = 2048
+SKETCH_BITS = 256
 
 FINGERPRINT = np.dtype([("digest", "S32"), ("texture", np.int8, SIDE * SIDE)])
 
@@ -23,31 +25,36 @@ FINGERPRINT = np.dtype([("digest", "S32"), ("texture", np.int8, SIDE * SIDE)])
 def fingerprint(frame: Pixels) -> np.ndarray:
     """A digest of the pixels, and their texture, which survives compression and resizing.
 
-    The texture says only whether each cell is brighter than its neighbours. Every cell thus
-    counts the same, and the edges that all of a scanner's pictures share do not dominate.
+    The texture says only whether each cell is brighter than its neighbours, and only inside the
+    scan: the screen around it, and its edge, are the same in all of a scanner's pictures.
+    Checkpoints hold digests and sketches, so a change here needs a new format version.
     """
     grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
     digest = hashlib.sha256(repr(grey.shape).encode() + grey.tobytes()).hexdigest()[:32]
     cells = cv2.resize(grey.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    detail = (cells - cv2.blur(cells, (3, 3))).ravel()
+    inside = cv2.resize(scan_outline(frame), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    detail = ((cells - cv2.blur(cells, (3, 3))) * (cv2.blur(inside, (3, 3)) >= 250)).ravel()
     return np.array((digest, np.sign(detail) * (np.abs(detail) > 0.5)), FINGERPRINT)
 
 
-def shared_pictures(rows: Sequence[Row], prints: np.ndarray) -> list[Problem]:
+def shared_pictures(rows: Sequence[Row], prints: np.ndarray, allow_similar: bool) -> list[Problem]:
     """Each row that shows the picture of another patient's row. There is one row per print."""
     order = np.argsort([row.number for row in rows], kind="stable")
     rows, prints = [rows[index] for index in order], prints[order]
     patients = np.unique([row.patient for row in rows], return_inverse=True)[1]
-    found = dict.fromkeys(_near_copies(prints["texture"], patients), "a re-saved copy of")
-    found |= dict.fromkeys(_exact_copies(prints["digest"], patients), "the same picture as")
+    similar = () if allow_similar else _near_copies(prints["texture"], patients)
+    found = dict.fromkeys(
+        similar, ("a re-saved copy of", " (if it is none: --data.allow_similar true)")
+    )
+    found |= dict.fromkeys(_exact_copies(prints["digest"], patients), ("the same picture as", ""))
     return [
         Problem(
             rows[copy].number,
             f"{rows[copy].cells['image']!r} of patient {rows[copy].patient!r} is {kind} "
             f"{rows[first].cells['image']!r} of patient {rows[first].patient!r} in row "
-            f"{rows[first].number}; remove one, or give both the same patient",
+            f"{rows[first].number}; remove one, or give both the same patient{way_out}",
         )
-        for (copy, first), kind in found.items()
+        for (copy, first), (kind, way_out) in found.items()
         if rows[copy].image != rows[first].image or rows[copy].case != rows[first].case
     ]
 
@@ -75,3 +82,38 @@ def _near_copies(textures: np.ndarray, patients: np.ndarray) -> Iterator[tuple[i
             for copy in np.flatnonzero(alike.any(axis=1)):
                 unmatched[late + copy] = False
                 yield late + int(copy), early + int(alike[copy].argmax())
+
+
+def sketches(prints: np.ndarray, salt: str) -> list[str]:
+    """For each texture, its side of some random planes. Empty if it has too few details.
+
+    The share of bits in which two sketches differ is the angle between their textures, over π.
+    """
+    stream = hashlib.shake_128(salt.encode()).digest(SIDE * SIDE * SKETCH_BITS // 8)
+    planes = _signs(stream).reshape(-1, SKETCH_BITS)
+    found = []
+    for start in range(0, len(prints), BLOCK):
+        textures = prints["texture"][start : start + BLOCK]
+        for texture, bits in zip(textures, np.packbits(textures @ planes > 0, axis=1), strict=True):
+            found.append(
+                bits.tobytes().hex() if np.count_nonzero(texture) >= FEWEST_DETAILS else ""
+            )
+    return found
+
+
+def matching_sketches(new: Sequence[str], known: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The places of each pair that is alike."""
+
+    def unpacked(some: Sequence[str]) -> np.ndarray:
+        filled = "".join(sketch or "0" * (SKETCH_BITS // 4) for sketch in some)
+        signs = _signs(bytes.fromhex(filled)).reshape(-1, SKETCH_BITS)
+        return signs * np.array([bool(sketch) for sketch in some])[:, None]
+
+    others, least = unpacked(known).T, SKETCH_BITS * (1 - 2 * np.arccos(ALIKE) / np.pi)
+    for start in range(0, len(new), BLOCK):
+        for place, match in np.argwhere(unpacked(new[start : start + BLOCK]) @ others >= least):
+            yield start + int(place), int(match)
+
+
+def _signs(data: bytes) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(data, np.uint8)).astype(np.float32) * 2 - 1

@@ -15,12 +15,20 @@ SMALLEST = 0.1
 
 
 def isolate_scan(frame: Pixels) -> tuple[np.ndarray, Box]:
-    """The frame, black outside the scan's outline, and the box to crop it to.
+    """The frame, black outside the scan's outline, and the box to crop it to."""
+    height, width = frame.shape[:2]
+    outline = scan_outline(frame)
+    inside = cv2.resize(outline, (width, height), interpolation=cv2.INTER_LINEAR) > 127
+    box = bounding_box(inside) if outline.mean() >= 255 * SMALLEST else (0, 0, width, height)
+    return cv2.copyTo(frame, inside.view(np.uint8)), box
+
+
+def scan_outline(frame: Pixels) -> np.ndarray:
+    """A small picture that is 255 on the scan, or everywhere if no scan stands out.
 
     The outline is convex, so that fluid and shadows inside it stay, however dark they are.
     """
     height, width = frame.shape[:2]
-    whole = (0, 0, width, height)
     level = frame if frame.ndim == 2 else np.maximum.reduce(cv2.split(frame))
     shrink = min(1.0, WORKING_SIDE / max(height, width))
     size = (max(1, round(width * shrink)), max(1, round(height * shrink)))
@@ -32,17 +40,14 @@ def isolate_scan(frame: Pixels) -> tuple[np.ndarray, Box]:
     count, pieces, stats, _ = cv2.connectedComponentsWithStats(solid)
     areas = stats[1:, cv2.CC_STAT_AREA]
     if count == 1:
-        return frame, whole
+        return np.full_like(small, 255)
 
     # A shadow can cut a scan in two, and a split screen shows two.
     large = np.isin(pieces, 1 + np.flatnonzero(areas >= areas.max() / 4))
     # Take back the tips that the opening cut off.
     scan = cv2.dilate(large.astype(np.uint8), _square(thinnest // 2 | 1)) * lit
     outline = np.zeros_like(small)
-    cv2.fillConvexPoly(outline, cv2.convexHull(cv2.findNonZero(scan)), 255)
-    inside = cv2.resize(outline, (width, height), interpolation=cv2.INTER_LINEAR) > 127
-    box = bounding_box(inside) if scan.mean() >= SMALLEST else whole
-    return cv2.copyTo(frame, inside.view(np.uint8)), box
+    return cv2.fillConvexPoly(outline, cv2.convexHull(cv2.findNonZero(scan)), 255)
 
 
 def _square(side: int) -> Pixels:

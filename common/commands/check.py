@@ -13,10 +13,16 @@ def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
     parser.add_argument("table", type=Path, help="the cohort: CSV, TSV or xlsx")
     parser.add_argument("--data.positive", dest="positive", help="the positive class's label")
+    parser.add_argument(
+        "--data.allow_similar",
+        dest="allow_similar",
+        choices=("true", "false"),
+        help="take only identical pictures for copies",
+    )
     args = parser.parse_args(argv)
 
     cohort, problems = parse_cohort(args.table, args.positive)
-    problems = in_row_order([*problems, *check_cohort(cohort)])
+    problems = in_row_order([*problems, *check_cohort(cohort, args.allow_similar == "true")])
     lines = [(problem.stops_run, problem.describe(args.table)) for problem in problems]
     if cohort.cases and all(case.label is not None for case in cohort.cases):
         try:

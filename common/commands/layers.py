@@ -78,7 +78,8 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
     resuming = command == "fit"
     stored = copy.deepcopy(card.settings)
     if not resuming:  # these describe a cohort, and the card says what they came to
-        stored["data"]["init_args"] |= {"positive": None, "modes": None}
+        for name in ("positive", "modes", "allow_similar"):
+            stored["data"]["init_args"].pop(name, None)
     _require_trusted(stored, given)
 
     beside = path.with_name(CONFIG)
@@ -88,8 +89,6 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
             f"{path} is a fold's; `crossval` with --out {path.parent.parent} resumes it"
         )
     layers = [*given.configs, beside if resuming and run else stored]
-    if given.configs and not given.only_asks:
-        say("The checkpoint's settings take precedence over those in --config.")
     args = [
         *map(as_option, layers),
         *given.options,
@@ -97,6 +96,13 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
     ]
     experiment = Experiment(command, args)
     require_unchanged(card.settings, experiment.settings, resuming)
+
+    final = flat(experiment.settings)
+    asked = {name: value for config in given.configs for name, value in flat(_read(config)).items()}
+    if lost := [
+        name for name, value in asked.items() if value not in (None, final.get(name, value))
+    ]:
+        say(f"The checkpoint or an option overrides --config in {listing(lost)}.")
 
     data = experiment.config.data.init_args
     own_cohort = data.cohort is None

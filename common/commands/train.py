@@ -1,6 +1,9 @@
 """The commands that need Lightning."""
 
-from lightning.pytorch.utilities.exceptions import MisconfigurationException
+import signal
+import sys
+
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from thoraxnet.common.commands import layers
 from thoraxnet.common.commands.study import study
@@ -8,6 +11,11 @@ from thoraxnet.common.runs.crossval import crossval
 from thoraxnet.common.runs.fit import fit
 from thoraxnet.common.runs.score import score
 from thoraxnet.data.errors import InputError
+
+CAUSED_BY_SETTINGS = {
+    "Early stopping conditioned on metric": "",
+    "Expected more than 1 value per channel": "; raise --data.image_size or --data.batch_size",
+}
 
 
 def run(command: str, argv: list[str]) -> None:
@@ -18,6 +26,14 @@ def run(command: str, argv: list[str]) -> None:
             _run(command, layers.split_arguments(argv))
     except MisconfigurationException as error:
         raise InputError(f"trainer: {error}") from error
+    except SIGTERMException:  # Lightning's exits with 0, which a scheduler takes for success
+        print("error: stopped by SIGTERM; the run can be resumed", file=sys.stderr)
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except (RuntimeError, ValueError) as error:
+        for opening, advice in CAUSED_BY_SETTINGS.items():
+            if str(error).startswith(opening):
+                raise InputError(f"{error}{advice}") from error
+        raise
 
 
 def _run(command: str, given: layers.Arguments) -> None:

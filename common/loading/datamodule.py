@@ -40,6 +40,7 @@ class CohortData(LightningDataModule):
         roi: Crop to the box around each picture's mask instead.
         roi_margin: Grow that box on each side, by this share of its size.
         masks: Put each frame's mask into the batch, for a model that takes one.
+        allow_similar: Take only identical pictures for copies, not those that are much alike.
         frames_per_clip: How many evenly spaced frames to take from a multi-frame file.
         test_draws: How many times a case is scored, each with another draw of its frames.
         val_fraction: The share of the cases that chooses the checkpoint and the threshold.
@@ -69,6 +70,7 @@ class CohortData(LightningDataModule):
         roi: bool = False,
         roi_margin: float = 0.0,
         masks: bool = False,
+        allow_similar: bool = False,
         frames_per_clip: int = FRAMES_PER_CLIP,
         test_draws: int = 5,
         val_fraction: float = PART,
@@ -100,6 +102,7 @@ class CohortData(LightningDataModule):
         self.positive = None if positive is None else str(positive)
         self.wanted_modes = modes.split(",") if isinstance(modes, str) else modes
         self.recipe = Recipe(Geometry(image_size, crop, roi, roi_margin), frames_per_clip, masks)
+        self.allow_similar = allow_similar
         self.test_draws = test_draws
         self.val_fraction = val_fraction
         self.test_fraction = test_fraction

@@ -1,6 +1,7 @@
 """A cohort's cached frames in the chosen modes, with the cases that have any. No torch."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,9 +10,8 @@ import numpy as np
 from thoraxnet.common.loading.frame_index import FrameIndex, index_frames
 from thoraxnet.common.loading.modes import Mode
 from thoraxnet.data.cache import Frames, Recipe, UnreadableRows, cached_frames
-from thoraxnet.data.cohort import Case, Cohort
+from thoraxnet.data.cohort import Case, Cohort, Row
 from thoraxnet.data.errors import Problem, stop_on
-from thoraxnet.data.fingerprints import shared_pictures
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,19 @@ class CohortPictures:
         counts = zip(self.frames, self.index.counts[case], strict=True)
         return [mode for mode, count in counts if not count]
 
-    def refuse_shared_pictures(self) -> None:
-        """Stop if one picture is under two patients, in any of the modes."""
+    def all_frames(self) -> tuple[list[Row], np.ndarray]:
+        """The row and the fingerprint of each frame, in all the modes."""
         rows = [row for frames in self.frames.values() for row in frames.rows]
-        prints = np.concatenate([frames.prints for frames in self.frames.values()])
-        stop_on(shared_pictures(rows, prints), self.cohort.path)
+        return rows, np.concatenate([frames.prints for frames in self.frames.values()])
+
+    def signature(self, splits: Mapping[str, str]) -> str:
+        """It changes with any case, label, picture or split."""
+        digest = hashlib.sha256()
+        for case, own in zip(self.cases, self.index.digests, strict=True):
+            digest.update(
+                repr((case.name, case.patient, case.label, splits[case.patient], own)).encode()
+            )
+        return digest.hexdigest()
 
 
 def load_pictures(

@@ -3,6 +3,7 @@
 import importlib
 import os
 import random
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ class Pipeline:
             parts["mask"] = frame[..., channels:]
         try:
             changed = self.transform(**{k: np.ascontiguousarray(v) for k, v in parts.items()})
-        except (TypeError, ValueError) as error:
+        except Exception as error:  # it runs the user's own code
             raise InputError(
                 f"--data.albumentations {self.name!r} fails on a picture with {channels} "
                 f"channel(s): {error}"
@@ -62,6 +63,7 @@ def _load(name: str, albumentations: Any) -> Any:
     if suffix in (".yaml", ".yml", ".json"):
         return albumentations.load(name, data_format="json" if suffix == ".json" else "yaml")
     module, _, attribute = name.rpartition(":")
+    sys.path.append(os.getcwd())  # as `python -m` would, for a module beside the config
     found = getattr(importlib.import_module(module), attribute)
     if not isinstance(found, albumentations.BaseCompose | albumentations.BasicTransform):
         raise TypeError(f"{attribute} is not an albumentations transform")

@@ -19,7 +19,6 @@ from thoraxnet.common.runs.prepared import Prepared, prepare
 from thoraxnet.common.runs.results import report_on
 from thoraxnet.common.runs.stored import paper_name, repeatable
 from thoraxnet.common.runs.training import Training, train
-from thoraxnet.common.training.card import record_seen
 from thoraxnet.common.training.keeper import LAST
 from thoraxnet.data.check import describe
 from thoraxnet.data.errors import require
@@ -36,9 +35,7 @@ class Plan:
     def signature(self) -> str:
         """Changes with any case, label, picture or fold."""
         digest = hashlib.sha256(repr([sorted(fold.splits.items()) for fold in self.folds]).encode())
-        digest.update(
-            record_seen(self.prepared.data.pictures, self.folds[0].splits).signature.encode()
-        )
+        digest.update(self.prepared.data.pictures.signature(self.folds[0].splits).encode())
         return digest.hexdigest()[:32]
 
 

@@ -1,6 +1,7 @@
 """LightningCLI, as the parser of every job's settings and the maker of its objects."""
 
 import logging
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -39,12 +40,17 @@ NOISE = (
     ".*Using `DistributedSampler` with the dataloaders",
     r".*isinstance\(treespec, LeafSpec\)",
 )
+BOILERPLATE = re.compile(
+    r"Does not validate against any|Subtypes:|Errors:|Given value type"
+    r"|Given value: (Namespace|Nested|{)"
+    r"|Expected a <class 'NoneType'>|Problem with given class_path|Parser key \"(data|model)\":$"
+)
 
 
 class Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         """One message, without the several pages of usage."""
-        raise InputError(message) from ex
+        raise InputError(_gist(message)) from ex
 
 
 class Experiment(LightningCLI):
@@ -123,7 +129,7 @@ class Experiment(LightningCLI):
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:
-            raise InputError(str(error)) from error
+            raise InputError(_gist(str(error))) from error
         self.model, self.datamodule = self.config_init.model, self.config_init.data
         return self.model, self.datamodule
 
@@ -162,6 +168,12 @@ class ShortProgressBar(TQDMProgressBar):
         metrics = super().get_metrics(*args, **kwargs)
         metrics.pop("v_num", None)
         return metrics
+
+
+def _gist(message: str) -> str:
+    """jsonargparse says why each type in a union failed. Keep the lines that say something."""
+    lines = dict.fromkeys(line.strip(" -") for line in message.splitlines())
+    return "\n".join(line for line in lines if line and not BOILERPLATE.match(line)) or message
 
 
 def _listed(value: Any) -> list[Any]:

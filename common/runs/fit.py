@@ -19,9 +19,9 @@ def fit(experiment: Experiment) -> None:
     settings = experiment.settings
     resume, out = Path(settings["ckpt_path"]) if settings["ckpt_path"] else None, settings["out"]
     if is_first_process() and not resume:
-        folders.require_unused(
-            out, f"choose another --out, or resume with --ckpt_path {out}/{LAST}"
-        )
+        resumable = out and Path(out, LAST).is_file()
+        advice = f", or resume with --ckpt_path {out}/{LAST}" if resumable else ""
+        folders.require_unused(out, f"choose another --out{advice}")
     prepared = prepare(experiment)
     data, pictures = prepared.data, prepared.data.pictures
     require(not data.fold_column, "data.fold_column", data.fold_column, "left to `crossval`")

@@ -53,18 +53,19 @@ def resumed_folder(run: Path, out: str | None) -> Path:
     folder = run
     if out and Path(out).resolve() != run.resolve():
         folder = new_folder(out, "")
-        for item in [
-            item for item in run.iterdir() if not folder.resolve().is_relative_to(item.resolve())
-        ]:
-            (shutil.copytree if item.is_dir() else shutil.copy2)(item, folder / item.name)
+        _copy(run, folder)
     if (folder / METRICS).exists():
-        earlier = _numbered(folder / "earlier" / "run")
-        for item in folder.iterdir():
-            if item.is_file():
-                shutil.copy2(item, earlier)
+        _copy(folder, _numbered(folder / "earlier" / "run"))
         for name in (METRICS, PREDICTIONS, PAGE):
             (folder / name).unlink(missing_ok=True)
     return folder
+
+
+def _copy(source: Path, target: Path) -> None:
+    """All but the folder that `target` lies in, and W&B's logs."""
+    for item in source.iterdir():
+        if item.name != "wandb" and not target.resolve().is_relative_to(item.resolve()):
+            (shutil.copytree if item.is_dir() else shutil.copy2)(item, target / item.name)
 
 
 def shared_folder(out: str | None, name: str) -> Path:

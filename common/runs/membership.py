@@ -1,4 +1,4 @@
-"""Tell which of a cohort's patients a model has already learned from. No torch."""
+"""Tell which of a cohort's patients a model has already met. No torch."""
 
 from collections import defaultdict
 
@@ -6,26 +6,32 @@ from thoraxnet.common.loading.pictures import CohortPictures
 from thoraxnet.common.training.card import Seen
 from thoraxnet.data.cohort import SPLITS
 from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.fingerprints import matching_sketches, sketches
 
 USED = ("train", "val")
 
 
 def earlier_splits(
-    pictures: CohortPictures, seen: Seen, same_patients: bool | None
+    pictures: CohortPictures, seen: Seen, same_patients: bool | None, allow_similar: bool
 ) -> dict[str, str]:
     """The split of each patient who was in the model's cohort.
 
     A shared picture settles it. A shared name does not: two hospitals each have a patient 1.
     """
-    by_picture: dict[str, set[str | None]] = defaultdict(set)
-    for case, digests in zip(pictures.cases, pictures.index.digests, strict=True):
-        by_picture[case.patient] |= {seen.pictures.get(seen.key(digest)) for digest in digests}
+    found: dict[str, set[str | None]] = defaultdict(set)
+    rows, prints = pictures.all_frames()
+    for row, digest in zip(rows, prints["digest"], strict=True):
+        found[row.patient].add(seen.pictures.get(seen.key(digest.decode())))
+    if not allow_similar:
+        known = list(seen.sketches)
+        for frame, match in matching_sketches(sketches(prints, seen.salt), known):
+            found[rows[frame].patient].add(seen.sketches[known[match]])
+
     splits, doubtful = {}, []
-    for patient, found in by_picture.items():
+    for patient, by_picture in found.items():
         by_name = seen.patients.get(seen.key(patient))
-        if same_patients:
-            found = found | {by_name}
-        if earliest := next((split for split in SPLITS if split in found), None):
+        evidence = by_picture | {by_name} if same_patients else by_picture
+        if earliest := next((split for split in SPLITS if split in evidence), None):
             splits[patient] = earliest
         if same_patients is None and by_name in USED and earliest not in USED:
             doubtful.append(patient)

@@ -12,6 +12,7 @@ from thoraxnet.common.runs.results import Results
 from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.data.cohort import unlabelled
 from thoraxnet.data.errors import InputError, listing, stop_on
+from thoraxnet.data.fingerprints import shared_pictures
 from thoraxnet.data.phantom import SYNTHETIC
 
 
@@ -48,7 +49,7 @@ def prepare(experiment: Experiment) -> Prepared:
         say(SYNTHETIC)
     stop_on(unlabelled(cohort.cases), cohort.path)
     pictures = data.load(cohort)
-    pictures.refuse_shared_pictures()
+    stop_on(shared_pictures(*pictures.all_frames(), data.allow_similar), cohort.path)
     results = Results(pictures, cohort.synthetic)
     options.check(results.columns)
     return Prepared(experiment, data, results, policy, options)

@@ -11,7 +11,7 @@ LOCAL = ("cohort", "cache_dir", "albumentations", "resident", "num_workers")
 """Data settings that name a path or suit one machine. They stay out of checkpoints and W&B."""
 PATHS = ("cohort", "cache_dir")
 FREE_TO_RESUME = ("batch_size", "test_draws")
-FREE_TO_SCORE = (*FREE_TO_RESUME, "positive", "modes", "crop", "frames_per_clip")
+FREE_TO_SCORE = (*FREE_TO_RESUME, "positive", "modes", "crop", "allow_similar", "frames_per_clip")
 
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:

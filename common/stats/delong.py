@@ -38,7 +38,8 @@ class Auc:
 
 def auc(table: Predictions, pooled: bool = False) -> Auc:
     """The mean of the AUCs within folds or, `pooled`, within passes over all the cases."""
-    by_cell, left_out, placed = {}, 0, []
+    by_cell, left_out = {}, 0
+    placed: list[tuple[np.ndarray, np.ndarray]] = []
     for cell, rows in groups(table.passes if pooled else table.cells):
         sides = rows[table.label[rows] == 1], rows[table.label[rows] == 0]
         if not all(map(len, sides)):

@@ -8,6 +8,7 @@ from typing import Any
 
 from thoraxnet.common.loading.pictures import CohortPictures
 from thoraxnet.common.stats.operating_point import OperatingPoint
+from thoraxnet.data.fingerprints import sketches
 from thoraxnet.data.labels import Classes
 
 
@@ -18,8 +19,9 @@ class Seen:
     salt: str = ""
     patients: dict[str, str] = field(default_factory=dict)
     pictures: dict[str, str] = field(default_factory=dict)
+    sketches: dict[str, str] = field(default_factory=dict)
+    """They also tell a picture that was compressed or resized since."""
     signature: str = ""
-    """Changes with any case, label, picture or split."""
 
     def key(self, name: str) -> str:
         return hashlib.sha256(f"{self.salt}/{name}".encode()).hexdigest()[:20]
@@ -39,11 +41,12 @@ class Card:
 
 
 def record_seen(pictures: CohortPictures, splits: Mapping[str, str]) -> Seen:
-    seen = Seen(secrets.token_hex(16))
-    signature = hashlib.sha256()
-    for case, digests in zip(pictures.cases, pictures.index.digests, strict=True):
-        split = seen.patients[seen.key(case.patient)] = splits[case.patient]
-        seen.pictures |= {seen.key(digest): split for digest in digests}
-        signature.update(repr((case.name, case.patient, case.label, split, digests)).encode())
-    seen.signature = signature.hexdigest()
+    seen = Seen(secrets.token_hex(16), signature=pictures.signature(splits))
+    rows, prints = pictures.all_frames()
+    for row, digest, sketch in zip(
+        rows, prints["digest"], sketches(prints, seen.salt), strict=True
+    ):
+        split = splits[row.patient]
+        seen.patients[seen.key(row.patient)] = seen.pictures[seen.key(digest.decode())] = split
+        seen.sketches |= {sketch: split} if sketch else {}
     return seen

@@ -46,3 +46,19 @@ def test_the_same_outline_is_not_the_same_picture(tmp_path):
         noise = np.random.default_rng(number).normal(0, 10, disc.shape)
         save(tmp_path / f"{number}.png", (disc + noise).clip(0, 255).astype(np.uint8))
     assert problems(tmp_path, range(20)) == []
+
+
+def test_a_scanners_screen_does_not_make_pictures_alike(tmp_path):
+    screen = np.zeros((540, 960), np.uint8)
+    for row in range(20, 540, 22):
+        for column in (5, 120, 730, 840):
+            cv2.putText(screen, f"GAIN {row}", (column, row), cv2.FONT_HERSHEY_PLAIN, 1, 220)
+    fan = cv2.ellipse(np.zeros_like(screen), (480, 60), (400, 400), 90, -30, 30, 1, -1) > 0
+    for number in range(8):
+        save(
+            tmp_path / f"{number}.png",
+            np.where(fan, cv2.resize(speckle(number), (960, 540)), screen),
+        )
+    save(tmp_path / "z.jpg", cv2.imread(str(tmp_path / "0.png")))
+    assert [problem.row for problem in problems(tmp_path, range(9))] == [10]
+    assert check_cohort(read_cohort(tmp_path / "c.csv"), allow_similar=True) == []

@@ -179,3 +179,37 @@ def test_compare_refuses(table, tmp_path, capsys, columns, message):
     assert message in refusal(
         capsys, "compare", table(), table("b.csv", **columns), "--out", tmp_path
     )
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        (
+            {"age": [">89", *range(59)]},
+            ("--covariates", "age"),
+            "'age' must hold numbers or gaps, but has '>89'",
+        ),
+        ({"lesion_size": ["23 mm", *range(59)]}, (), "'23 mm'"),
+        ({"Patient ID": CASES}, (), "rename the column 'patient id'"),
+        ({}, ("--threshold", "four"), "a number, or one of --grades"),
+    ],
+)
+def test_report_refuses(table, tmp_path, capsys, columns, options, message):
+    assert message in refusal(capsys, "report", table(**columns), *options, "--out", tmp_path)
+
+
+def test_a_reader_coded_1_and_2_gets_no_guessed_threshold(table, tmp_path):
+    thoraxnet("report", table(score=1 + (SCORES > 0.5)), "--out", tmp_path)
+    assert metrics_of(tmp_path)["sensitivity"]["value"] is None
+
+
+def test_a_reader_who_skipped_a_case_is_compared_on_the_others(table, tmp_path):
+    columns = {
+        "case": CASES * 2,
+        "label": np.tile(LABELS, 2),
+        "score": np.tile(SCORES, 2),
+        "reader": "A" * 60 + "B" * 60,
+    }
+    readers = table("readers.csv", **{name: values[:-1] for name, values in columns.items()})
+    pairs = {pair["b"]: pair for pair in compared(tmp_path, table(), readers)["pairs"]}
+    assert (pairs["B"]["cases"], pairs["B"]["auc_difference"], pairs["B"]["kappa"]) == (59, 0, 1)

@@ -136,8 +136,7 @@ def test_a_study_runs_its_grid_on_the_same_folds(phantoms, tmp_path):
     variants = sorted(tmp_path.glob("out/*roi*"))
     assert len({(path / "splits.csv").read_text() for path in variants}) == 1
     assert len({str(scores_of(path)) for path in variants}) == 4
-    pairs = json.loads((tmp_path / "out/comparison.json").read_text())["pairs"]
-    tested = [pair for pair in pairs if pair["b"] != "lesion_size"]
+    tested = json.loads((tmp_path / "out/comparison.json").read_text())["pairs"]
     assert len(tested) == 4
     assert (tested[0]["a"], tested[0]["b"]) == ("plain, roi=false", "plain, roi=true")
     assert all({"p_holm", "p_wilcoxon", "p_corrected_t"} <= pair.keys() for pair in tested)

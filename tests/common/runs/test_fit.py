@@ -136,7 +136,8 @@ def test_an_earlier_run_is_never_overwritten(run, phantoms, capsys, tmp_path, mo
     assert len(list(tmp_path.glob("runs/*/best.ckpt"))) == 2
 
 
-def test_a_killed_run_resumes_to_the_same_result(phantoms, tmp_path):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_run_resumes_to_the_same_result(phantoms, tmp_path, how):
     longer = ("--trainer.max_epochs", 14)
     whole, out = fit(phantoms, tmp_path / "whole", *longer), tmp_path / "killed"
     command = command_line("fit", *QUICK, *longer, "--data.cohort", phantoms, "--out", out)
@@ -144,7 +145,8 @@ def test_a_killed_run_resumes_to_the_same_result(phantoms, tmp_path):
         while process.poll() is None and not (out / "last.ckpt").exists():
             time.sleep(0.01)
         time.sleep(0.3)
-        process.send_signal(signal.SIGKILL)
+        process.send_signal(how)
+    assert process.returncode != 0
     assert not (out / "metrics.json").exists()
     thoraxnet("fit", "--ckpt_path", out / "last.ckpt")
     assert scores_of(out) == scores_of(whole)

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 from tests.support import edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
 from thoraxnet.data.phantom import write_phantoms
@@ -66,3 +67,25 @@ def test_a_cohort_may_lack_one_of_the_models_modes(run, phantoms, tmp_path):
 def test_an_option_that_contradicts_the_checkpoint_is_refused(run, capsys):
     message = refusal(capsys, "test", "--ckpt_path", run / "best.ckpt", "--data.image_size", 64)
     assert "--data.image_size is 64, but the checkpoint was trained with 32" in message
+
+
+def test_re_saved_training_pictures_are_no_external_cohort(run, phantoms, tmp_path):
+    def exported(rows):
+        for number, row in enumerate(rows):
+            Image.open(row["image"]).save(tmp_path / f"{number}.jpg", quality=90)
+            row |= {"patient": "x" + row["patient"], "image": f"{number}.jpg"}
+        return rows
+
+    table = edited(phantoms, tmp_path / "c.csv", exported)
+    out = score("test", run, tmp_path / "out", "--data.cohort", table)
+    assert scores_of(out).keys() == scores_of(run).keys()
+
+
+def test_predictions_of_training_cases_make_no_report(run, phantoms, tmp_path, capsys):
+    out = score("predict", run, tmp_path / "out", "--data.cohort", phantoms)
+    splits = [
+        [row["split"] for row in rows_of(path)]
+        for path in (out / "predictions.csv", run / "splits.csv")
+    ]
+    assert splits[0] == splits[1]
+    assert "'train' rows" in refusal(capsys, "report", out, "--out", tmp_path / "report")

@@ -8,8 +8,8 @@ from sklearn.metrics import cohen_kappa_score
 
 from tests.support import predictions
 from thoraxnet.common.stats.clinical import cross_fitted, regress
-from thoraxnet.common.stats.delong import auc
-from thoraxnet.common.stats.pairs import corrected_t, holm, kappa, wilcoxon
+from thoraxnet.common.stats.delong import auc, logit_interval
+from thoraxnet.common.stats.pairs import compare_pairs, corrected_t, holm, kappa, wilcoxon
 from thoraxnet.common.stats.predictions import texts
 
 RNG = np.random.default_rng(0)
@@ -60,3 +60,18 @@ def test_clinical_models_do_not_learn_from_the_patients_that_they_score():
             auc(model).value for model in cross_fitted(replace(table, columns=noise), list(noise))
         ]
     assert np.mean(areas) == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_model_does_not_differ_from_its_own_scores_without_folds():
+    site = np.arange(200) // 50
+    labels = RNG.random(200) < 0.2 + 0.2 * site
+    scores = labels + RNG.normal(size=200) - site
+    (pair,) = compare_pairs([(predictions(labels, scores, fold=site), predictions(labels, scores))])
+    assert (pair["auc_difference"], pair["p"]) == (0, 1)
+
+
+def test_a_fold_with_one_positive_keeps_the_interval():
+    figure = logit_interval(
+        auc(predictions(np.arange(50) < 9, RNG.random(50), fold=np.arange(50) % 5))
+    )
+    assert figure["low"] < figure["value"] < figure["high"]
