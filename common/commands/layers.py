@@ -48,13 +48,13 @@ def to_train(command: str, given: Arguments, quiet: bool = False) -> Experiment:
     if not given.configs and not given.only_asks and not _names_model(given):
         raise InputError(f"{command} needs --config: a file, or {listing([*shipped_configs()])}")
     options = [*given.options, *([f"--ckpt_path={given.ckpt_path}"] if given.ckpt_path else [])]
-    experiment = Experiment(command, [*map(as_option, given.configs), *options])
+    experiment = Experiment(command, [*map(_as_option, given.configs), *options])
     if experiment.config.data.init_args.cohort is not None:
         return experiment
     if not quiet:
         say(f"No cohort was given. {SYNTHETIC}")
     layers = [layer for config in given.configs for layer in (config, _read(config).get("phantom"))]
-    return Experiment(command, [*map(as_option, filter(None, layers)), *options])
+    return Experiment(command, [*map(_as_option, filter(None, layers)), *options])
 
 
 def checkpoints_of(command: str, given: Arguments) -> list[Path]:
@@ -90,7 +90,7 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
         )
     layers = [*given.configs, beside if resuming and run else stored]
     args = [
-        *map(as_option, layers),
+        *map(_as_option, layers),
         *given.options,
         f"--ckpt_path={path if resuming else given.ckpt_path}",
     ]
@@ -122,7 +122,7 @@ def _read(config: Config) -> dict[str, Any]:
     return read_config(config) if isinstance(config, Path) else config
 
 
-def as_option(source: Config) -> str:
+def _as_option(source: Config) -> str:
     return f"--config={source if isinstance(source, Path) else json.dumps(source)}"
 
 

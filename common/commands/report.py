@@ -8,10 +8,10 @@ from thoraxnet.common.report.comparison import write_comparison
 from thoraxnet.common.report.options import HELP, Options
 from thoraxnet.common.report.page import PAGE
 from thoraxnet.common.report.record import (
-    CONFIG,
     METRICS,
     PREDICTIONS,
     Record,
+    is_run,
     read_record,
     write_json,
 )
@@ -36,13 +36,12 @@ def run(command: str, argv: list[str]) -> None:
         dest="reader_threshold",
         help="the least score or grade that is called positive, where a table has no threshold",
     )
-    for name in (
-        "grades",
-        *(("subgroups", "covariates", "readers") if command == "report" else ()),
-    ):
-        parser.add_argument(f"--{name}", help=HELP[name])
+    parser.add_argument("--grades", help=HELP["grades"])
+    if command == "report":
+        for name in ("subgroups", "covariates", "readers"):
+            parser.add_argument(f"--{name}", help=HELP[name])
     args = parser.parse_args(argv)
-    if (args.out / CONFIG).exists():
+    if is_run(args.out):
         raise InputError(
             f"{args.out} is a run folder, which is never written over; choose another --out"
         )

@@ -12,7 +12,7 @@ from thoraxnet.common.commands.study_file import Study, Variant, read_study
 from thoraxnet.common.loading.modes import choose_modes
 from thoraxnet.common.report.comparison import write_comparison
 from thoraxnet.common.report.page import PAGE
-from thoraxnet.common.report.record import PREDICTIONS, read_record
+from thoraxnet.common.report.record import PREDICTIONS, STUDY, read_record
 from thoraxnet.common.report.wording import scorer, with_interval
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say
@@ -25,8 +25,6 @@ from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.training.card import Card
 from thoraxnet.data.atomic import write_text
 from thoraxnet.data.errors import InputError
-
-COPY = "study.yaml"
 
 
 def study(argv: list[str]) -> None:
@@ -52,9 +50,9 @@ def study(argv: list[str]) -> None:
 
     folder = folders.shared_folder(settings["out"], f"{paper_name(settings)}-{spec.path.stem}")
     with FileLock(folder / folders.LOCK):
-        if not (folder / COPY).is_file():
+        if not (folder / STUDY).is_file():
             folders.require_unused(folder)
-        write_text(folder / COPY, spec.path.read_text("utf-8-sig"))
+        write_text(folder / STUDY, spec.path.read_text("utf-8-sig"))
     finished = True
     for variant in variants:
         say(f"\nVariant: {variant.name}")

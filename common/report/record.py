@@ -13,6 +13,7 @@ from thoraxnet.data.table import read_table
 
 CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
+SPLITS_TABLE, STUDY = "splits.csv", "study.yaml"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Record:
         """The run itself, or each of its folds."""
         folds = sorted(self.folder.glob("fold-*/"), key=lambda path: (len(path.name), path.name))
         return [Record(fold, self.about, self.config) for fold in folds] or [self]
+
+
+def is_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (ABOUT, SPLITS_TABLE, STUDY))
 
 
 def read_record(folder: Path) -> Record | None:

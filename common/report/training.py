@@ -1,5 +1,6 @@
 """The section on how training went, from a run's logs."""
 
+import csv
 from collections import defaultdict
 
 import numpy as np
@@ -41,8 +42,9 @@ def _log(training: Record) -> dict[str, dict[int, float]]:
     """A resumed run has several logs. Where they overlap, the later one stands."""
     found: dict[str, dict[int, float]] = defaultdict(dict)
     for path in sorted(training.folder.glob("logs/*/metrics.csv"), key=lambda p: (len(str(p)), p)):
-        for row in training.rows(str(path.relative_to(training.folder)), "epoch"):
+        # Not `read_table`, which would refuse the empty or cut-off log of a killed run.
+        for row in csv.DictReader(path.read_text().split("\n")[:-1]):
             for name in CURVES:
-                if row.get(name) and row["epoch"]:
+                if row.get(name) and row.get("epoch"):
                     found[name][int(row["epoch"])] = float(row[name])
     return found

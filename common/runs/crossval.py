@@ -9,17 +9,18 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds
-from thoraxnet.common.report.record import METRICS, PREDICTIONS, read_record
+from thoraxnet.common.report.record import METRICS, PREDICTIONS, SPLITS_TABLE, read_record
 from thoraxnet.common.report.wording import number
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say, say_gaps, say_results
 from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.prepared import Prepared, prepare
-from thoraxnet.common.runs.results import report_on
+from thoraxnet.common.runs.results import SINGLE_DRAW, report_on
 from thoraxnet.common.runs.stored import paper_name, repeatable
 from thoraxnet.common.runs.training import Training, train
 from thoraxnet.common.training.keeper import LAST
+from thoraxnet.common.training.reseeding import derived_seed
 from thoraxnet.data.check import describe
 from thoraxnet.data.errors import require
 from thoraxnet.data.table import read_table, write_table
@@ -50,26 +51,9 @@ def crossval(experiment: Experiment) -> None:
 def plan(experiment: Experiment) -> Plan:
     """Every fold is checked before the first one trains."""
     settings = experiment.settings
-    trainer, only = settings["trainer"], settings["fold"]
-    alone = trainer["num_nodes"] == 1 and (
-        trainer["devices"] in (1, "1") or _one_listed(trainer["devices"])
-    )
-    require(
-        alone, "trainer.devices", trainer["devices"], "one: give each device a --fold of its own"
-    )
-    require(not trainer["fast_dev_run"], "trainer.fast_dev_run", True, "left to `fit`")
-    require(
-        not settings["ckpt_path"],
-        "ckpt_path",
-        settings["ckpt_path"],
-        "left out: the same --out resumes",
-    )
-    require(
-        only is None or bool(settings["out"]),
-        "fold",
-        only,
-        "given with --out, which the folds share",
-    )
+    only = settings["fold"]
+    _refuse_options_of_fit(settings)
+    require(only is None or bool(settings["out"]), "fold", only, "given with the folds' --out")
     prepared = prepare(experiment)
     data, cohort = prepared.data, prepared.data.pictures.cohort
     fixed_test = settings["fixed_test"]
@@ -119,24 +103,24 @@ def run_plan(planned: Plan, folder: Path, group: str, variant: str = "") -> dict
     return figures
 
 
-def _one_listed(devices: object) -> bool:
-    return isinstance(devices, list) and len(devices) == 1
+def _refuse_options_of_fit(settings: dict[str, Any]) -> None:
+    trainer, checkpoint = settings["trainer"], settings["ckpt_path"]
+    devices = trainer["devices"]
+    one = len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"
+    require(one and trainer["num_nodes"] == 1, "trainer.devices", devices, "1; use a --fold each")
+    require(not trainer["fast_dev_run"], "trainer.fast_dev_run", True, "left to `fit`")
+    require(not checkpoint, "ckpt_path", checkpoint, "left out: the same --out resumes")
 
 
 def _write_plan(planned: Plan, folder: Path) -> None:
     cases = planned.prepared.data.pictures.cases
-    rows = (
-        {
-            "case": c.name,
-            "patient": c.patient,
-            "split": f.splits[c.patient],
-            "fold": f.name,
-            "repeat": f.repeat,
-        }
-        for f in planned.folds
-        for c in cases
+    columns = ("case", "patient", "split", "fold", "repeat")
+    cells = (
+        (case.name, case.patient, fold.splits[case.patient], fold.name, fold.repeat)
+        for fold in planned.folds
+        for case in cases
     )
-    write_table(folder / "splits.csv", ["case", "patient", "split", "fold", "repeat"], rows)
+    write_table(folder / SPLITS_TABLE, columns, (dict(zip(columns, c, strict=True)) for c in cells))
     first = planned.folds[0].splits
     roles = {
         p: "test" if planned.fixed_test and split == "test" else "folds"
@@ -159,9 +143,7 @@ def _run_fold(prepared: Prepared, fold: Fold, parent: Path, names: dict[str, str
             return
         job = Training(
             splits=fold.splits,
-            seed=int(
-                np.random.SeedSequence([prepared.experiment.seed, fold.number]).generate_state(1)[0]
-            ),
+            seed=derived_seed(prepared.experiment.seed, fold.number),
             claim_folder=lambda: folder,
             resume=folder / LAST if (folder / LAST).is_file() else None,
             fold={"fold": fold.name, "repeat": fold.repeat},
@@ -177,12 +159,8 @@ def _gather(folder: Path, parts: list[Path]) -> dict[str, Any]:
     write_table(folder / PREDICTIONS, tables[0].columns, rows)
     abouts = [record.about for part in parts if (record := read_record(part))]
     draws = [
-        about.figures["auc_single_draw"]["value"]
-        for about in abouts
-        if "auc_single_draw" in about.figures
+        about.figures[SINGLE_DRAW]["value"] for about in abouts if SINGLE_DRAW in about.figures
     ]
-    extra = (
-        {"auc_single_draw": {"value": float(np.mean(draws))}} if len(draws) == len(parts) else {}
-    )
+    extra = {SINGLE_DRAW: {"value": float(np.mean(draws))}} if len(draws) == len(parts) else {}
     replace(abouts[0], kind="crossval", figures=extra).write(folder)
     return report_on(folder)

@@ -35,7 +35,12 @@ MAY_CHANGE = (
 
 
 def require_unused(out: str | Path | None, advice: str = "choose another --out") -> None:
-    if out and Path(out).exists() and (Path(out).is_file() or {*os.listdir(out)} - {LOCK}):
+    """A lock, or the part of a file that a killed job left, does not count."""
+    if not out or not Path(out).exists():
+        return
+    if Path(out).is_file() or any(
+        not name.endswith((LOCK, ".partial")) for name in os.listdir(out)
+    ):
         raise InputError(f"{out} is in use, and nothing is ever written over; {advice}")
 
 

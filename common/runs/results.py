@@ -19,7 +19,7 @@ from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.data.sizes import SIZE, lesion_sizes
 from thoraxnet.data.table import write_table
 
-MISSING_MODES = "missing_modes"
+MISSING_MODES, SINGLE_DRAW = "missing_modes", "auc_single_draw"
 RESERVED = {*ROW_FIELDS, "group", MISSING_MODES, CLINICAL, COMBINED}
 """These mean something in a prediction table, so a cohort's column of that name is renamed."""
 
@@ -82,7 +82,7 @@ class Results:
 def single_draw_auc(labels: np.ndarray, draws: np.ndarray) -> dict[str, Any]:
     """EBUSNet's figure: each draw of the frames scored alone, and the AUCs averaged."""
     areas = [area for draw in draws.T if (area := plain_auc(labels, draw)) is not None]
-    return {"auc_single_draw": {"value": float(np.mean(areas))}} if len(areas) > 1 else {}
+    return {SINGLE_DRAW: {"value": float(np.mean(areas))}} if len(areas) > 1 else {}
 
 
 def write_feature_aucs(folder: Path, labels: np.ndarray, features: np.ndarray) -> None:

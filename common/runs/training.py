@@ -9,7 +9,7 @@ import numpy as np
 from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
-from thoraxnet.common.report.record import PREDICTIONS, About
+from thoraxnet.common.report.record import PREDICTIONS, SPLITS_TABLE, About
 from thoraxnet.common.report.wording import counted
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say
@@ -91,10 +91,8 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         _write_scores(folder, prepared, model.card, validation, keeper.scoring.scores, job.fold)
         extra = single_draw_auc(keeper.scoring.scores.labels, keeper.scoring.scores.draws)
         extra["best_epoch"] = {"value": keeper.epoch}
-        modes = list(model.card.channels)
-        About(paper_name(settings), "fit", cohort.classes, modes, model.describe(), 1, extra).write(
-            folder
-        )
+        paper, modes = paper_name(settings), list(model.card.channels)
+        About(paper, "fit", cohort.classes, modes, model.describe(), figures=extra).write(folder)
         figures = report_on(folder)
         board.show("test", folder, figures, cohort.classes)
     return folder, figures
@@ -111,8 +109,8 @@ def _require_resumable(path: Path, card: Card, epochs: int) -> None:
         )
     done = checkpoint["epoch"] + 1
     require(not 0 < epochs < done, "trainer.max_epochs", epochs, f"at least the {done} done so far")
-    if not path.with_name(BEST).is_file():
-        raise InputError(f"resuming needs the run's {BEST} beside {path}")
+    if not all(path.with_name(name).is_file() for name in (BEST, SPLITS_TABLE)):
+        raise InputError(f"resuming needs the whole run folder around {path}")
 
 
 def _describe_run(
@@ -121,7 +119,7 @@ def _describe_run(
     folders.write_config(folder, repeatable(settings), prepared.results.synthetic)
     cases = prepared.data.pictures.cases
     rows = [{"case": c.name, "patient": c.patient, "split": splits[c.patient]} for c in cases]
-    write_table(folder / "splits.csv", list(rows[0]), rows)
+    write_table(folder / SPLITS_TABLE, list(rows[0]), rows)
     prepared.results.write_cases(folder, splits)
 
 

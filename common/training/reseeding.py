@@ -5,6 +5,10 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 
+def derived_seed(*key: int) -> int:
+    return int(np.random.SeedSequence(key).generate_state(1)[0])
+
+
 class Reseeding(Callback):
     """It also gives each process its own augmentation and dropout."""
 
@@ -12,5 +16,4 @@ class Reseeding(Callback):
         self.seed = seed
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        key = [self.seed, trainer.current_epoch, trainer.global_rank]
-        torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        torch.manual_seed(derived_seed(self.seed, trainer.current_epoch, trainer.global_rank))

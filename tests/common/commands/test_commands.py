@@ -99,3 +99,12 @@ def test_a_cohort_gets_the_papers_recipe(phantoms, tmp_path, modes, epochs, lr):
 )
 def test_bad_input_gets_one_message(phantoms, capsys, options, message):
     assert message in refusal(capsys, "fit", *QUICK, "--data.cohort", phantoms, *options)
+
+
+def test_an_error_in_a_worker_has_no_traceback(phantoms, tmp_path, capsys, monkeypatch):
+    (tmp_path / "too_wide.py").write_text("import albumentations as A\ncrop = A.RandomCrop(64, 64)")
+    monkeypatch.chdir(tmp_path)
+    options = ("--data.albumentations", "too_wide:crop", "--data.num_workers", 1)
+    assert "fails on a picture" in refusal(
+        capsys, "fit", *QUICK, "--data.cohort", phantoms, *options
+    )

@@ -117,6 +117,8 @@ def test_a_killed_run_resumes_at_the_unfinished_fold(folds, phantoms, tmp_path):
             time.sleep(0.005)
         process.kill()
     assert not (tmp_path / "metrics.json").exists()
+    (tmp_path / "fold-1/logs/version_0").mkdir(parents=True, exist_ok=True)
+    (tmp_path / "fold-1/logs/version_0/metrics.csv").write_text("epo")  # as if cut off
     written = (tmp_path / "fold-0/best.ckpt").stat().st_mtime_ns
     assert scores_of(crossval(phantoms, tmp_path)) == scores_of(folds)
     assert (tmp_path / "fold-0/best.ckpt").stat().st_mtime_ns == written
