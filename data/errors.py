@@ -35,7 +35,7 @@ def stop_on(problems: Iterable[Problem], table: Path) -> None:
     if fatal:
         lines = [problem.describe(table) for problem in fatal[:MAX_LISTED]]
         if len(fatal) > MAX_LISTED:
-            lines.append(f"and {len(fatal) - MAX_LISTED} more: `thoraxnet check` lists them all")
+            lines.append(f"and {len(fatal) - MAX_LISTED} more (`thoraxnet check` lists a cohort's)")
         raise InputError("\n".join(lines))
 
 

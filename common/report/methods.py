@@ -116,16 +116,18 @@ def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
 
 
 def _training(record: Record) -> list[str]:
-    config, data = record.config, record.config["data"]["init_args"]
+    data = record.config["data"]["init_args"]
     if record.about.kind not in ("fit", "crossval"):
         return ["The report of the run that trained it describes the training."]
-    amounts, epochs = data["augment"], counted(config["trainer"]["max_epochs"], "epoch")
+    # A cross-validation's own config may leave the epochs to the model; a fold's has the number.
+    limit = record.trainings[0].config["trainer"]["max_epochs"] or -1
+    amounts, length = data["augment"], f"for up to {counted(limit, 'epoch')} " * (limit > 0)
     changes = [f"{name.replace('_', ' ')}s" for name, on in amounts.items() if on is True]
     changes += [f"rotation up to {amounts['rotation']:g}°"] * bool(amounts["rotation"])
     changes += [f"{n} up to {amounts[n]:.0%}" for n in ("shift", "zoom", "gain") if amounts[n]]
     augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
     return [
-        f"Training ran for up to {epochs} in batches of "
+        f"Training ran {length}in batches of "
         f"{data['batch_size']}, on one random frame of each case and mode an epoch.",
         f"Augmentation: {augmentation or 'none'}.",
         "The epoch with the highest validation AUC was kept.",

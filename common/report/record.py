@@ -50,7 +50,7 @@ class Record:
     def trainings(self) -> list["Record"]:
         """The run itself, or each of its folds."""
         folds = sorted(self.folder.glob("fold-*/"), key=lambda path: (len(path.name), path.name))
-        return [Record(fold, self.about, self.config) for fold in folds] or [self]
+        return [record for fold in folds if (record := read_record(fold))] or [self]
 
 
 def is_run(folder: Path) -> bool:

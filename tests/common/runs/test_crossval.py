@@ -50,6 +50,11 @@ def test_each_case_is_scored_once_by_a_model_that_never_met_its_patient(folds):
     assert metrics_of(folds)["auc"]["value"] == pytest.approx(np.mean(areas))
 
 
+def test_the_papers_own_number_of_epochs_reaches_the_report(phantoms, tmp_path):
+    crossval(phantoms, tmp_path, "--trainer.max_epochs", "null", "--trainer.max_steps", 1)
+    assert "up to 150 epochs" in (tmp_path / "report.html").read_text()
+
+
 def test_repeats_deal_anew_and_add_no_cases(phantoms, tmp_path):
     out = crossval(phantoms, tmp_path, "--folds", 2, "--repeats", 2)
     dealt = [{r["case"] for r in rows_of(out / f"fold-{n}/predictions.csv")} for n in range(4)]

@@ -10,7 +10,8 @@ TWO = ("--trainer.accelerator", "cpu", "--trainer.devices", 2)
 
 
 def assert_same_results(one, other):
-    assert scores_of(one) == pytest.approx(scores_of(other), abs=1e-6)
+    # Two processes have fewer threads each, and so round float32 sums differently.
+    assert scores_of(one) == pytest.approx(scores_of(other), abs=1e-4)
     assert len(rows_of(one / "predictions.csv")) == len(rows_of(other / "predictions.csv"))
     for name in ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1", "cases"):
         assert metrics_of(one)[name] == metrics_of(other)[name]
