@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+from thoraxnet import __version__
 from thoraxnet.data.atomic import build_once
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError, Problem
@@ -61,7 +62,7 @@ def cache_root(chosen: str | None) -> Path:
 def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
     """The rows' frames, from the cache. Raises `UnreadableRows` if any file is at fault."""
     rows = sorted(rows, key=lambda row: (str(row.image), str(row.mask)))
-    key = hashlib.sha256(repr((CACHE_VERSION, recipe)).encode())
+    key = hashlib.sha256(repr((__version__, CACHE_VERSION, FINGERPRINT, recipe)).encode())
     for row in rows:
         key.update(repr((_stamp(row.image), _stamp(_mask_of(row, recipe)))).encode())
     folder = build_once(root / "frames" / key.hexdigest()[:32], partial(_fill, rows, recipe))

@@ -45,10 +45,7 @@ def scorers_table(figures: Mapping[str, Mapping[str, Any]]) -> Table:
 
 def pairs_table(pairs: Sequence[Mapping[str, Any]], name: str = "pairs") -> Table:
     tests = {"p": "p, DeLong"} | ({"p_holm": "p, Holm"} if len(pairs) > 1 else {})
-    caption = (
-        "Paired tests of the AUC, and Cohen's kappa between the calls, on shared cases. Against a "
-        "cross-validated model, a scorer is ranked within the same folds."
-    )
+    caption = "Paired tests of the AUC, and Cohen's kappa between the calls, on shared cases."
     if any("p_wilcoxon" in pair for pair in pairs):
         tests |= {"p_corrected_t_holm": "p, corrected t", "p_wilcoxon_holm": "p, Wilcoxon"}
         caption += " The t-test and Wilcoxon's are across folds, with Holm's correction."
@@ -84,6 +81,7 @@ def verdicts(pairs: Sequence[Mapping[str, Any]], cases: int, about: str | None =
 def _verdict(pair: Mapping[str, Any], corrected: bool) -> str:
     a, b = (f"{in_sentence(pair[side])} (AUC {number(pair[f'auc_{side}'])})" for side in "ab")
     a = a[0].upper() + a[1:] if pair["a"] in PHRASES else a
+    b += f", ranked {pair['ranked']}" if "ranked" in pair else ""
     if pair["p"] is None:
         return f"{a} cannot be tested against {b}: {pair['undefined']}."
     p = p_equals(pair["p_holm"]) + (" after Holm's correction" if corrected else "")

@@ -47,7 +47,8 @@ def with_interval(figure: Mapping[str, Any], key: str = "value", lead: str = "")
     if figure.get("low") is None:
         why = f" (no interval: {figure['undefined']})" if "undefined" in figure else ""
         return number(figure[key]) + why
-    return f"{number(figure[key])} ({lead}{number(figure['low'])} to {number(figure['high'])})"
+    value, low, high = (number(figure[name]).replace("-", "−") for name in (key, "low", "high"))
+    return f"{value} ({lead}{low} to {high})"
 
 
 def p_value(value: float | None) -> str:

@@ -53,6 +53,8 @@ def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
         first, second = auc(_in_folds_of(b, a), pooled), auc(_in_folds_of(a, b), pooled)
         result = {"a": a.name, "b": b.name, "auc_a": first.value, "auc_b": second.value}
         result |= paired_test(first, second) | {"kappa": kappa(a, b), "cases": a.count(a.cases)}
+        if a.has_folds != b.has_folds or pooled:
+            result["ranked"] = "with the folds pooled" if pooled else "within the same folds"
         if len(first.by_cell) > 1 and same_folds:
             gaps = np.array([first.by_cell[cell] - second.by_cell[cell] for cell in first.by_cell])
             result["p_corrected_t"] = corrected_t(gaps, folds=len(set(a.fold)))
