@@ -20,7 +20,6 @@ TRAINING = f"""\
   --data.image_size N      the side of the network's input, in pixels
   --data.roi true          crop to each picture's mask
   --trainer.max_epochs N   by default, the paper's
-  --trainer.devices N      train with DDP on N devices
   --trainer.precision P    32-true, bf16-mixed or 16-mixed
   --seed_everything N      fixes the split, the weights and the batches
   --threshold RULE         youden, sensitivity=0.9, specificity=0.9 or a probability
@@ -35,7 +34,10 @@ STUDY = """\
   STUDY                    comes first: a YAML file, or a shipped one such as ebusnet/modes
   and the options of `crossval`, which apply to every variant
 """
-RESUME = "  --ckpt_path RUN/last.ckpt   resume that run\n"
+FIT = """\
+  --trainer.devices N      train with DDP on N devices
+  --ckpt_path RUN/last.ckpt   resume that run
+"""
 SCORING = f"  --ckpt_path RUN/best.ckpt   the model; a crossval folder is its ensemble\n{DATA}"
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"
 TESTING = SCORING + PATIENTS + WANDB + REPORT
@@ -61,8 +63,8 @@ class Command:
 COMMANDS = {
     "prepare": Command("prepare", "Write a cohort table, from class folders or phantoms."),
     "check": Command("check", "Read every file of a cohort, and list its problems."),
-    "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + RESUME),
-    "crossval": Command("train", "Cross-validate it, by patient.", TRAINING + FOLDS),
+    "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + FIT),
+    "crossval": Command("train", "Cross-validate a paper's model, by patient.", TRAINING + FOLDS),
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),
     "validate": Command("train", "Score a model's validation cases.", TESTING),
     "test": Command("train", "Score the cases a model has not seen.", TESTING),
