@@ -20,8 +20,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-          cache: pip
       # tests/papers/test_every_paper.py smoke-trains each shipped config on tiny phantoms.
       - run: bash .ci/run
-        env:
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
