@@ -75,9 +75,9 @@ def _plan(variant: Variant, given: layers.Arguments) -> Plan:
             "crossval", replace(given, options=[*given.options, *own]), quiet=True
         )
         planned = plan(experiment)
-        experiment.model.build(Card(planned.prepared.data.pictures.channels))
-        experiment.model.load_pretrained()
-        del experiment.model
+        model, _ = experiment.build()
+        model.build(Card(planned.prepared.data.pictures.channels))
+        model.load_pretrained()
     except InputError as error:
         raise InputError(f"variant {variant.name!r}: {error}") from error
     return planned

@@ -10,7 +10,6 @@ import yaml
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
 
 from thoraxnet.common.loading.datamodule import CohortData
@@ -59,10 +58,7 @@ class Experiment(LightningCLI):
     They come apart because the trainer depends on the cohort: its modes decide the epochs.
     """
 
-    model: Classifier
-    datamodule: CohortData
-
-    def __init__(self, command: str, args: list[str] | Settings) -> None:
+    def __init__(self, command: str, args: list[str]) -> None:
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
         logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
         for message in NOISE:
@@ -130,13 +126,10 @@ class Experiment(LightningCLI):
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:
             raise InputError(_gist(str(error))) from error
-        self.model, self.datamodule = self.config_init.model, self.config_init.data
-        return self.model, self.datamodule
+        return self.config_init.pop("model"), self.config_init.pop("data")
 
-    def new_trainer(
-        self, callbacks: Sequence[Callback], loggers: Sequence[Logger] = (), **options: Any
-    ) -> Trainer:
-        """A trainer with the user's options, callbacks and loggers, and these too."""
+    def new_trainer(self, callbacks: Sequence[Callback], **options: Any) -> Trainer:
+        """A trainer with the user's options, loggers and callbacks, and these callbacks too."""
         given = self.config_init.trainer
         callbacks = [FastPath(), *callbacks, *_listed(given.callbacks)]
         if given.enable_progress_bar is not False and not _has(callbacks, ProgressBar):
@@ -149,7 +142,7 @@ class Experiment(LightningCLI):
         try:
             trainer = self.instantiate_trainer(
                 callbacks=callbacks,
-                logger=[*loggers, *_listed(given.logger)] or False,
+                logger=_listed(given.logger) or False,
                 plugins=plugins,
                 use_distributed_sampler=False,
                 **options,
