@@ -54,9 +54,11 @@ def _from_labelme(path: Path, size: tuple[int, int] | None) -> Mask:
     document = json.loads(path.read_bytes())
     if not isinstance(document, dict) or "shapes" not in document:
         raise InputError("it has no 'shapes', so it is not a labelme file")
-    stated = (document["imageWidth"], document["imageHeight"]) if "imageWidth" in document else None
-    _require_size(stated or size or (0, 0), size)
-    width, height = stated or size or _extent(document["shapes"])
+    if "imageWidth" in document:
+        width, height = document["imageWidth"], document["imageHeight"]
+        _require_size((width, height), size)
+    else:
+        width, height = size or _extent(document["shapes"])
     check_size(width, height)
     canvas = Image.new("1", (width, height))
     draw = ImageDraw.Draw(canvas)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ def write_comparison(
     models, panels = main[: len(models)], main[len(models) :]
     members = {panel.name: _readers(panel) for panel in panels}
     readers = [reader for own in members.values() for reader in own]
-    baselines = [size for table in main if (size := size_alone(table))][:1]
+    baselines = list(islice(filter(None, map(size_alone, main)), 1))
     baselines += readers_in(main[0], Options.of(record.config)) if record else []
     names = [table.name for table in (*main, *readers, *baselines)]
     if len(names) > MOST_SCORERS:

@@ -55,8 +55,7 @@ class Options:
             list(levels(columns[name], request))
         if SIZE in columns:
             require_numbers(SIZE, columns[SIZE])
-        for name in self.covariates:
-            encode(name, columns[name])
+        encode(columns, self.covariates)
         for name in self.readers:
             if is_missing(columns[name]).all():
                 raise InputError(f"--readers names {name!r}, which is empty")

@@ -117,8 +117,7 @@ def _comparators(
 ) -> tuple[list[Predictions], list[str]]:
     """The other scorers of these cases, and a sentence on each for the methods."""
     others, how = [], []
-    cases = once_each(table)
-    if size := size_alone(cases):
+    if size := size_alone(table):
         others.append(size)
         how.append(
             "Lesion size alone takes larger as positive. Unless the cohort gave it, size is the "
@@ -139,10 +138,12 @@ def _comparators(
             f"The clinical models are ridge logistic regressions on {named}, without and with the "
             "image score. Each patient was scored by models fitted on the table's other folds."
         )
-    return others + readers_in(cases, options), how
+    return others + readers_in(table, options), how
 
 
 def readers_in(table: Predictions, options: Options) -> list[Predictions]:
+    if not options.readers:
+        return []
     cases = once_each(table)
     named = [name for name in options.readers if not is_missing(cases.columns[name]).all()]
     return [column_as_scores(cases, name, options.scale) for name in named]

@@ -5,6 +5,7 @@ from typing import Any
 
 from thoraxnet.common.report.page import Table
 from thoraxnet.common.report.wording import (
+    MAIN_FIGURES,
     PHRASES,
     TITLES,
     in_sentence,
@@ -16,7 +17,6 @@ from thoraxnet.common.report.wording import (
 )
 
 ALPHA = 0.05
-SHOWN = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 
 
 def scorers_table(figures: Mapping[str, Mapping[str, Any]]) -> Table:
@@ -26,20 +26,23 @@ def scorers_table(figures: Mapping[str, Mapping[str, Any]]) -> Table:
             scorer(name),
             f"{own['cases']['value']:,}",
             with_interval(own["auc"]),
-            *(number(own[figure]["value"]).replace("undefined", "–") for figure in SHOWN[1:]),
+            *(
+                number(own[figure]["value"]).replace("undefined", "–")
+                for figure in MAIN_FIGURES[1:]
+            ),
         ]
         for name, own in figures.items()
     ]
     why = {
         own[f]["undefined"]
         for own in figures.values()
-        for f in SHOWN[1:]
+        for f in MAIN_FIGURES[1:]
         if own[f]["value"] is None
     }
     caption = "Each scorer, on the cases that it scored." + (
         f" A dash is undefined: {'; '.join(sorted(why))}." if why else ""
     )
-    header = ["Scorer", "Cases", "AUC (95% CI)", *(TITLES[name] for name in SHOWN[1:])]
+    header = ["Scorer", "Cases", "AUC (95% CI)", *(TITLES[name] for name in MAIN_FIGURES[1:])]
     return Table("scorers", caption, header, rows)
 
 

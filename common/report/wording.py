@@ -18,6 +18,7 @@ TITLES = {
     "f1": "F1",
     "brier": "Brier score",
 }
+MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 SCORERS = {SIZE: "Lesion size alone", CLINICAL: "Clinical", COMBINED: "Clinical plus image"}
 PHRASES = {
     "Model": "the model",

@@ -8,7 +8,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from thoraxnet.common.loading.pictures import CohortPictures
 from thoraxnet.common.report.page import PAGE
-from thoraxnet.common.report.wording import TITLES, with_interval
+from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES, with_interval
 from thoraxnet.data.check import describe
 from thoraxnet.data.errors import listing
 
@@ -39,6 +39,6 @@ def say_gaps(pictures: CohortPictures) -> None:
 
 def say_results(title: str, folder: Path, figures: Mapping[str, Any]) -> None:
     say(f"{title}{' (synthetic)' if figures['synthetic'] else ''}, with 95% intervals:")
-    for name in ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1"):
+    for name in MAIN_FIGURES:
         say(f"  {TITLES[name]:<12}{with_interval(figures[name])}")
     say(f"Report: {folder / PAGE}")

@@ -151,7 +151,7 @@ def _write_scores(
         image[scores.cases] = card.point.probabilities(scores.logits)
     clinical = {}
     if covariates := prepared.options.covariates:
-        features = np.hstack([encode(name, results.columns[name]) for name in covariates])
+        features = encode(results.columns, covariates)
         both = stacked(features, targets, image, prepared.data.parts["train"], val.cases)
         clinical = {name: values[test.cases] for name, values in both.items()}
     shared = {"threshold": card.point.threshold, **fold}

@@ -1,6 +1,6 @@
 """Clinical and clinical-plus-image models: ridge logistic regression on a cohort's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +10,8 @@ from thoraxnet.common.stats.dealing import deal
 from thoraxnet.common.stats.logistic import fit_logistic
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.subgroups import (
-    MOST_LEVELS,
-    as_categories,
     as_measurement,
+    few_categories,
     require_numbers,
 )
 from thoraxnet.data.errors import InputError
@@ -21,14 +20,16 @@ CLINICAL, COMBINED = "clinical_score", "combined_score"
 FOLDS = 5
 
 
-def encode(name: str, cells: np.ndarray) -> np.ndarray:
-    """A measurement, NaN where missing, or a column of 0 and 1 for each category."""
-    if as_measurement(cells) is not None:
-        return require_numbers(name, cells)[:, None]
-    categories = as_categories(cells)
-    if len(names := sorted(set(categories))) > MOST_LEVELS:
-        raise InputError(f"--covariates {name!r} has over {MOST_LEVELS} different values")
-    return np.array([categories == level for level in names], float).T
+def encode(columns: Mapping[str, np.ndarray], covariates: Sequence[str]) -> np.ndarray:
+    """A column for each measurement, NaN where missing, and one of 0 and 1 for each category."""
+    features = []
+    for name in covariates:
+        if as_measurement(columns[name]) is not None:
+            features.append(require_numbers(name, columns[name]))
+        else:
+            categories = few_categories(f"--covariates {name!r}", columns[name])
+            features += [categories == level for level in sorted(set(categories))]
+    return np.array(features, float).T
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
@@ -60,10 +61,10 @@ def cross_fitted(table: Predictions, covariates: Sequence[str]) -> list[Predicti
     """For a bare table: each patient is scored by models fitted on the table's other folds."""
     fold = table.fold
     if not table.has_folds:
-        cases = np.unique(table.cases, return_index=True)[1]
+        cases = table.first_rows
         parts = deal(table.patient[cases], table.label[cases], [1] * FOLDS, seed=0)
         fold = texts(parts[patient] for patient in table.patient)
-    clinical = np.hstack([encode(name, table.columns[name]) for name in covariates])
+    clinical = encode(table.columns, covariates)
     image = log_odds(table.score) if table.probabilities else table.score
     # Each fold's model has its own offset, so its scores are ranked within that fold.
     repeat = table.passes if table.folds_share_cases else table.repeat

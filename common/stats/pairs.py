@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from thoraxnet.common.stats.delong import auc, paired_test
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
@@ -99,8 +100,6 @@ def holm(values: Sequence[Any]) -> list[float]:
 
 def corrected_t(differences: np.ndarray, folds: int) -> float | None:
     """Nadeau and Bengio's test, whose variance allows for the training data that folds share."""
-    from scipy.special import stdtr
-
     variance = differences.var(ddof=1) * (1 / len(differences) + 1 / (folds - 1))
     if variance < 1e-24:
         return 1.0 if abs(differences.mean()) < 1e-12 else None

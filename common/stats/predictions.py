@@ -79,6 +79,11 @@ class Predictions:
         return numbered(self.case)[1]
 
     @cached_property
+    def first_rows(self) -> np.ndarray:
+        """The first row of each case."""
+        return np.unique(self.cases, return_index=True)[1]
+
+    @cached_property
     def cells(self) -> np.ndarray:
         """Rows in one cell came from one model or reading, so their scores can be ranked."""
         return self.reader + "/" + self.repeat + "/" + self.fold

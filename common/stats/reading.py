@@ -85,7 +85,7 @@ def _refuse_hidden_leaks(path: Path, cells: dict[str, np.ndarray], has_patients:
 
 def _contradictions(table: Predictions, rows: list[int]) -> list[Problem]:
     problems = []
-    first = np.unique(table.cases, return_index=True)[1][table.cases]
+    first = table.first_rows[table.cases]
     for what, values in (("label", table.label), ("patient", table.patient)):
         for place in np.flatnonzero(values != values[first]):
             message = f"case {table.case[place]!r} has another {what} in row {rows[first[place]]}"
@@ -111,6 +111,6 @@ def column_as_scores(table: Predictions, column: str, scale: Scale) -> Predictio
 
 def once_each(table: Predictions) -> Predictions:
     """One row a case, for a scorer that knows nothing of folds and repeats."""
-    single = table.where(np.unique(table.cases, return_index=True)[1])
+    single = table.where(table.first_rows)
     blank = texts([""] * len(single.case))
     return replace(single, fold=blank, repeat=blank, reader=blank)

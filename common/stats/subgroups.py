@@ -42,6 +42,13 @@ def as_categories(cells: np.ndarray) -> np.ndarray:
     return np.array([spellings[cell.lower()] for cell in cells], dtype=object)
 
 
+def few_categories(asked_by: str, cells: np.ndarray) -> np.ndarray:
+    categories = as_categories(cells)
+    if len(set(categories)) > MOST_LEVELS:
+        raise InputError(f"{asked_by} has over {MOST_LEVELS} different values")
+    return categories
+
+
 def parse_subgroup(request: str) -> tuple[str, np.ndarray]:
     """`age`, or `age:50:70` with its cuts."""
     column, *cuts = request.split(":")
@@ -54,10 +61,7 @@ def levels(cells: np.ndarray, request: str) -> Iterator[tuple[str, np.ndarray]]:
     """Each level's name and rows. Measurements are cut where asked, or else into thirds."""
     column, cuts = parse_subgroup(request)
     if not len(cuts) and as_measurement(cells) is None:
-        categories = as_categories(cells)
-        if len(set(categories)) > MOST_LEVELS:
-            raise InputError(f"--subgroups {column!r} has over {MOST_LEVELS} different values")
-        yield from groups(categories)
+        yield from groups(few_categories(f"--subgroups {column!r}", cells))
         return
     values = require_numbers(column, cells)
     if not len(cuts):
