@@ -1,6 +1,6 @@
 """Files and folders that appear whole or not at all."""
 
-import os
+import secrets
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,11 +8,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
+PARTIAL = ".partial-"
+"""How an unfinished file's name begins. It ends as the finished one's, since writers go by that."""
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` if the block succeeds."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}.{path.name}")
     try:
         yield partial
         partial.replace(path)

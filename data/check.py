@@ -4,29 +4,35 @@ from collections import Counter
 
 import numpy as np
 
-from thoraxnet.data.cohort import Case, Cohort, Row, unlabelled
+from thoraxnet.data.cohort import Case, Cohort, Row, by_image, unlabelled
 from thoraxnet.data.errors import InputError, Problem, listing
+from thoraxnet.data.files import is_volume
 from thoraxnet.data.fingerprints import FINGERPRINT, fingerprint, shared_pictures
 from thoraxnet.data.masks import read_mask
 from thoraxnet.data.parallel import in_parallel
 from thoraxnet.data.pictures import read_frames
+
+Opened = tuple[list[np.ndarray], list[Problem]]
+"""A row's fingerprints and its problems."""
 
 
 def check_cohort(cohort: Cohort, allow_similar: bool = False) -> list[Problem]:
     """The faults in the files, and the gaps. Those in the table come from `parse_cohort`."""
     rows = cohort.rows
     problems, frame_rows, prints = [], [], []
-    for row, (row_prints, found) in zip(rows, in_parallel(_open, rows, "Reading"), strict=True):
-        problems += found
-        frame_rows += [row] * len(row_prints)
-        prints += row_prints
+    files = by_image(rows)
+    for own, opened in zip(files, in_parallel(_open, files, "Reading"), strict=True):
+        for row, (row_prints, found) in zip(own, opened, strict=True):
+            problems += found
+            frame_rows += [row] * len(row_prints)
+            prints += row_prints
     problems += shared_pictures(frame_rows, np.array(prints, FINGERPRINT), allow_similar)
 
     no_label = unlabelled(cohort.cases)
     if no_label and len(no_label) == len(cohort.cases):
         no_label = [Problem(0, "no case has a label, so only `predict` can use it", False)]
     if any(row.mask for row in rows):
-        message = "no mask, so --data.roi true would stop here"
+        message = "no mask, so radiomics or --data.roi true would stop here"
         problems += [Problem(row.number, message, False) for row in rows if not row.mask]
     modes = set(cohort.modes)
     for case in cohort.cases:
@@ -40,11 +46,27 @@ def describe(cases: list[Case], classes: tuple[str, str]) -> str:
     """Such as `30 cases of 28 patients (18 benign, 12 malignant)`."""
     labels = Counter(case.label for case in cases)
     names = {0: classes[0], 1: classes[1], None: "with no label"}
-    counts = ", ".join(f"{labels[label]} {name}" for label, name in names.items() if labels[label])
+    counts = ", ".join(
+        f"{labels[label]} {'of class ' * name[:1].isdigit()}{name}"
+        for label, name in names.items()
+        if labels[label]
+    )
     return f"{len(cases)} cases of {len({case.patient for case in cases})} patients ({counts})"
 
 
-def _open(row: Row) -> tuple[list[np.ndarray], list[Problem]]:
+def _open(rows: list[Row]) -> list[Opened]:
+    """The rows of one file."""
+    try:
+        if is_volume(rows[0].image):
+            from thoraxnet.data.volume_check import check_volume
+
+            return check_volume(rows)
+    except InputError as error:
+        return [([], [Problem(row.number, str(error))]) for row in rows]
+    return [_open_picture(row) for row in rows]
+
+
+def _open_picture(row: Row) -> Opened:
     prints, problems = [], []
     try:
         frames = read_frames(row.image)

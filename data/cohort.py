@@ -4,10 +4,10 @@ import posixpath
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from thoraxnet.data.errors import Problem, listing, stop_on
+from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.labels import Classes, read_labels
 from thoraxnet.data.table import read_table
 
@@ -62,6 +62,15 @@ class Cohort:
     cases: list[Case]
     classes: Classes
     other_columns: list[str]
+    left_out: list[tuple[Case, str]] = field(default_factory=list)
+    """Cases of the table that are not in `cases`, each with the reason."""
+
+    def without(self, cases: Iterable[Case], reason: str) -> "Cohort":
+        gone = {case.name: (case, reason) for case in cases}
+        kept = [case for case in self.cases if case.name not in gone]
+        if self.cases and not kept:
+            raise InputError(f"{self.path}: no case is left, because {reason}")
+        return replace(self, cases=kept, left_out=[*self.left_out, *gone.values()])
 
     @property
     def rows(self) -> list[Row]:
@@ -87,39 +96,47 @@ def split_name(cell: str) -> str:
 
 
 def read_cohort(
-    path: str | Path, positive: str | None = None, trained_on: Classes | None = None
+    path: str | Path,
+    positive: str | None = None,
+    trained_on: Classes | None = None,
+    labelled: bool = True,
+    required: tuple[str, ...] = REQUIRED,
 ) -> Cohort:
     """Read a cohort table, and raise `InputError` if it has a fault. Opens no image."""
-    cohort, problems = parse_cohort(Path(path), positive, trained_on)
+    cohort, problems = parse_cohort(Path(path), positive, trained_on, labelled, required)
     stop_on(problems, cohort.path)
     return cohort
 
 
 def parse_cohort(
-    path: Path, positive: str | None = None, trained_on: Classes | None = None
+    path: Path,
+    positive: str | None = None,
+    trained_on: Classes | None = None,
+    labelled: bool = True,
+    required: tuple[str, ...] = REQUIRED,
 ) -> tuple[Cohort, list[Problem]]:
-    """As much of the cohort as can be read, and every fault in its table."""
-    table = read_table(path, REQUIRED)
-    labels, classes, problems = read_labels(
-        {number: cells.get("label", "") for number, cells in table.rows.items()},
-        positive,
-        trained_on,
-    )
+    """As much of the cohort as can be read, and every fault in its table.
+
+    Unless it is `labelled`, the `label` column is passed over.
+    """
+    table = read_table(path, required)
+    words = {number: cells.get("label", "") for number, cells in table.rows.items() if labelled}
+    labels, classes, problems = read_labels(words, positive, trained_on)
     # These columns are optional, but a gap in one that is in use has no safe reading.
     in_use = [c for c in ("case", "mode", "split") if any(r.get(c) for r in table.rows.values())]
-    uses = Counter(_portable(cells["image"]) for cells in table.rows.values())
+    uses = Counter(_portable(cells.get("image", "")) for cells in table.rows.values())
     folder = path.absolute().parent
     rows = []
     for number, cells in table.rows.items():
-        if empty := [column for column in (*REQUIRED, *in_use) if not cells[column]]:
+        if empty := [column for column in (*required, *in_use) if not cells[column]]:
             problems.append(Problem(number, f"{listing(empty)} is empty; fill it in every row"))
             continue
         split = split_name(cells.get("split", ""))
         if split and split not in SPLITS:
             problems.append(Problem(number, f"split {split!r} is not one of {listing(SPLITS)}"))
             split = ""
-        image, mask = _portable(cells["image"]), _portable(cells.get("mask", ""))
-        own_name = f"{image} {mask}" if mask and uses[image] > 1 else image
+        image, mask = (_portable(cells.get(name, "")) for name in ("image", "mask"))
+        own_name = f"{image} {mask}" if mask and uses[image] > 1 else image or cells["patient"]
         rows.append(
             Row(
                 number=number,
@@ -143,8 +160,16 @@ def unlabelled(cases: Iterable[Case]) -> list[Problem]:
     return [
         Problem(case.rows[0].number, f"case {case.name!r} has no label; only `predict` needs none")
         for case in cases
-        if not any(row.cells.get("label") for row in case.rows)
+        if case.label is None and not any(row.cells.get("label") for row in case.rows)
     ]
+
+
+def by_image(rows: Iterable[Row]) -> list[list[Row]]:
+    """The rows of each file, so that a scan is read once."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.image].append(row)
+    return list(groups.values())
 
 
 def _portable(cell: str) -> str:

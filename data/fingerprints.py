@@ -37,12 +37,22 @@ def fingerprint(frame: Pixels) -> np.ndarray:
     return np.array((digest, np.sign(detail) * (np.abs(detail) > 0.5)), FINGERPRINT)
 
 
+def exact_print(content: bytes | np.ndarray) -> np.ndarray:
+    """For scans and features, which are not saved with loss and so need no texture."""
+    digest = hashlib.sha256(memoryview(content)).hexdigest()[:32]  # type: ignore[arg-type]
+    return np.array((digest, 0), FINGERPRINT)
+
+
 def shared_pictures(rows: Sequence[Row], prints: np.ndarray, allow_similar: bool) -> list[Problem]:
     """Each row that shows the picture of another patient's row. There is one row per print."""
     order = np.argsort([row.number for row in rows], kind="stable")
     rows, prints = [rows[index] for index in order], prints[order]
     patients = np.unique([row.patient for row in rows], return_inverse=True)[1]
-    similar = () if allow_similar else _near_copies(prints["texture"], patients)
+    similar = (
+        ()
+        if allow_similar or not prints["texture"].any()
+        else _near_copies(prints["texture"], patients)
+    )
     found = dict.fromkeys(
         similar, ("a re-saved copy of", " (if it is none: --data.allow_similar true)")
     )
@@ -50,13 +60,17 @@ def shared_pictures(rows: Sequence[Row], prints: np.ndarray, allow_similar: bool
     return [
         Problem(
             rows[copy].number,
-            f"{rows[copy].cells['image']!r} of patient {rows[copy].patient!r} is {kind} "
-            f"{rows[first].cells['image']!r} of patient {rows[first].patient!r} in row "
+            f"{_name(rows[copy])!r} of patient {rows[copy].patient!r} is {kind} "
+            f"{_name(rows[first])!r} of patient {rows[first].patient!r} in row "
             f"{rows[first].number}; remove one, or give both the same patient{way_out}",
         )
         for (copy, first), (kind, way_out) in found.items()
         if rows[copy].image != rows[first].image or rows[copy].case != rows[first].case
     ]
+
+
+def _name(row: Row) -> str:
+    return row.cells.get("image") or row.case
 
 
 def _exact_copies(digests: np.ndarray, patients: np.ndarray) -> Iterator[tuple[int, int]]:

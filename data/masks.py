@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.pictures import open_picture, reading
+from thoraxnet.data.files import reading
+from thoraxnet.data.pictures import open_picture
 from thoraxnet.data.pixels import Mask, check_size
 
 
@@ -21,7 +22,7 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> Mask:
     with reading(path, "mask"):
         if path.suffix.lower() == ".json":
             return _from_labelme(path, size)
-        with open_picture(path) as picture:
+        with open_picture(path, "NIfTI or labelme JSON") as picture:
             upright = ImageOps.exif_transpose(picture)
             _require_size(upright.size, size)
             return _inside(upright, lossy=picture.format == "JPEG")

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.files import is_dicom, reading
 from thoraxnet.data.pixels import MAX_PIXELS, Pixels, check_size, spread, to_uint8
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
@@ -25,37 +26,23 @@ def read_frames(path: Path, limit: int = FRAMES_PER_CLIP) -> list[Pixels]:
             from thoraxnet.data.dicom import read_dicom
 
             return read_dicom(path, limit)
-        with open_picture(path) as picture:
+        with open_picture(path, "DICOM, NIfTI, NRRD or MHD") as picture:
             # Further frames in a JPEG file are previews and depth maps.
             count = getattr(picture, "n_frames", 1) if picture.format in ("TIFF", "PNG") else 1
             return [_frame(picture, index) for index in spread(count, limit)]
 
 
-def is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
-
-
-def open_picture(path: Path) -> Image.Image:
-    picture = Image.open(path, formats=FORMATS)
-    check_size(*picture.size)
-    return picture
-
-
 @contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn whatever goes wrong with a file into a message that names it."""
-    if not path.is_file():
-        raise InputError(f"{kind} {path} {'is a folder' if path.is_dir() else 'does not exist'}")
+def open_picture(path: Path, other: str) -> Iterator[Image.Image]:
+    """`other` names the formats that the caller reads beside these."""
     try:
-        yield
+        with Image.open(path, formats=FORMATS) as picture:
+            check_size(*picture.size)
+            yield picture
     except UnidentifiedImageError as error:
-        other = "DICOM" if kind == "image" else "labelme JSON"
-        raise InputError(f"{kind} {path} is not a {', '.join(FORMATS)} or {other} file") from error
+        raise InputError(f"it is not a {', '.join(FORMATS)}, {other} file") from error
     except Image.DecompressionBombError as error:
-        raise InputError(f"{kind} {path} is past the limit of {MAX_PIXELS:,} pixels") from error
-    except Exception as error:  # decoders raise nearly every built-in type on a damaged file
-        raise InputError(f"{kind} {path} cannot be read: {error}") from error
+        raise InputError(f"it is past the limit of {MAX_PIXELS:,} pixels") from error
 
 
 def _frame(picture: Image.Image, index: int) -> Pixels:

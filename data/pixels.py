@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from thoraxnet.data.errors import InputError
 
 MAX_PIXELS = 50_000_000
+MAX_VOXELS = 1_500_000_000
 
 Pixels = NDArray[np.uint8]
 Mask = NDArray[np.bool_]

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import filecmp
 import io
 import re
 import warnings
@@ -9,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from thoraxnet.data.atomic import replacing
@@ -32,6 +33,8 @@ class Table:
 
     columns: list[str]
     rows: dict[int, dict[str, str]]
+    spellings: dict[str, str]
+    """Each column's name as it was written."""
 
 
 def read_table(path: Path, required: Sequence[str]) -> Table:
@@ -51,7 +54,7 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
         for number, cells in enumerate(_top(lines), start=1):
             names = [_clean(cell).lower() for cell in cells]
             if set(required) <= set(names):
-                tables.append(_body(path, names, lines, number + 1))
+                tables.append(_body(path, [*map(_clean, cells)], lines, number + 1))
                 break
             nearest = max(nearest, names, key=lambda n: (len({*required} & {*n}), len(n)))
     if len(tables) > 1:
@@ -74,6 +77,16 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
         writer.writerows([_guard(row.get(name)) for name in columns] for row in rows)
 
 
+def rewrite_table(path: Path, rows: Sequence[Mapping[str, object]]) -> Path | None:
+    """A table that is there and differs may have been edited, so it gets another name."""
+    with replacing(path) as partial:
+        write_table(partial, list(rows[0]), rows)
+        if not path.exists() or filecmp.cmp(path, partial, shallow=False):
+            return None
+        names = (path.with_stem(f"{path.stem}-earlier-{number}") for number in count(1))
+        return path.rename(next(name for name in names if not name.exists()))
+
+
 def _guard(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
 
@@ -88,9 +101,10 @@ def _top(lines: Lines) -> Lines:
         yield from islice(lines, HEADER_WITHIN)
 
 
-def _body(path: Path, names: list[str], lines: Lines, first: int) -> Table:
+def _body(path: Path, header: list[str], lines: Lines, first: int) -> Table:
+    names = [cell.lower() for cell in header]
     columns = [name for name in names if name]
-    if twice := [name for name, count in Counter(columns).items() if count > 1]:
+    if twice := [name for name, times in Counter(columns).items() if times > 1]:
         raise InputError(f"{path}, row {first - 1}: the column {listing(twice)} appears twice")
     rows: dict[int, dict[str, str]] = {}
     number = first - 1
@@ -112,7 +126,7 @@ def _body(path: Path, names: list[str], lines: Lines, first: int) -> Table:
         raise InputError(f"{path}, row {number + 1}: {error}; check its quotes") from error
     if not rows:
         raise InputError(f"{path} has a header and no rows")
-    return Table(columns, rows)
+    return Table(columns, rows, dict(zip(names, header, strict=True)))
 
 
 def _by_each_separator(path: Path) -> Iterator[Lines]:
