@@ -1,0 +1,143 @@
+"""The features of a cohort's rows: in parallel, each scan read once, and kept on disk."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import SimpleITK as sitk
+import yaml
+
+from thoraxnet import __version__
+from thoraxnet.data.atomic import replacing
+from thoraxnet.data.cohort import Row
+from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.files import stamp
+from thoraxnet.data.parallel import in_processes
+from thoraxnet.data.radiomics.builtin import BuiltIn
+from thoraxnet.data.radiomics.reference import PyRadiomics
+from thoraxnet.data.volume_masks import Outline, read_outline
+from thoraxnet.data.volumes import read_volume
+
+FEATURES_VERSION = 1
+"""Raise this with any change to a feature's value."""
+PAPER = Path(__file__).with_name("params.yaml")
+
+Engine = Literal["builtin", "pyradiomics"]
+
+
+@dataclass(frozen=True)
+class Extractor:
+    params: str
+    """A parameter file's content, as JSON."""
+    engine: Engine = "builtin"
+
+
+@dataclass(frozen=True)
+class Features:
+    names: list[str]
+    rows: list[Row]
+    values: np.ndarray
+    problems: list[Problem]
+    """The rows that have no features, and why."""
+
+
+def read_extractor(path: Path | None, engine: Engine, diagnostics: bool = False) -> Extractor:
+    """With no file, the paper's parameters."""
+    try:
+        params = yaml.safe_load((path or PAPER).read_bytes())
+        if not isinstance(params, dict) or not isinstance(params.get("setting") or {}, dict):
+            raise InputError("expected the sections setting, imageType and featureClass")
+        if diagnostics:
+            params["setting"] = (params.get("setting") or {}) | {"additionalInfo": True}
+        extractor = Extractor(json.dumps(params, default=str), engine)
+        _engine(extractor)
+    except (InputError, yaml.YAMLError) as error:
+        raise InputError(f"{path or PAPER}: {error}") from error
+    return extractor
+
+
+def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
+    engine = _engine(extractor)
+    folder = root / "features" / _key(__version__, FEATURES_VERSION, extractor)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    stamps = {path: stamp(path) for path in {p for row in rows for p in (row.image, row.mask)}}
+    files = [folder / f"{_key(stamps[row.image], stamps[row.mask])}.npy" for row in rows]
+    to_do: dict[Path, dict[Path, Path | None]] = defaultdict(dict)
+    for row, file in zip(rows, files, strict=True):
+        if not file.is_file():
+            to_do[row.image][file] = row.mask
+    worth_it = 200 if extractor.engine == "builtin" else 20
+    faults: dict[Path, str] = {}
+    for found in in_processes(partial(_scan, extractor), [*to_do.items()], "Features", worth_it):
+        faults |= found
+
+    done = [(row, file) for row, file in zip(rows, files, strict=True) if file not in faults]
+    stored = np.reshape([np.load(file) for _, file in done], (len(done), 1 + len(engine.names)))
+    _require_grey_levels(stored[:, 0], engine.general)
+    problems = [
+        Problem(row.number, f"case {row.case!r}: {faults[file]}")
+        for row, file in zip(rows, files, strict=True)
+        if file in faults
+    ]
+    return Features(engine.names, [row for row, _ in done], stored[:, 1:], problems)
+
+
+@cache
+def _engine(extractor: Extractor) -> BuiltIn | PyRadiomics:
+    return (BuiltIn if extractor.engine == "builtin" else PyRadiomics)(json.loads(extractor.params))
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _scan(extractor: Extractor, job: tuple[Path, dict[Path, Path | None]]) -> dict[Path, str]:
+    """Write a file for each mask: the span of its values, and then its features."""
+    engine, (path, masks), faults = _engine(extractor), job, {}
+    try:
+        image = read_volume(path)
+    except InputError as error:
+        return dict.fromkeys(masks, str(error))
+    for file, mask in masks.items():
+        try:
+            outline = _outline(mask, image, engine.general["label"])
+            values = np.append(_span(image, outline, engine.general), engine(image, outline))
+        except InputError as error:
+            faults[file] = str(error)
+            continue
+        with replacing(file) as partial_file, partial_file.open("wb") as stream:
+            np.save(stream, values)
+    return faults
+
+
+def _outline(mask: Path | None, image: sitk.Image, label: int | None) -> Outline:
+    if mask is None:
+        raise InputError("it has no mask, and features are measured inside one")
+    outline = read_outline(mask, image, label)
+    if outline.inside.size <= 1:
+        raise InputError(
+            f"mask {mask} {'has only one voxel' if outline.inside.size else 'is empty'}"
+        )
+    return outline
+
+
+def _span(image: sitk.Image, outline: Outline, settings: dict[str, Any]) -> float:
+    voxels = sitk.GetArrayViewFromImage(image)
+    inside = voxels[outline.box][outline.inside]
+    scale = settings["normalizeScale"] / (voxels.std() or 1) if settings["normalize"] else 1
+    return float((float(inside.max()) - float(inside.min())) * scale)
+
+
+def _require_grey_levels(spans: np.ndarray, settings: dict[str, Any]) -> None:
+    if len(spans) and not settings["binCount"] and np.median(spans) < settings["binWidth"]:
+        raise InputError(
+            f"binWidth is {settings['binWidth']}, but the values in a typical lesion span only "
+            f"{np.median(spans):.3g}. That leaves one grey level, and no texture. Use images in "
+            "Hounsfield units, or a parameter file with a smaller binWidth"
+        )

@@ -1,0 +1,120 @@
+"""Shape features, from a marching-cubes mesh whose vertices lie midway between voxels."""
+
+import itertools
+import math
+
+import numpy as np
+
+from thoraxnet.data.radiomics.kernel import kernel
+
+CORNERS = np.array([*itertools.product((0, 1), repeat=3)])
+EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]
+
+TRIANGLES = """
+021 340 342321 165 265250 340165 426346365 573 573021 057074 215257274 167173 267027073
+016674064 267274 892 089091 340892 348389391 892165 508589596 340892165 348389396365 573892
+573089091 057074892 891815857874 167173892 089967097073 016674064892 896674864 4a8 4a8021 3a8380
+a82a213a1 4a8165 4a8265250 3a8380165 3a8826386365 4a8573 4a8573021 7a8805785 7a8782721715
+4a8167173 4a8267027073 7a8801781716 7a8782726 4a9492 a914a1410 3a9392320 3a9391 4a9492165
+4a9496465450 3a9392320165 3a9396365 4a9492573 a914a1410573 7a9792720705 a917a1715 69a6a7342321
+730670960a904a0 920a907a0016706 7a9796 69b 29bb61b102b0 34069b 29b42b34bb613b1 19b1b5 29bb502b0
+40141949b4b5345 34232939b3b5 5699b7973593 02909b0b7073561 5690599b7974094 29b2b7274561 9b7973193
+02909b0b7073 01909b0b7074 29b2b7274 8b6862 08b0b6061 34838b3b6362320 3488b6386361 1288b5185
+08b0b5 3488b5385120 3488b5385 b738b3283623563 08b0b7073561 4754506b8268 8b7874561 1288b7187173
+08b0b7073 8b7874120 8b7874 4ab4b6469498 4ab4b6461410298 ab63a6698680360 ab6a613a1298
+4ab4b5451419498 4abb504b0298 3ab3b5198180 3ab3b5298 7ab569598584543 8a4375b96120 7ab698805685
+7ab298561 7ab984943193 7ab043298 7ab198180 7ab298 4ab4b6462 4ab4b6461410 3abb623b2320 ab6a613a1
+4abb514b1412 4abb504b0 3ab3b5120 3ab3b5 7ab624564543 7ab043561 7ab056062 7ab561 7ab124143 7ab043
+7ab120 7ab
+"""
+"""For cubes 1 to 127, whose bit k says that corner k is inside, three of `EDGES` a triangle.
+
+A cube's surface can be cut into triangles in several ways. These are the ways that give
+PyRadiomics' area and volume for that cube. Cube 255 - n is cube n, turned inside out.
+"""
+
+
+def _mesh() -> tuple[np.ndarray, np.ndarray]:
+    """The cube that each triangle is in, and its vertices: (triangles, 3, 3)."""
+    cubes, edges = [], []
+    for cube, digits in enumerate(TRIANGLES.split(), start=1):
+        for triangle in np.reshape([int(digit, 16) for digit in digits], (-1, 3)):
+            cubes += [cube, 255 - cube]
+            edges += [triangle, triangle[::-1]]
+    return np.array(cubes), CORNERS[EDGES].mean(axis=1)[np.array(edges)]
+
+
+CUBE_OF, VERTICES = _mesh()
+NORMALS = np.cross(VERTICES[:, 1] - VERTICES[:, 0], VERTICES[:, 2] - VERTICES[:, 0])
+CONES = np.einsum("ij,ij->i", VERTICES[:, 0], NORMALS)
+
+
+def shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """`inside` has a border of one voxel. It and `spacing` are in the order z, y, x."""
+    counts, offsets, vertices = _march(inside)
+    voxel = spacing.prod()
+    area = counts[CUBE_OF] @ np.linalg.norm(NORMALS * (voxel / spacing), axis=1) / 2
+    volume = (counts[CUBE_OF] @ CONES + (offsets[CUBE_OF] * NORMALS).sum()) * voxel / 6
+    sphericity = (36 * math.pi * volume**2) ** (1 / 3) / area
+
+    points = vertices * (spacing / 2)
+    reach = np.linalg.norm(points - points.mean(axis=0), axis=1)
+    diameters = []
+    for planes in (*vertices.T, np.zeros_like(vertices[:, 0])):
+        order = np.lexsort((-reach, planes))
+        diameters.append(_diameter(points[order], reach[order], planes[order]))
+
+    centres = np.argwhere(inside) * spacing
+    least, minor, major = 4 * np.linalg.eigvalsh(np.cov(centres.T, bias=True)).clip(0) ** 0.5
+    return np.array(
+        [
+            *(volume, len(centres) * voxel, area, area / volume, sphericity),
+            *(volume / (area**1.5 * math.sqrt(math.pi)), sphericity**3, 1 / sphericity),
+            *diameters,
+            *(least, minor, major, minor / major, least / major),
+        ]
+    )
+
+
+@kernel
+def _march(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each kind of cube, how many there are and the sum of their places.
+
+    Also the mesh's vertices, in half voxels.
+    """
+    counts, offsets = np.zeros(256), np.zeros((256, 3))
+    vertices, found = np.empty((6 * np.count_nonzero(inside), 3), np.int64), 0
+    for z in range(inside.shape[0] - 1):
+        for y in range(inside.shape[1] - 1):
+            for x in range(inside.shape[2] - 1):
+                cube = 0
+                for k in range(8):
+                    cube |= inside[z + (k >> 2), y + (k >> 1 & 1), x + (k & 1)] << k
+                if cube == 0 or cube == 255:
+                    continue
+                counts[cube] += 1
+                for axis, place in enumerate((z, y, x)):
+                    offsets[cube, axis] += place
+                    if (cube ^ cube >> (4 >> axis)) & 1:
+                        for other, at in enumerate((z, y, x)):
+                            vertices[found, other] = 2 * at + (other == axis)
+                        found += 1
+    return counts, offsets, vertices[:found]
+
+
+@kernel
+def _diameter(points: np.ndarray, reach: np.ndarray, planes: np.ndarray) -> float:
+    """The greatest distance within a plane. In each, the points come by falling `reach`.
+
+    No two points are further apart than the sum of their distances from the centre.
+    """
+    longest = 0.0
+    for i in range(len(points)):
+        for j in range(i + 1, len(points)):
+            if planes[j] != planes[i] or (reach[i] + reach[j]) ** 2 <= longest:
+                break
+            squared = 0.0
+            for axis in range(3):
+                squared += (points[i, axis] - points[j, axis]) ** 2
+            longest = max(longest, squared)
+    return math.sqrt(longest)

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from tests.ct import ball, saved, tissue, volume
+from tests.support import refusal, rows_of, table_file, thoraxnet
+from thoraxnet.data.radiomics import extraction
+
+
+def cohort_of(folder, image, **masks):
+    saved(folder / "image.nrrd", image)
+    files = [saved(folder / f"{name}.nrrd", mask).name for name, mask in masks.items()]
+    images = ["image.nrrd"] * len(masks)
+    return table_file(folder / "c.csv", patient=masks, case=masks, image=images, mask=files)
+
+
+def test_bad_masks_are_named_and_the_others_finish(tmp_path, capsys):
+    dot = np.zeros_like(ball())
+    dot[3, 9, 9] = 1
+    good = {"clean": volume(ball()), "bright": volume(ball() * 255)}
+    good["nudged"] = volume(ball(), origin=(-31.001, 12.501, -99.999))
+    bad = {"dot": volume(dot), "empty": volume(dot * 0), "other": volume(ball(), origin=(0, 0, 0))}
+    table = cohort_of(tmp_path, volume(tissue(0)), **good, **bad)
+    message = refusal(capsys, "features", table, "--out", tmp_path / "f.csv")
+    for line, why in zip(message.splitlines(), ("one voxel", "empty", "another scan"), strict=True):
+        assert why in line
+    rows = rows_of(tmp_path / "f.csv")
+    assert [row.pop("case") for row in rows] == [*good]
+    assert len(rows[0]) == 1051
+    assert rows[0] == rows[1] == rows[2]
+    assert "no feature table" in refusal(capsys, "features", table, "--out", table)
+
+
+def test_the_cache_serves_until_a_file_changes(tmp_path, monkeypatch):
+    table = cohort_of(tmp_path, volume(tissue(0)), a=volume(ball()))
+    command = ("features", table, "--diagnostics", "--out", tmp_path / "f.csv")
+    thoraxnet(*command)
+    (first,) = rows_of(tmp_path / "f.csv")
+    assert len(first) == 1 + 1064
+    with monkeypatch.context() as patch:
+        patch.setattr(extraction, "read_volume", None)
+        thoraxnet(*command)
+    saved(tmp_path / "image.nrrd", volume(tissue(0) + np.int16(100)))
+    thoraxnet(*command)
+    name = "diagnostics_Image-original_Mean"
+    assert float(rows_of(tmp_path / "f.csv")[0][name]) == pytest.approx(float(first[name]) + 100)
+
+
+def test_one_grey_level_is_refused(tmp_path, capsys):
+    table = cohort_of(tmp_path, volume((tissue(0) + 1000) / 2000), a=volume(ball()))
+    assert "Hounsfield" in refusal(capsys, "features", table, "--out", tmp_path / "f.csv")
+
+
+def test_pyradiomics_takes_the_other_parameter_files(tmp_path, capsys):
+    (tmp_path / "p.yaml").write_text("imageType: {Square: {}}\nfeatureClass: {firstorder: [Mean]}")
+    table = cohort_of(tmp_path, volume(tissue(0)), a=volume(ball()))
+    command = ("features", table, "--params", tmp_path / "p.yaml", "--out", tmp_path / "f.csv")
+    assert "--engine pyradiomics" in refusal(capsys, *command)
+    pytest.importorskip("radiomics")
+    thoraxnet(*command, "--engine", "pyradiomics")
+    squares = tissue(0).astype(float) ** 2 / np.abs(tissue(0)).max()
+    found = rows_of(tmp_path / "f.csv")[0]["square_firstorder_Mean"]
+    assert float(found) == pytest.approx(squares[ball() > 0].mean())
+
+
+def test_every_lidc_nodule_gets_every_feature(real_data, tmp_path):
+    thoraxnet("features", real_data / "lidc/nodules3d/cohort.csv", "--out", tmp_path / "f.csv")
+    values = np.loadtxt(tmp_path / "f.csv", delimiter=",", skiprows=1, usecols=range(1, 1052))
+    assert values.shape == (1381, 1051)
+    assert np.isfinite(values).all()
