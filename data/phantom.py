@@ -5,9 +5,11 @@ a stiffer (bluer) node in elastography. Given the class, the signs are independe
 the best possible AUC from k modes is Φ(SEPARATION·√(k/2)): 0.871 from one and 0.975 from three.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -29,6 +31,8 @@ PATIENTS, FRAMES = 480, 2
 SCREEN, SCAN = (112, 144), 88
 TOP, LEFT = 18, 28
 
+PhantomKind = Literal["ultrasound", "ct"]
+
 
 @dataclass(frozen=True)
 class Node:
@@ -41,29 +45,43 @@ class Node:
 def write_phantoms(
     out: Path, patients: int = PATIENTS, frames: int = FRAMES, seed: int = 0
 ) -> Path:
-    """Write a cohort into `out`, and return its table. Every tenth patient has two nodes."""
-    require(1 <= patients <= 100_000, "--patients", patients, "1 to 100000")
+    """Write a cohort into `out`, and return its table."""
     require(1 <= frames <= 100, "--frames", frames, "1 to 100")
+    nodes = phantom_nodes(out, patients, seed)
+    written = in_parallel(partial(_write_node, out, frames), nodes, "Drawing phantoms")
+    write_table(out / "cohort.csv", COLUMNS, [row for rows in written for row in rows])
+    return out / "cohort.csv"
+
+
+def phantom_nodes(out: Path, patients: int, seed: int) -> list[Node]:
+    """The lesions to draw, with their folders made. Every tenth patient has two."""
+    require(1 <= patients <= 100_000, "--patients", patients, "1 to 100000")
     require(seed >= 0, "--seed", seed, "0 or more")
     names = [
         (f"phantom{seed}-{number:04d}", suffix)
         for number in range(patients)
         for suffix in ("ab" if number % 10 == 9 else "a")
     ]
-    nodes = [
+    for folder in ("images", "masks"):
+        (out / folder).mkdir(parents=True, exist_ok=True)
+    return [
         Node(patient, patient + suffix, index % 2 == 1, (seed, index))
         for index, (patient, suffix) in enumerate(names)
     ]
-    for folder in ("images", "masks"):
-        (out / folder).mkdir(parents=True, exist_ok=True)
-    written = in_parallel(partial(_write_node, out, frames), nodes, "Drawing phantoms")
-    write_table(out / "cohort.csv", COLUMNS, [row for rows in written for row in rows])
-    return out / "cohort.csv"
 
 
-def default_phantoms(cache: Path) -> Path:
+def phantom_writer(kind: PhantomKind) -> Callable[..., Path]:
+    if kind == "ultrasound":
+        return write_phantoms
+    from thoraxnet.data.ct_phantom import write_ct_phantoms
+
+    return write_ct_phantoms
+
+
+def default_phantoms(cache: Path, kind: PhantomKind = "ultrasound") -> Path:
     """The table of the cohort that a run uses when it is given none."""
-    return build_once(cache / f"phantoms-{PHANTOM_VERSION}", write_phantoms) / "cohort.csv"
+    folder = cache / f"phantoms-{kind}-{PHANTOM_VERSION}"
+    return build_once(folder, phantom_writer(kind)) / "cohort.csv"
 
 
 def _write_node(out: Path, frames: int, node: Node) -> list[dict[str, str]]:

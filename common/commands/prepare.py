@@ -1,17 +1,22 @@
 """`prepare`: write a cohort table."""
 
 import argparse
+from collections import Counter
 from pathlib import Path
+from typing import get_args
 
 from thoraxnet.common.runs.folder import require_unused
 from thoraxnet.data import phantom
-from thoraxnet.data.errors import InputError
+from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.folder import import_folder
+from thoraxnet.data.table import rewrite_table
+
+MOST_REASONS = 12
 
 
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
-    sources = parser.add_subparsers(required=True, metavar="{folder,phantom}")
+    sources = parser.add_subparsers(required=True, metavar="{folder,lidc,phantom}")
 
     folder = sources.add_parser("folder", help="from class folders of pictures, with their masks")
     folder.set_defaults(prepare=_folder)
@@ -19,13 +24,21 @@ def run(command: str, argv: list[str]) -> None:
     folder.add_argument("--classes", nargs="+", default=[], help="the class folders to take")
     folder.add_argument("--patient", help="a regular expression that finds the patient in a path")
 
-    drawn = sources.add_parser("phantom", help="synthetic three-mode ultrasound")
-    drawn.set_defaults(prepare=_phantom)
-    drawn.add_argument("--patients", type=int, default=phantom.PATIENTS)
-    drawn.add_argument("--frames", type=int, default=phantom.FRAMES, help="for each case and mode")
-    drawn.add_argument("--seed", type=int, default=0)
+    lidc = sources.add_parser("lidc", help="from the LIDC-IDRI download; run it again to resume")
+    lidc.set_defaults(prepare=_lidc)
+    lidc.add_argument("source", type=Path, help="holds the DICOM series and XML files")
+    lidc.add_argument("--min_readers", type=int, default=3, help="who must have outlined a nodule")
+    lidc.add_argument("--rating_3", choices=("benign", "dropped"), default="benign")
+    lidc.add_argument("--margin", type=float, default=32, help="around each mask, in mm")
 
-    for source in (folder, drawn):
+    drawn = sources.add_parser("phantom", help="synthetic ultrasound or CT")
+    drawn.set_defaults(prepare=_phantom)
+    drawn.add_argument("--kind", choices=get_args(phantom.PhantomKind), default="ultrasound")
+    drawn.add_argument("--patients", type=int)
+    drawn.add_argument("--frames", type=int, help="of ultrasound, for each case and mode")
+    drawn.add_argument("--seed", type=int)
+
+    for source in (folder, lidc, drawn):
         source.add_argument("--out", type=Path, required=True, help="gets cohort.csv")
     args = parser.parse_args(argv)
     table = args.prepare(args)
@@ -41,7 +54,34 @@ def _folder(args: argparse.Namespace) -> Path:
     return imported.table
 
 
+def _lidc(args: argparse.Namespace) -> Path:
+    from thoraxnet.data.lidc.crops import Rules
+    from thoraxnet.data.lidc.importer import PROGRESS, SKIPPED, import_lidc
+
+    if not (args.out / PROGRESS).is_dir():
+        require_unused(args.out)
+    rules = Rules(args.min_readers, args.rating_3 == "dropped", args.margin)
+    imported = import_lidc(args.source, args.out, rules)
+    if imported.resumed:
+        print(f"Finished earlier: {imported.resumed} series.")
+    if imported.skipped:
+        print(f"Skipped, and named in {args.out / SKIPPED}:")
+    kinds = Counter((item["what"].split()[0], item["reason"]) for item in imported.skipped)
+    for (kind, reason), count in kinds.most_common(MOST_REASONS):
+        print(f"  {count} × {kind}: {reason}")
+    if not imported.rows:
+        raise InputError(f"{args.source} gave no nodule")
+    print(f"Nodules: {len(imported.rows)}. Patients: {len({r['patient'] for r in imported.rows})}.")
+    if earlier := rewrite_table(args.out / "cohort.csv", imported.rows):
+        print(f"The earlier table is now {earlier}.")
+    return args.out / "cohort.csv"
+
+
 def _phantom(args: argparse.Namespace) -> Path:
     require_unused(args.out)
+    fits = args.frames is None or args.kind == "ultrasound"
+    require(fits, "--frames", args.frames, "left out for CT")
     print(phantom.SYNTHETIC)
-    return phantom.write_phantoms(args.out, args.patients, args.frames, args.seed)
+    given = {name: getattr(args, name) for name in ("patients", "frames", "seed")}
+    options = {name: value for name, value in given.items() if value is not None}
+    return phantom.phantom_writer(args.kind)(args.out, **options)

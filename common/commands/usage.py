@@ -5,6 +5,8 @@ from dataclasses import dataclass
 DATA = """\
   --data.cohort TABLE      the cohort: CSV, TSV or xlsx
   --data.positive LABEL    the positive class, if not malignant or 1
+  --data.task NAME         another target, from a column of ratings, such as Spi2
+  --data.features TABLE    for radiomics, a ready table of features
   --data.modes A,B         use only these modes
   --out DIR                the folder to write; by default, a new one in runs/
 """
@@ -61,8 +63,11 @@ class Command:
 
 
 COMMANDS = {
-    "prepare": Command("prepare", "Write a cohort table, from class folders or phantoms."),
+    "prepare": Command(
+        "prepare", "Write a cohort table, from class folders, LIDC-IDRI or phantoms."
+    ),
     "check": Command("check", "Read every file of a cohort, and list its problems."),
+    "features": Command("features", "Write the radiomic features of a cohort's nodules."),
     "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + FIT),
     "crossval": Command("train", "Cross-validate a paper's model, by patient.", TRAINING + FOLDS),
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),

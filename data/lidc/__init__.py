@@ -1,0 +1,1 @@
+"""LIDC-IDRI: its annotation files, its nodules and its importer."""
