@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 
 from thoraxnet import __version__
 from thoraxnet.data.atomic import build_once
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.files import stamp
 from thoraxnet.data.fingerprints import FINGERPRINT, fingerprint
+from thoraxnet.data.frames import Frames
 from thoraxnet.data.geometry import Geometry, apply_geometry
 from thoraxnet.data.masks import read_mask
 from thoraxnet.data.parallel import in_parallel
@@ -33,30 +34,9 @@ class Recipe:
     channels: int = 3
 
 
-@dataclass(frozen=True)
-class Frames:
-    """The cached frames of some rows. Slot 0 is blank, and frame `i` is in slot `i + 1`."""
-
-    folder: Path
-    recipe: Recipe
-    rows: list[Row]
-    """The row of each frame."""
-    prints: np.ndarray
-
-    def pixels(self) -> np.ndarray:
-        """(slots, size, size, channels). With masks, they are one more channel, of 0 and 1."""
-        size, channels = self.recipe.geometry.image_size, self.recipe.channels + self.recipe.masks
-        shape = (len(self.rows) + 1, size, size, channels)
-        return np.memmap(self.folder / "pixels.bin", np.uint8, "c", shape=shape)
-
-
 class UnreadableRows(Exception):
     def __init__(self, problems: list[Problem]) -> None:
         self.problems = problems
-
-
-def cache_root(chosen: str | None) -> Path:
-    return Path(chosen).expanduser() if chosen else user_cache_path("thoraxnet", appauthor=False)
 
 
 def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
@@ -64,22 +44,16 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
     rows = sorted(rows, key=lambda row: (str(row.image), str(row.mask)))
     key = hashlib.sha256(repr((__version__, CACHE_VERSION, FINGERPRINT, recipe)).encode())
     for row in rows:
-        key.update(repr((_stamp(row.image), _stamp(_mask_of(row, recipe)))).encode())
+        key.update(repr((stamp(row.image), stamp(_mask_of(row, recipe)))).encode())
     folder = build_once(root / "frames" / key.hexdigest()[:32], partial(_fill, rows, recipe))
     frame_rows = [rows[index] for index in np.load(folder / "rows.npy")]
-    return Frames(folder, recipe, frame_rows, np.load(folder / "prints.npy"))
+    prints = np.load(folder / "prints.npy")
+    shape = (recipe.geometry.image_size, recipe.channels, recipe.masks)
+    return Frames(folder / "pixels.bin", *shape, frame_rows, prints["digest"], frame_rows, prints)
 
 
 def _mask_of(row: Row, recipe: Recipe) -> Path | None:
     return row.mask if recipe.masks or recipe.geometry.roi else None
-
-
-def _stamp(path: Path | None) -> object:
-    """The change time also tells a file that was replaced by one with its size and date."""
-    if path is None or not path.is_file():
-        return str(path)
-    status = path.stat()
-    return str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _fill(rows: Sequence[Row], recipe: Recipe, folder: Path) -> None:

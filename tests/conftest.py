@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import QUICK, thoraxnet
+from thoraxnet.data.ct_phantom import write_ct_phantoms
 from thoraxnet.data.phantom import write_phantoms
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -29,6 +30,12 @@ def _private_folders(tmp_path_factory):
 def phantoms(tmp_path_factory):
     """39 cases of 36 patients, in three modes. Tests that edit it work on a copy."""
     return write_phantoms(tmp_path_factory.mktemp("phantoms"), patients=36, frames=2)
+
+
+@pytest.fixture(scope="session")
+def ct_phantoms(tmp_path_factory):
+    """66 nodules of 60 patients."""
+    return write_ct_phantoms(tmp_path_factory.mktemp("ct"), patients=60)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from thoraxnet.common.commands.configs import find_config, read_config, shipped_
 from thoraxnet.common.report.record import CONFIG, METRICS
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.stored import flat, require_unchanged
+from thoraxnet.common.runs.stored import TABLES, flat, require_unchanged
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
 from thoraxnet.common.training.keeper import BEST, LAST
 from thoraxnet.data.errors import InputError, listing
@@ -49,7 +49,7 @@ def to_train(command: str, given: Arguments, quiet: bool = False) -> Experiment:
         raise InputError(f"{command} needs --config: a file, or {listing([*shipped_configs()])}")
     options = [*given.options, *([f"--ckpt_path={given.ckpt_path}"] if given.ckpt_path else [])]
     experiment = Experiment(command, [*map(_as_option, given.configs), *options])
-    if experiment.config.data.init_args.cohort is not None:
+    if any(experiment.config.data.init_args.get(name) is not None for name in TABLES):
         return experiment
     if not quiet:
         say(f"No cohort was given. {SYNTHETIC}")
@@ -105,15 +105,16 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
         say(f"The checkpoint or an option overrides --config in {listing(lost)}.")
 
     data = experiment.config.data.init_args
-    own_cohort = data.cohort is None
+    own_cohort = data.cohort is None and (resuming or data.get("features") is None)
     if own_cohort:
-        data.cohort = flat(run).get("data.cohort")
-        data.cache_dir = data.cache_dir or flat(run).get("data.cache_dir")
-        if data.cohort is None and not card.synthetic:
+        for name in (name for name in (*TABLES, "cache_dir") if name in data):
+            data[name] = data[name] or flat(run).get(f"data.{name}")
+        named = any(data.get(name) for name in TABLES)
+        if not named and not card.synthetic:
             raise InputError(
                 f"give --data.cohort: a checkpoint holds no path, and {beside} names no cohort"
             )
-        if data.cohort is None and resuming:
+        if not named and resuming:
             say(SYNTHETIC)
     return experiment, own_cohort
 

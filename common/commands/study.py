@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -12,7 +13,8 @@ from thoraxnet.common.commands.study_file import Study, Variant, read_study
 from thoraxnet.common.loading.modes import choose_modes
 from thoraxnet.common.report.comparison import write_comparison
 from thoraxnet.common.report.page import PAGE
-from thoraxnet.common.report.record import PREDICTIONS, STUDY, read_record
+from thoraxnet.common.report.record import PREDICTIONS, STUDY, Record, read_record
+from thoraxnet.common.report.tasks import write_tasks
 from thoraxnet.common.report.wording import scorer, with_interval
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say
@@ -24,7 +26,7 @@ from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.training.card import Card
 from thoraxnet.data.atomic import write_text
-from thoraxnet.data.errors import InputError
+from thoraxnet.data.errors import InputError, listing, require
 
 
 def study(argv: list[str]) -> None:
@@ -40,10 +42,11 @@ def study(argv: list[str]) -> None:
     # A variant may have a seed of its own, and the folds must not follow it.
     pinned = [f"--data.split_seed={base.seed}"] if data.split_seed is None else []
     plans = [
-        _plan(variant, replace(given, options=[*given.options, *pinned])) for variant in variants
+        _plan(variant, replace(given, options=[*given.options, *pinned]), spec.against)
+        for variant in variants
     ]
     for variant, planned in zip(variants, plans, strict=True):
-        if planned.folds != plans[0].folds:
+        if planned.folds != plans[0].folds and not spec.against:
             raise InputError(
                 f"{variant.name!r} has other folds than {variants[0].name!r}; they must match"
             )
@@ -63,7 +66,7 @@ def study(argv: list[str]) -> None:
         _conclude(spec, variants, folder, base)
 
 
-def _plan(variant: Variant, given: layers.Arguments) -> Plan:
+def _plan(variant: Variant, given: layers.Arguments, against: str | None) -> Plan:
     """A variant's settings come last, so nothing overrides what it is there to vary."""
     own = [
         f"--{name}={value if isinstance(value, str) else json.dumps(value)}"
@@ -75,9 +78,11 @@ def _plan(variant: Variant, given: layers.Arguments) -> Plan:
             "crossval", replace(given, options=[*given.options, *own]), quiet=True
         )
         planned = plan(experiment)
-        model, _ = experiment.build()
-        model.build(Card(planned.prepared.data.pictures.channels))
+        (model, _), inputs = experiment.build(), planned.prepared.data.inputs
+        model.build(Card(inputs.channels, inputs=inputs.about))
         model.load_pretrained()
+        parts = f"a part of the model: {listing([*model.parts()]) or 'it has none'}"
+        require(against in (None, *model.parts()), "the study's `against`", against, parts)
     except InputError as error:
         raise InputError(f"variant {variant.name!r}: {error}") from error
     return planned
@@ -85,29 +90,12 @@ def _plan(variant: Variant, given: layers.Arguments) -> Plan:
 
 def _conclude(spec: Study, variants: list[Variant], folder: Path, base: Experiment) -> None:
     tables = [read_predictions(folder / v.folder / PREDICTIONS, v.name)[0] for v in variants]
-    shared = reduce(Predictions.on_cases_of, tables)
-    if not len(shared.case):
-        raise InputError(
-            f"no case was scored by every variant; each has its own report in {folder}"
-        )
-    notes = []
-    if lost := len({case for table in tables for case in table.case}) - len(set(shared.case)):
-        notes = [f"{lost} cases are not compared, since some variant has no picture of them."]
-    record = read_record(folder / variants[0].folder)
-    assert record is not None
-    notes.append(
-        "Each variant's folder has its own report, with any subgroups and clinical models."
-    )
-    by_name = {variant.name: variant for variant in variants}
-    result = write_comparison(
-        [table.on_cases_of(shared) for table in tables],
-        record.about.classes,
-        folder,
-        spec.title,
-        lambda a, b: spec.tests(by_name[a], by_name[b]),
-        record,
-        notes,
-    )
+    records = [record for v in variants if (record := read_record(folder / v.folder))]
+    notes = ["Each variant's folder has its own report, with any subgroups and clinical models."]
+    if spec.against:
+        result = write_tasks(tables, records, spec.against, folder, spec.title)
+    else:
+        result = _compare(spec, variants, tables, records[0], folder, notes)
     names = {"group": group_of(folder), "job_type": "summary", "name": "summary"}
     with dashboard(base.settings, folder, result["synthetic"], **names) as board:
         board.show_study(result["scorers"])
@@ -117,3 +105,31 @@ def _conclude(spec: Study, variants: list[Variant], folder: Path, base: Experime
     for name, figures in result["scorers"].items():
         say(f"  {with_interval(figures['auc'])}  {scorer(name)}")
     say("\n".join([*notes, f"Report: {folder / PAGE}"]))
+
+
+def _compare(
+    spec: Study,
+    variants: list[Variant],
+    tables: list[Predictions],
+    record: Record,
+    folder: Path,
+    notes: list[str],
+) -> dict[str, Any]:
+    """It adds to `notes` if some cases cannot be compared."""
+    shared = reduce(Predictions.on_cases_of, tables)
+    if not len(shared.case):
+        raise InputError(
+            f"no case was scored by every variant; each has its own report in {folder}"
+        )
+    if lost := len({case for table in tables for case in table.case}) - len(set(shared.case)):
+        notes.append(f"{lost} cases are not compared, since some variant has no picture of them.")
+    by_name = {variant.name: variant for variant in variants}
+    return write_comparison(
+        [table.on_cases_of(shared) for table in tables],
+        record.about.classes,
+        folder,
+        spec.title,
+        lambda a, b: spec.tests(by_name[a], by_name[b]),
+        record,
+        notes,
+    )

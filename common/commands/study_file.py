@@ -17,6 +17,7 @@ KEYS = {
     "variants": dict,
     "grid": dict,
     "reference": str,
+    "against": str,
 }
 MOST_VARIANTS = 64
 
@@ -45,6 +46,8 @@ class Study:
     named: dict[str, Any]
     grid: dict[str, Any]
     reference: str | None
+    against: str | None
+    """A part of the model. Each variant is then a task of its own, tested against that part."""
 
     def variants(self, modes: Sequence[str]) -> list[Variant]:
         axes = [[(str(name), own or {}) for name, own in self.named.items()]] if self.named else []
@@ -116,4 +119,5 @@ def read_study(name: str) -> Study:
         named=content.get("variants", {}),
         grid=content.get("grid", {}),
         reference=content.get("reference"),
+        against=content.get("against"),
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thoraxnet.data.cache import Frames
 from thoraxnet.data.cohort import Case
+from thoraxnet.data.frames import Frames
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,7 @@ def index_frames(cases: Sequence[Case], by_mode: Sequence[Frames]) -> FrameIndex
     entries = sorted(
         (place[row.case], mode, digest.decode(), slot)
         for mode, frames in enumerate(by_mode)
-        for slot, (row, digest) in enumerate(
-            zip(frames.rows, frames.prints["digest"], strict=True), start=1
-        )
+        for slot, (row, digest) in enumerate(zip(frames.rows, frames.digests, strict=True), start=1)
     )
     counts = np.zeros((len(cases), len(by_mode)), int)
     digests: list[list[str]] = [[] for _ in cases]

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.common.loading.sampling import Pick
-from thoraxnet.data.cache import Frames
+from thoraxnet.data.frames import Frames
 
 
 def fits(frames: dict[str, Frames], device: torch.device) -> bool:
@@ -21,7 +21,7 @@ def fits(frames: dict[str, Frames], device: torch.device) -> bool:
 
 @dataclass
 class Store(Dataset[Batch]):
-    """Holds 8-bit frames on `device`. On the CPU they stay memory-mapped, and so stream."""
+    """Holds the frames on `device`. On the CPU they stay memory-mapped, and so stream."""
 
     frames: dict[str, Frames]
     present: np.ndarray
@@ -36,13 +36,13 @@ class Store(Dataset[Batch]):
             if mode not in self.pixels:  # at first use, so that a worker maps the file itself
                 self.pixels[mode] = torch.from_numpy(frames.pixels()).to(self.device)
             taken = self.pixels[mode].index_select(0, self._tensor(pick.slots[:, column]))
-            channels = frames.recipe.channels
+            channels = frames.channels
             if self.pipeline is not None:
                 seed = (*pick.seed, column)
                 taken = torch.from_numpy(self.pipeline(taken.numpy(), channels, seed))
             taken = taken.permute(0, 3, 1, 2)  # channels-last, with no copy
             images[mode] = taken[:, :channels]
-            if frames.recipe.masks:
+            if frames.masks:
                 masks[mode] = taken[:, channels:] > 0
         about = (self.present[pick.cases], self.targets[pick.cases], pick.cases, pick.draws)
         return Batch(images, masks, *(self._tensor(values) for values in about))

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.record import CASES, EXCLUDED, Record
+from thoraxnet.common.report.record import CASES, EXCLUDED, PART, Record
 from thoraxnet.common.report.wording import counted
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import Predictions, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import as_categories, as_measurement
 from thoraxnet.data.labels import Classes
-from thoraxnet.data.sizes import SIZE
+from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
 
 MOST_LEVELS = 12
 """A column with more is free text or an identifier, and stays out of the report."""
@@ -41,11 +41,11 @@ def cohort_section(table: Predictions, classes: Classes, record: Record | None) 
         ["Patients", *(f"{len(set(columns['patient'][members])):,}" for members in parts.values())],
     ]
     for name, cells in columns.items():
-        if name not in NOT_DESCRIBED:
+        if name not in NOT_DESCRIBED and not name.startswith(PART):
             body += _describe(name, cells, parts)
     caption = "Measurements are the median (quartiles). Categories are cases (%)."
     if SIZE in columns:
-        caption += " Lesion size from masks is a diameter in pixels."
+        caption += f" {SIZE_FROM_MASKS}"
     text = []
     if record:
         reasons = Counter(row["reason"] for row in record.rows(EXCLUDED, "reason"))

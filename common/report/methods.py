@@ -43,9 +43,11 @@ def methods_section(table: Predictions, record: Record | None, extra: list[str])
     versions = ", ".join(
         f"{n} {config['versions'][n]}" for n in ("thoraxnet", "torch", "lightning")
     )
+    of_features = "features" in data
+    predictors = [_features(data)] if of_features else _pictures(data, about.modes)
     paragraphs = [
-        [_design(table, record), *_pictures(data, about.modes)],
-        [about.model, *_training(record), *_output(config, data)],
+        [_design(table, record), *_target(record), *predictors],
+        [about.model, *([] if of_features else _training(record)), _output(config)],
         [STATISTICS, *extra, f"Software: {versions}."],
         [YOURS],
     ]
@@ -95,6 +97,24 @@ def _design(table: Predictions, record: Record) -> str:
     return f"{models} applied unchanged, at its stored threshold, to {whom}."
 
 
+def _target(record: Record) -> list[str]:
+    task, (negative, positive) = (
+        record.config["data"]["init_args"].get("task"),
+        record.about.classes,
+    )
+    return [f"The target was {positive} against {negative}, from the ratings."] if task else []
+
+
+def _features(data: dict[str, Any]) -> str:
+    if data["features"]:
+        return "The only predictors were the features in a ready table."
+    how = "on voxels resampled to 1 mm, in bins of 25 HU, from the original, LoG and wavelet images"
+    return (
+        "The only predictors were radiomic features inside each mask, by PyRadiomics' definitions, "
+        f"{'with the settings of a parameter file' if data['params'] else how}."
+    )
+
+
 def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
     crops = {
         "scan": "cropped to the scan, without the scanner's text and borders",
@@ -110,6 +130,9 @@ def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
         f"The only predictors were the pictures{named}. Each was {crop}, scaled to {size} "
         f"pixels on its short side, and cut to the central {size}×{size}."
     ]
+    sentences.append(
+        f"Where a case had several frames, its logit was the mean of {data['test_draws']} draws."
+    )
     if len(modes) > 1:
         sentences.append("A case that lacked a mode was scored from its other modes.")
     return sentences
@@ -134,7 +157,7 @@ def _training(record: Record) -> list[str]:
     ]
 
 
-def _output(config: dict[str, Any], data: dict[str, Any]) -> list[str]:
+def _output(config: dict[str, Any]) -> str:
     aim, _, amount = str(config["threshold"]).lower().rpartition("=")
     rule = f"was fixed at {amount}"
     if aim or amount == "youden":
@@ -145,8 +168,7 @@ def _output(config: dict[str, Any], data: dict[str, Any]) -> list[str]:
         if config["calibrate"]
         else "not calibrated"
     )
-    return [
-        f"Where a case had several frames, its logit was the mean of {data['test_draws']} draws.",
+    return (
         f"When the model was developed, its probabilities were {calibrated}, and its "
-        f"threshold {rule}.",
-    ]
+        f"threshold {rule}."
+    )

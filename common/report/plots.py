@@ -95,6 +95,22 @@ def boxes(values: Mapping[str, Sequence[float]], axis: str) -> str:
     return _svg(draw, height=max(1.2, 0.45 * len(labels)), left=0.3 + 0.068 * longest)
 
 
+def bars(values: Mapping[str, np.ndarray], series: Sequence[str], axis: str) -> str:
+    """A bar for each of the series under each name, which may be long."""
+
+    def draw(plot: Axes) -> None:
+        rows = np.arange(len(values)) * (len(series) + 2)
+        for place, label in enumerate(series):
+            widths = [own[place] for own in values.values()]
+            plot.barh(rows + place, widths, color=COLOURS[place], label=label)
+        for row, name in zip(rows, values, strict=True):
+            plot.text(0.01, row - 0.7, _shortened(name, 58), fontsize=7)
+        plot.set(xlabel=axis, yticks=[], ylim=(rows[-1] + len(series), -2))
+        plot.legend(loc="upper left", bbox_to_anchor=(-0.04, -0.17), frameon=False)
+
+    return _svg(draw, height=2.7, left=0.2, below=0.55 + 0.17 * len(series))
+
+
 def histogram(values: np.ndarray, edges: np.ndarray, axes: tuple[str, str]) -> str:
     def draw(plot: Axes) -> None:
         plot.stairs(

@@ -14,6 +14,9 @@ from thoraxnet.data.table import read_table
 CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
 SPLITS_TABLE, STUDY = "splits.csv", "study.yaml"
+IMPORTANCES = "importances.csv"
+PART = "part_"
+"""How the columns of a model's parts begin, in a prediction table."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,11 @@ class About:
     """How many were averaged."""
     figures: dict[str, Any] = field(default_factory=dict)
     """Figures for `metrics.json` that the prediction table cannot give."""
+    parts: dict[str, str] = field(default_factory=dict)
+    """The title of each part of the model that has scores of its own. Format 1 has none."""
 
     def write(self, folder: Path) -> None:
-        write_json(folder / ABOUT, {"format_version": 1, **asdict(self)})
+        write_json(folder / ABOUT, {"format_version": 2, **asdict(self)})
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
+from thoraxnet.common.report.parts import importance_section, parts_section
 from thoraxnet.common.report.record import METRICS, Record, write_json
 from thoraxnet.common.report.training import training_section
 from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
@@ -29,7 +30,7 @@ from thoraxnet.common.stats.subgroups import (
 from thoraxnet.common.stats.summary import summarise
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.phantom import SYNTHETIC
-from thoraxnet.data.sizes import SIZE
+from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
 
 KINDS = {
     "fit": ("held-out test", "On"),
@@ -59,6 +60,7 @@ def write_report(
 
     versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
     kind = record.about.kind if record else ""
+    own_parts, part_figures = parts_section(table, record) if record else (None, {})
     page = Page(
         title=f"{record.about.paper}: {KINDS[kind][0]}" if record else "Diagnostic performance",
         result=_result(table, figures, classes, kind),
@@ -68,6 +70,8 @@ def write_report(
             cohort_section(table, classes, record),
             performance.discrimination(table, others, figures, classes),
             Section("Against other scorers", tables=versus) if others else None,
+            own_parts,
+            importance_section(record) if record else None,
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
             performance.folds(table),
             performance.subgroup_section(by_subgroup, table.has_folds),
@@ -80,6 +84,7 @@ def write_report(
         figures["threshold"] = {"value": float(table.threshold[0])}
     figures |= (record.about.figures if record else {}) | {"synthetic": is_synthetic(table)}
     parts = {"comparators": their_figures, "pairs": tests, "subgroups": by_subgroup}
+    parts["parts"] = part_figures
     figures |= {name: part for name, part in parts.items() if part}
     write_json(out / METRICS, figures)
     return figures
@@ -119,10 +124,7 @@ def _comparators(
     others, how = [], []
     if size := size_alone(table):
         others.append(size)
-        how.append(
-            "Lesion size alone takes larger as positive. Unless the cohort gave it, size is the "
-            "diameter in pixels of a circle with the mask's area."
-        )
+        how.append(f"Lesion size alone takes larger as positive. {SIZE_FROM_MASKS}")
     trained_with = Options.of(record.config).covariates if record else ()
     named = ", ".join(options.covariates)
     if options.covariates and options.covariates == trained_with and COMBINED in table.columns:

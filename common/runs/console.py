@@ -1,16 +1,16 @@
 """What a job tells its user. With several processes, only the first speaks and writes."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.utilities import rank_zero_only
 
-from thoraxnet.common.loading.pictures import CohortPictures
+from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.report.page import PAGE
 from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES, with_interval
 from thoraxnet.data.check import describe
-from thoraxnet.data.errors import listing
 
 
 def is_first_process() -> bool:
@@ -22,19 +22,17 @@ def say(message: str) -> None:
         print(message, flush=True)
 
 
-def say_gaps(pictures: CohortPictures) -> None:
+def say_gaps(inputs: Inputs) -> None:
     """A mode that is missing in one class alone would give the label away, so count by class."""
-    classes = pictures.cohort.classes
-    for mode, counts in zip(pictures.frames, pictures.index.counts.T, strict=True):
-        if lacking := [
-            case for case, count in zip(pictures.cases, counts, strict=True) if not count
-        ]:
+    classes = inputs.cohort.classes
+    for mode, counts in zip(inputs.frames, inputs.index.counts.T, strict=True):
+        if lacking := [case for case, count in zip(inputs.cases, counts, strict=True) if not count]:
             say(f"No {mode} in {describe(lacking, classes)}: their other modes serve.")
-    if left_out := pictures.without_pictures():
-        say(
-            f"Left out, with no picture in {listing([*pictures.frames])}: "
-            f"{describe(left_out, classes)}. excluded.csv names them."
-        )
+    reasons = defaultdict(list)
+    for case, reason in inputs.left_out():
+        reasons[reason].append(case)
+    for reason, cases in reasons.items():
+        say(f"Left out, because {reason}: {describe(cases, classes)}. excluded.csv names them.")
 
 
 def say_results(title: str, folder: Path, figures: Mapping[str, Any]) -> None:

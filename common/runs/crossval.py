@@ -36,7 +36,7 @@ class Plan:
     def signature(self) -> str:
         """Changes with any case, label, picture or fold."""
         digest = hashlib.sha256(repr([sorted(fold.splits.items()) for fold in self.folds]).encode())
-        digest.update(self.prepared.data.pictures.signature(self.folds[0].splits).encode())
+        digest.update(self.prepared.data.inputs.signature(self.folds[0].splits).encode())
         return digest.hexdigest()[:32]
 
 
@@ -55,7 +55,7 @@ def plan(experiment: Experiment) -> Plan:
     _refuse_options_of_fit(settings)
     require(only is None or bool(settings["out"]), "fold", only, "given with the folds' --out")
     prepared = prepare(experiment)
-    data, cohort = prepared.data, prepared.data.pictures.cohort
+    data, cohort = prepared.data, prepared.data.inputs.cohort
     fixed_test = settings["fixed_test"]
     if fixed_test is None:
         fixed_test = any(case.split == "test" for case in cohort.cases)
@@ -77,14 +77,14 @@ def plan(experiment: Experiment) -> Plan:
 
 def run_plan(planned: Plan, folder: Path, group: str, variant: str = "") -> dict[str, Any] | None:
     """Train the folds that are not finished. The job that finishes the last writes the results."""
-    prepared, pictures = planned.prepared, planned.prepared.data.pictures
+    prepared, inputs = planned.prepared, planned.prepared.data.inputs
     settings = prepared.experiment.settings
     with FileLock(folder / folders.LOCK):
         config = repeatable(settings) | {"fold": None}
         if folders.start_or_continue(folder, config, prepared.results.synthetic, planned.signature):
             _write_plan(planned, folder)
-    say(f"{len(planned.folds)} folds of {describe(pictures.cases, pictures.cohort.classes)}.")
-    say_gaps(pictures)
+    say(f"{len(planned.folds)} folds of {describe(inputs.cases, inputs.cohort.classes)}.")
+    say_gaps(inputs)
     say(f"The same command with --out {folder.parent if variant else folder} resumes this job.")
     for fold in planned.folds:
         if settings["fold"] in (None, fold.number):
@@ -99,7 +99,7 @@ def run_plan(planned: Plan, folder: Path, group: str, variant: str = "") -> dict
     if not variant:
         names = {"group": group, "job_type": "summary", "name": "summary"}
         with dashboard(settings, folder, prepared.results.synthetic, **names) as board:
-            board.show("crossval", folder, figures, pictures.cohort.classes)
+            board.show("crossval", folder, figures, inputs.cohort.classes)
     return figures
 
 
@@ -113,7 +113,7 @@ def _refuse_options_of_fit(settings: dict[str, Any]) -> None:
 
 
 def _write_plan(planned: Plan, folder: Path) -> None:
-    cases = planned.prepared.data.pictures.cases
+    cases = planned.prepared.data.inputs.cases
     columns = ("case", "patient", "split", "fold", "repeat")
     cells = (
         (case.name, case.patient, fold.splits[case.patient], fold.name, fold.repeat)

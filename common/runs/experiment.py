@@ -12,6 +12,7 @@ from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.plugins import CheckpointIO
 
+from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.report.options import HELP
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO
@@ -37,6 +38,7 @@ NOISE = (
     ".*does not have many workers",
     ".*It is recommended to use `self.log",  # what is logged is the same in every process
     ".*Using `DistributedSampler` with the dataloaders",
+    ".*configure_optimizers` returned `None`",
     r".*isinstance\(treespec, LeafSpec\)",
 )
 BOILERPLATE = re.compile(
@@ -66,7 +68,7 @@ class Experiment(LightningCLI):
         self.command = command
         super().__init__(
             Classifier,
-            CohortData,
+            CaseData,
             subclass_mode_model=True,
             subclass_mode_data=True,
             save_config_callback=None,
@@ -121,7 +123,7 @@ class Experiment(LightningCLI):
     def seed(self) -> int:
         return int(self.config.seed_everything)
 
-    def build(self) -> tuple[Classifier, CohortData]:
+    def build(self) -> tuple[Classifier, CaseData]:
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:

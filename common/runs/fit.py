@@ -23,18 +23,16 @@ def fit(experiment: Experiment) -> None:
         advice = f", or resume with --ckpt_path {out}/{LAST}" if resumable else ""
         folders.require_unused(out, f"choose another --out{advice}")
     prepared = prepare(experiment)
-    data, pictures = prepared.data, prepared.data.pictures
+    data, inputs = prepared.data, prepared.data.inputs
     require(not data.fold_column, "data.fold_column", data.fold_column, "left to `crossval`")
     # The split sees the whole cohort, so it is the same for any choice of modes.
-    splits = split_cohort(
-        pictures.cohort, prepared.split_seed, data.val_fraction, data.test_fraction
-    )
+    splits = split_cohort(inputs.cohort, prepared.split_seed, data.val_fraction, data.test_fraction)
     prepared.require_trainable(splits)
-    say(f"Modes: {', '.join(pictures.frames)}")
+    say(f"Modes: {', '.join(inputs.frames)}")
     for split in SPLITS:
-        cases = [case for case in pictures.cases if splits[case.patient] == split]
-        say(f"{split:>5}: {describe(cases, pictures.cohort.classes)}")
-    say_gaps(pictures)
+        cases = [case for case in inputs.cases if splits[case.patient] == split]
+        say(f"{split:>5}: {describe(cases, inputs.cohort.classes)}")
+    say_gaps(inputs)
 
     def claim_folder() -> Path:
         if resume:

@@ -15,15 +15,25 @@ from thoraxnet import __version__
 from thoraxnet.common.report.page import PAGE
 from thoraxnet.common.report.record import CONFIG, METRICS, PREDICTIONS
 from thoraxnet.common.runs.stored import flat
-from thoraxnet.data.atomic import write_text
+from thoraxnet.data.atomic import PARTIAL, write_text
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.phantom import SYNTHETIC
 
-LIBRARIES = ("torch", "lightning", "numpy", "pillow", "pydicom", "timm", "albumentations")
+LIBRARIES: tuple[str, ...] = (
+    "torch",
+    "lightning",
+    "numpy",
+    "pillow",
+    "pydicom",
+    "timm",
+    "albumentations",
+)
+LIBRARIES += ("SimpleITK", "PyWavelets", "numba", "scikit-learn")
 LOCK = ".lock"
 MAY_CHANGE = (
     "wandb",
     "data.cohort",
+    "data.features",
     "data.cache_dir",
     "data.resident",
     "data.num_workers",
@@ -39,7 +49,7 @@ def require_unused(out: str | Path | None, advice: str = "choose another --out")
     if not out or not Path(out).exists():
         return
     if Path(out).is_file() or any(
-        not name.endswith((LOCK, ".partial")) for name in os.listdir(out)
+        not (name.endswith(LOCK) or name.startswith(PARTIAL)) for name in os.listdir(out)
     ):
         raise InputError(f"{out} is in use, and nothing is ever written over; {advice}")
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from thoraxnet.common.loading.pictures import CohortPictures
+from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.training.card import Seen
 from thoraxnet.data.cohort import SPLITS
 from thoraxnet.data.errors import InputError, listing
@@ -12,14 +12,14 @@ USED = ("train", "val")
 
 
 def earlier_splits(
-    pictures: CohortPictures, seen: Seen, same_patients: bool | None, allow_similar: bool
+    inputs: Inputs, seen: Seen, same_patients: bool | None, allow_similar: bool
 ) -> dict[str, str]:
     """The split of each patient who was in the model's cohort.
 
     A shared picture settles it. A shared name does not: two hospitals each have a patient 1.
     """
     found: dict[str, set[str | None]] = defaultdict(set)
-    rows, prints = pictures.all_frames()
+    rows, prints = inputs.all_prints()
     for row, digest in zip(rows, prints["digest"], strict=True):
         found[row.patient].add(seen.pictures.get(seen.key(digest.decode())))
     if not allow_similar:
@@ -37,7 +37,7 @@ def earlier_splits(
             doubtful.append(patient)
     if doubtful:
         raise InputError(
-            f"{pictures.cohort.path}: the model was trained on patients named {listing(doubtful)}, "
+            f"{inputs.cohort.path}: the model was trained on patients named {listing(doubtful)}, "
             "but on other pictures. Give --same_patients true to leave them out, or "
             "--same_patients false if they are other people"
         )

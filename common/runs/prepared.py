@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from thoraxnet.common.loading.datamodule import CohortData
+from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.console import say
@@ -19,7 +19,7 @@ from thoraxnet.data.phantom import SYNTHETIC
 @dataclass(frozen=True)
 class Prepared:
     experiment: Experiment
-    data: CohortData
+    data: CaseData
     results: Results
     policy: Policy
     options: Options
@@ -29,13 +29,13 @@ class Prepared:
         return self.experiment.seed if self.data.split_seed is None else self.data.split_seed
 
     def require_trainable(self, splits: Mapping[str, str], fold: str = "") -> None:
-        pictures = self.data.pictures
-        require_both_classes(pictures.cohort, pictures.cases, splits, fold)
-        training = [splits[case.patient] == "train" for case in pictures.cases]
-        present = zip(pictures.frames, pictures.index.counts[training].sum(axis=0), strict=True)
+        inputs = self.data.inputs
+        require_both_classes(inputs.cohort, inputs.cases, splits, fold)
+        training = [splits[case.patient] == "train" for case in inputs.cases]
+        present = zip(inputs.frames, inputs.index.counts[training].sum(axis=0), strict=True)
         if unseen := [mode for mode, seen in present if not seen]:
             raise InputError(
-                f"{pictures.cohort.path}: no training case has {listing(unseen)}; "
+                f"{inputs.cohort.path}: no training case has {listing(unseen)}; "
                 "choose other modes with --data.modes"
             )
 
@@ -48,8 +48,8 @@ def prepare(experiment: Experiment) -> Prepared:
     if data.table and cohort.synthetic:
         say(SYNTHETIC)
     stop_on(unlabelled(cohort.cases), cohort.path)
-    pictures = data.load(cohort)
-    stop_on(shared_pictures(*pictures.all_frames(), data.allow_similar), cohort.path)
-    results = Results(pictures, cohort.synthetic)
+    inputs = data.load(cohort)
+    stop_on(shared_pictures(*inputs.all_prints(), data.allow_similar), cohort.path)
+    results = Results(inputs, cohort.synthetic)
     options.check(results.columns)
     return Prepared(experiment, data, results, policy, options)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.loading.pictures import CohortPictures
+from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.record import CASES, EXCLUDED, FEATURES, PREDICTIONS, read_record
+from thoraxnet.common.report.record import CASES, EXCLUDED, FEATURES, PART, PREDICTIONS, read_record
 from thoraxnet.common.report.single import write_report
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.delong import plain_auc
@@ -26,31 +26,31 @@ RESERVED = {*ROW_FIELDS, "group", MISSING_MODES, CLINICAL, COMBINED}
 
 @dataclass(frozen=True)
 class Results:
-    pictures: CohortPictures
+    inputs: Inputs
     synthetic: bool
     measure_masks: bool = True
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         """What is known of each case, as text: the cohort's other columns, and a few of ours."""
-        cohort, cases = self.pictures.cohort, self.pictures.cases
+        cohort, cases = self.inputs.cohort, self.inputs.cases
         columns = {
-            f"cohort_{name}" if name in RESERVED else name: texts(case.cell(name) for case in cases)
+            f"cohort_{name}" if name in RESERVED or name.startswith(PART) else name: texts(
+                case.cell(name) for case in cases
+            )
             for name in cohort.other_columns
         }
         sizes = lesion_sizes(cohort) if self.measure_masks and SIZE not in columns else {}
         ours = {
             SIZE: texts(sizes.get(case.name, "") for case in cases),
-            MISSING_MODES: texts(
-                "|".join(self.pictures.missing_modes(n)) for n in range(len(cases))
-            ),
+            MISSING_MODES: texts("|".join(self.inputs.missing_modes(n)) for n in range(len(cases))),
             "synthetic": texts(["true" if self.synthetic else ""] * len(cases)),
         }
         return columns | {name: cells for name, cells in ours.items() if any(cells)}
 
     def write(self, path: Path, places: Sequence[int] | np.ndarray, **more: Any) -> None:
         """A row for each of these cases. Each of `more` is one value, or one for each row."""
-        cases = [self.pictures.cases[place] for place in places]
+        cases = [self.inputs.cases[place] for place in places]
         table = {
             "case": [case.name for case in cases],
             "patient": [case.patient for case in cases],
@@ -65,15 +65,11 @@ class Results:
 
     def write_cases(self, folder: Path, splits: Mapping[str, str], why_not: str = "") -> None:
         """`cases.csv` for the patients in `splits`, and `excluded.csv` for all other cases."""
-        pictures = self.pictures
-        places = [place for place, case in enumerate(pictures.cases) if case.patient in splits]
-        self.write(
-            folder / CASES, places, split=[splits[pictures.cases[n].patient] for n in places]
-        )
-        reasons = [
-            (case, "the model's modes have no picture") for case in pictures.without_pictures()
-        ]
-        reasons += [(case, why_not) for case in pictures.cases if case.patient not in splits]
+        inputs = self.inputs
+        places = [place for place, case in enumerate(inputs.cases) if case.patient in splits]
+        self.write(folder / CASES, places, split=[splits[inputs.cases[n].patient] for n in places])
+        reasons = inputs.left_out()
+        reasons += [(case, why_not) for case in inputs.cases if case.patient not in splits]
         rows = [{"case": c.name, "patient": c.patient, "reason": why} for c, why in reasons]
         if rows:
             write_table(folder / EXCLUDED, list(rows[0]), rows)
@@ -83,6 +79,10 @@ def single_draw_auc(labels: np.ndarray, draws: np.ndarray) -> dict[str, Any]:
     """EBUSNet's figure: each draw of the frames scored alone, and the AUCs averaged."""
     areas = [area for draw in draws.T if (area := plain_auc(labels, draw)) is not None]
     return {SINGLE_DRAW: {"value": float(np.mean(areas))}} if len(areas) > 1 else {}
+
+
+def part_columns(titles: Mapping[str, str], probabilities: np.ndarray) -> dict[str, np.ndarray]:
+    return {PART + name: column for name, column in zip(titles, probabilities.T, strict=True)}
 
 
 def write_feature_aucs(folder: Path, labels: np.ndarray, features: np.ndarray) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.loading.datamodule import CohortData
+from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.record import PREDICTIONS, About
 from thoraxnet.common.report.single import KINDS
@@ -18,8 +18,14 @@ from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_r
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.membership import USED, earlier_splits
-from thoraxnet.common.runs.results import Results, report_on, single_draw_auc, write_feature_aucs
-from thoraxnet.common.runs.stored import paper_name, repeatable
+from thoraxnet.common.runs.results import (
+    Results,
+    part_columns,
+    report_on,
+    single_draw_auc,
+    write_feature_aucs,
+)
+from thoraxnet.common.runs.stored import TABLES, paper_name, repeatable
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
 from thoraxnet.common.training.scoring import Scoring
@@ -55,30 +61,32 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
         folders.require_unused(settings["out"])
     cards = [read_card(load_checkpoint(path)) for path in checkpoints]
     model, data = experiment.build()
-    cohort = data.read_cohort(cards[0].classes)
-    pictures = data.load(cohort, cards[0].channels)
-    results = Results(pictures, cards[0].synthetic or cohort.synthetic, command != "predict")
+    cohort = data.read_cohort(cards[0].classes, command == "predict")
+    inputs = data.load(cohort, cards[0])
+    cohort = inputs.cohort
+    results = Results(inputs, cards[0].synthetic or cohort.synthetic, command != "predict")
     if results.synthetic:
         say(SYNTHETIC)
     chosen = _select(data, cards, command, own_cohort, settings.get("same_patients", False))
     splits = dict.fromkeys(chosen.patients, chosen.part)
     data.assign(splits)
-    cases = [pictures.cases[place] for place in data.parts[chosen.part]]
+    cases = [inputs.cases[place] for place in data.parts[chosen.part]]
     if command != "predict":
         stop_on(unlabelled(cases), cohort.path)
         Options.of(settings).check(results.columns)
     say(f"Scoring {describe(cases, cohort.classes)} with {counted(len(cards), 'model')}.")
-    say_gaps(pictures)
-    if others := len(pictures.cases) - len(cases):
+    say_gaps(inputs)
+    if others := len(inputs.cases) - len(cases):
         say(f"Left out: {counted(others, 'case')}, because {WHY_NOT[chosen.part]}.")
 
-    scoring, probabilities = Scoring(), []
+    scoring, probabilities, parts = Scoring(), [], []
     trainer = experiment.new_trainer([scoring], enable_checkpointing=False, **ALL_BATCHES)
     for path, card in zip(checkpoints, cards, strict=True):
         model.build(card)
         model.load_state_dict(load_checkpoint(path)["state_dict"])
         getattr(trainer, command)(model, datamodule=data)
         probabilities.append(card.point.probabilities(scoring.scores.logits))
+        parts.append(card.point.probabilities(scoring.scores.parts))
     if not is_first_process():
         return
 
@@ -86,11 +94,13 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     folder = folders.new_folder(settings["out"], f"{paper}-{command}")
     config = repeatable(settings) | {"ckpt_path": os.path.abspath(settings["ckpt_path"])}
     if own_cohort:  # naming the cohort would make `predict` score all of it
-        config["data"]["init_args"]["cohort"] = None
+        own = config["data"]["init_args"]
+        own |= dict.fromkeys(own.keys() & TABLES)
     folders.write_config(folder, config, results.synthetic)
     results.write_cases(folder, splits, WHY_NOT[chosen.part])
     columns = {"score": np.mean(probabilities, axis=0)}
     columns["threshold"] = np.mean([card.point.threshold for card in cards])
+    columns |= part_columns(model.parts(), np.mean(parts, axis=0))
     met = [chosen.earlier.get(case.patient, "") for case in cases]
     if command == "predict" and set(met) & set(USED):  # so that `report` can refuse these rows
         columns["split"] = met
@@ -103,7 +113,8 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
         write_feature_aucs(folder, scores.labels, scores.features)
     extra = single_draw_auc(scores.labels, scores.draws) if alone else {}
     kind, modes = command if chosen.earlier else "external", list(cards[0].channels)
-    About(paper, kind, cohort.classes, modes, model.describe(), len(cards), extra).write(folder)
+    described = (model.describe(), len(cards), extra, model.parts())
+    About(paper, kind, cohort.classes, modes, *described).write(folder)
     figures = report_on(folder)
     with dashboard(settings, folder, results.synthetic) as board:
         board.show(chosen.part, folder, figures, cohort.classes)
@@ -111,15 +122,15 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
 
 
 def _select(
-    data: CohortData, cards: Sequence[Card], command: str, own_cohort: bool, same: bool | None
+    data: CaseData, cards: Sequence[Card], command: str, own_cohort: bool, same: bool | None
 ) -> Selection:
-    pictures, same = data.pictures, True if own_cohort else same
-    each = [earlier_splits(pictures, card.seen, same, data.allow_similar) for card in cards]
+    inputs, same = data.inputs, True if own_cohort else same
+    each = [earlier_splits(inputs, card.seen, same, data.allow_similar) for card in cards]
     earlier = {
         patient: min((splits[patient] for splits in each if patient in splits), key=SPLITS.index)
         for patient in set().union(*each)
     }
-    part, patients = "test", list(dict.fromkeys(case.patient for case in pictures.cases))
+    part, patients = "test", list(dict.fromkeys(case.patient for case in inputs.cases))
     if command == "validate":
         part, patients = "val", [name for name in patients if earlier.get(name) == "val"]
     elif command == "test" or own_cohort:
@@ -127,7 +138,7 @@ def _select(
     if not patients:
         held = "none of the model's validation" if part == "val" else "only the model's training"
         raise InputError(
-            f"{pictures.cohort.path} holds {held} patients, so there is nothing to {command}; "
+            f"{inputs.cohort.path} holds {held} patients, so there is nothing to {command}; "
             "give another --data.cohort"
         )
     return Selection(part, patients, earlier)

@@ -7,9 +7,11 @@ from typing import Any
 from thoraxnet.data.errors import InputError
 
 DEFINING = ("seed_everything", "model", "data", "threshold", "calibrate")
-LOCAL = ("cohort", "cache_dir", "albumentations", "resident", "num_workers")
+TABLES = ("cohort", "features")
+"""The data settings that name a user's own cases."""
+PATHS = (*TABLES, "cache_dir", "params")
+LOCAL = (*PATHS, "albumentations", "resident", "num_workers")
 """Data settings that name a path or suit one machine. They stay out of checkpoints and W&B."""
-PATHS = ("cohort", "cache_dir")
 FREE_TO_RESUME = ("batch_size", "test_draws")
 FREE_TO_SCORE = (*FREE_TO_RESUME, "positive", "modes", "crop", "allow_similar", "frames_per_clip")
 

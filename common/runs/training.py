@@ -9,13 +9,18 @@ import numpy as np
 from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
-from thoraxnet.common.report.record import PREDICTIONS, SPLITS_TABLE, About
+from thoraxnet.common.report.record import IMPORTANCES, PREDICTIONS, SPLITS_TABLE, About
 from thoraxnet.common.report.wording import counted
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.prepared import Prepared
-from thoraxnet.common.runs.results import report_on, single_draw_auc, write_feature_aucs
+from thoraxnet.common.runs.results import (
+    part_columns,
+    report_on,
+    single_draw_auc,
+    write_feature_aucs,
+)
 from thoraxnet.common.runs.stored import paper_name, portable, repeatable
 from thoraxnet.common.stats.clinical import encode, stacked
 from thoraxnet.common.training.card import Card, record_seen
@@ -45,14 +50,13 @@ class Training:
 def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
     """The run folder and its figures. Other processes than the first, and dry runs, get none."""
     experiment, data, settings = prepared.experiment, prepared.data, prepared.experiment.settings
-    cohort = data.pictures.cohort
+    cohort = data.inputs.cohort
     data.assign(job.splits, job.seed)
     seed_everything(job.seed, verbose=False)
     model, _ = experiment.build()
-    seen = record_seen(data.pictures, job.splits)
-    model.build(
-        Card(data.pictures.channels, cohort.classes, portable(settings), cohort.synthetic, seen)
-    )
+    inputs, seen = data.inputs, record_seen(data.inputs, job.splits)
+    stored = (cohort.classes, portable(settings), cohort.synthetic, seen)
+    model.build(Card(inputs.channels, *stored, inputs=inputs.about))
     options = settings["trainer"]
     epochs = model.default_epochs() if options["max_epochs"] is None else options["max_epochs"]
     require(epochs > 0 or epochs == -1, "trainer.max_epochs", epochs, "1 or more, or -1")
@@ -88,11 +92,14 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         trainer.test(model, datamodule=data, verbose=False)
         if not is_first_process():
             return folder, {}
-        _write_scores(folder, prepared, model.card, validation, keeper.scoring.scores, job.fold)
+        _write_scores(folder, prepared, model, validation, keeper.scoring.scores, job.fold)
         extra = single_draw_auc(keeper.scoring.scores.labels, keeper.scoring.scores.draws)
         extra["best_epoch"] = {"value": keeper.epoch}
         paper, modes = paper_name(settings), list(model.card.channels)
-        About(paper, "fit", cohort.classes, modes, model.describe(), figures=extra).write(folder)
+        about = About(
+            paper, "fit", cohort.classes, modes, model.describe(), 1, extra, model.parts()
+        )
+        about.write(folder)
         figures = report_on(folder)
         board.show("test", folder, figures, cohort.classes)
     return folder, figures
@@ -117,7 +124,7 @@ def _describe_run(
     folder: Path, settings: dict[str, Any], prepared: Prepared, splits: Mapping[str, str]
 ) -> None:
     folders.write_config(folder, repeatable(settings), prepared.results.synthetic)
-    cases = prepared.data.pictures.cases
+    cases = prepared.data.inputs.cases
     rows = [{"case": c.name, "patient": c.patient, "split": splits[c.patient]} for c in cases]
     write_table(folder / SPLITS_TABLE, list(rows[0]), rows)
     prepared.results.write_cases(folder, splits)
@@ -140,12 +147,12 @@ def _settle_best(trainer: Trainer, model: Classifier, prepared: Prepared, keeper
 def _write_scores(
     folder: Path,
     prepared: Prepared,
-    card: Card,
+    model: Classifier,
     val: Scores,
     test: Scores,
     fold: Mapping[str, object],
 ) -> None:
-    results, targets = prepared.results, prepared.data.pictures.targets
+    card, results, targets = model.card, prepared.results, prepared.data.inputs.targets
     image = np.full(len(targets), 0.5)
     for scores in (val, test):
         image[scores.cases] = card.point.probabilities(scores.logits)
@@ -156,5 +163,8 @@ def _write_scores(
         clinical = {name: values[test.cases] for name, values in both.items()}
     shared = {"threshold": card.point.threshold, **fold}
     results.write(folder / "validation.csv", val.cases, score=image[val.cases], **shared)
-    results.write(folder / PREDICTIONS, test.cases, score=image[test.cases], **shared, **clinical)
+    more = clinical | part_columns(model.parts(), card.point.probabilities(test.parts))
+    results.write(folder / PREDICTIONS, test.cases, score=image[test.cases], **shared, **more)
+    if importances := model.importances():
+        write_table(folder / IMPORTANCES, list(importances[0]), importances)
     write_feature_aucs(folder, test.labels, test.features)

@@ -10,6 +10,7 @@ from scipy.special import stdtr
 
 from thoraxnet.common.stats.delong import auc, paired_test
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
+from thoraxnet.common.stats.rates import rates
 from thoraxnet.data.errors import InputError, listing
 
 Pair = tuple[Predictions, Predictions]
@@ -89,6 +90,16 @@ def _in_folds_of(model: Predictions, other: Predictions) -> Predictions:
 def _same_folds(a: Predictions, b: Predictions) -> bool:
     held = [set(zip(table.cells, table.case, strict=True)) for table in (a, b) if any(table.fold)]
     return len(held) == 2 and len(set(a.fold)) > 1 and held[0] == held[1]
+
+
+def rate_gaps(a: Predictions, b: Predictions, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """In each fold where it is defined, a's figure less b's. The two have the same rows."""
+    folds = [(rates(a.where(rows)), rates(b.where(rows))) for _, rows in groups(a.cells)]
+    values = {name: [(x[name]["value"], y[name]["value"]) for x, y in folds] for name in names}
+    return {
+        name: np.array([x - y for x, y in both if x is not None and y is not None])
+        for name, both in values.items()
+    }
 
 
 def holm(values: Sequence[Any]) -> list[float]:

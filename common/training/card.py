@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from thoraxnet.common.loading.pictures import CohortPictures
+from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.data.fingerprints import sketches
 from thoraxnet.data.labels import Classes
@@ -38,11 +38,13 @@ class Card:
     seen: Seen = field(default_factory=Seen)
     point: OperatingPoint = field(default_factory=OperatingPoint)
     """The calibration and the threshold, from the validation cases."""
+    inputs: dict[str, Any] = field(default_factory=lambda: {"kind": "pictures"})
+    """As `Inputs.about`. Format 1 has none, and reads pictures."""
 
 
-def record_seen(pictures: CohortPictures, splits: Mapping[str, str]) -> Seen:
-    seen = Seen(secrets.token_hex(16), signature=pictures.signature(splits))
-    rows, prints = pictures.all_frames()
+def record_seen(inputs: Inputs, splits: Mapping[str, str]) -> Seen:
+    seen = Seen(secrets.token_hex(16), signature=inputs.signature(splits))
+    rows, prints = inputs.all_prints()
     for row, digest, sketch in zip(
         rows, prints["digest"], sketches(prints, seen.salt), strict=True
     ):

@@ -13,7 +13,8 @@ from thoraxnet.common.training.card import Card, Seen
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 lacks the fields of a card that have a default, and opens as it is."""
 
 
 def write_card(checkpoint: dict[str, Any], card: Card) -> None:
@@ -40,10 +41,10 @@ def load_checkpoint(path: str | Path) -> dict[str, Any]:
         ) from error
     if not isinstance(checkpoint, dict) or not {"format_version", "card"} <= checkpoint.keys():
         raise InputError(f"{path} was not written by thoraxnet")
-    if checkpoint["format_version"] != FORMAT_VERSION:
+    if checkpoint["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} has format version {checkpoint['format_version']!r}, and thoraxnet "
-            f"{__version__} reads version {FORMAT_VERSION}; upgrade thoraxnet"
+            f"{__version__} reads up to version {FORMAT_VERSION}; upgrade thoraxnet"
         )
     return checkpoint
 

@@ -28,7 +28,15 @@ class Classifier(LightningModule, ABC):
 
     @abstractmethod
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        """Each case's log-odds of being positive."""
+        """Each case's log-odds of being positive. With `parts`, theirs follow in more columns."""
+
+    def parts(self) -> dict[str, str]:
+        """Parts of the model whose scores are kept too: a column's name, and a title, for each."""
+        return {}
+
+    def importances(self) -> list[dict[str, str | float]]:
+        """Rows for `importances.csv`: a `feature`, and each measure of it."""
+        return []
 
     def default_epochs(self) -> int:
         """How long to train when `--trainer.max_epochs` is not set."""

@@ -17,14 +17,19 @@ class TrainingCurves(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.total, self.cases = torch.zeros((), device=module.device), 0
-        self.lr = trainer.optimizers[0].param_groups[0]["lr"]
+        groups = [group for optimizer in trainer.optimizers for group in optimizer.param_groups]
+        self.lr = groups[0]["lr"] if groups else None
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, index: int
     ) -> None:
+        if self.lr is None:  # a fitted estimator takes no steps
+            return
         self.total += outputs["loss"] * (len(batch.target) * trainer.accumulate_grad_batches)
         self.cases += len(batch.target)
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        if self.lr is None:
+            return
         module.log("train/loss", trainer.strategy.reduce(self.total / self.cases), prog_bar=True)
         module.log("train/lr", self.lr)

@@ -23,6 +23,8 @@ class Scores:
     labels: np.ndarray
     draws: np.ndarray
     """Logits, (cases, draws). A case with no frames to choose from repeats its only one."""
+    parts: np.ndarray
+    """(cases, parts): the logits of the model's parts."""
     features: np.ndarray
     """(cases, features), from the test alone, and only if the model names its head."""
 
@@ -50,10 +52,8 @@ class Scoring(Callback):
             head.register_forward_pre_hook(lambda _, inputs: self._features.append(inputs[0]))
 
     def _collect(self, trainer: Trainer, module: Any, logits: Any, batch: Batch, *_: Any) -> None:
-        own = [
-            column.float()[:, None] for column in (batch.index, batch.draw, batch.target, logits)
-        ]
-        self._batches.append(torch.cat([*own, *self._features], dim=1))
+        columns = (batch.index, batch.draw, batch.target, logits, *self._features)
+        self._batches.append(torch.column_stack([column.float() for column in columns]))
         self._features.clear()
 
     def _gather(self, trainer: Trainer, module: LightningModule) -> None:
@@ -73,7 +73,9 @@ class Scoring(Callback):
         outputs = np.repeat(rows[first, None, 3:], draw.max() + 1, axis=1).astype(np.float64)
         outputs[place, draw] = rows[:, 3:]
         labels = rows[first, 2].astype(int)
-        self.scores = Scores(cases.astype(int), labels, outputs[..., 0], outputs[..., 1:].mean(1))
+        assert isinstance(module, Classifier)
+        others = np.split(outputs[..., 1:].mean(axis=1), [len(module.parts())], axis=1)
+        self.scores = Scores(cases.astype(int), labels, outputs[..., 0], *others)
 
     on_validation_batch_end = on_test_batch_end = on_predict_batch_end = _collect  # type: ignore[assignment]
     on_test_epoch_end = on_predict_epoch_end = _gather  # type: ignore[assignment]

@@ -3,12 +3,18 @@
 import pytest
 
 from tests.support import SMALL, in_a_process, metrics_of, rows_of, thoraxnet
-from thoraxnet.common.commands.configs import shipped_configs
+from thoraxnet.common.commands.configs import read_config, shipped_configs
+from thoraxnet.common.runs.stored import flat
 
 
 @pytest.mark.parametrize("paper", shipped_configs())
-def test_smoke_training(paper, phantoms, tmp_path):
-    thoraxnet("fit", "--config", paper, *SMALL, "--data.cohort", phantoms, "--out", tmp_path)
+def test_smoke_training(paper, phantoms, ct_phantoms, tmp_path):
+    data = flat(read_config(shipped_configs()[paper]))
+    if data.get("data.class_path", "").endswith("FeatureData"):
+        options = ("--data.cohort", ct_phantoms)
+    else:
+        options = ("--data.cohort", ct_phantoms if data.get("data.phantoms") else phantoms, *SMALL)
+    thoraxnet("fit", "--config", paper, *options, "--out", tmp_path)
     tested = [row["case"] for row in rows_of(tmp_path / "splits.csv") if row["split"] == "test"]
     assert [row["case"] for row in rows_of(tmp_path / "predictions.csv")] == tested
 

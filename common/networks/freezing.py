@@ -1,0 +1,78 @@
+"""Turn scikit-learn's and XGBoost's fitted binary classifiers into their tensors."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from xgboost import XGBClassifier
+
+from thoraxnet.common.networks.fitted import (
+    Chain,
+    Fitted,
+    Kernels,
+    Logistic,
+    Mean,
+    Neighbours,
+    Trees,
+)
+
+LEAF = -1
+
+
+def freeze(model: Any) -> Fitted:
+    match model:
+        case LinearDiscriminantAnalysis():
+            return Logistic(weights=model.coef_[0], bias=model.intercept_[0])
+        case KNeighborsClassifier():
+            shares = np.full(model.n_neighbors, 1 / model.n_neighbors)
+            return Neighbours(points=model._fit_X, labels=model._y.astype(float), shares=shares)
+        case CalibratedClassifierCV():  # one radial SVM, with Platt's map
+            (pair,) = model.calibrated_classifiers_
+            svm, (platt,) = pair.estimator, pair.calibrators
+            bias = -platt.a_ * svm.intercept_[0] - platt.b_
+            return Chain(
+                Kernels(points=svm.support_vectors_, gamma=np.float64(svm._gamma)),
+                Logistic(weights=-platt.a_ * svm.dual_coef_[0], bias=bias),
+            )
+        case RandomForestClassifier() | ExtraTreesClassifier():
+            return Chain(_trees([_grown(tree.tree_) for tree in model.estimators_]), Mean())
+        case XGBClassifier():
+            learner = json.loads(model.get_booster().save_raw("json"))["learner"]
+            trees = [_boosted(tree) for tree in learner["gradient_booster"]["model"]["trees"]]
+            bias = logit(np.float64(model.intercept_[0]))
+            return Chain(_trees(trees), Logistic(weights=np.ones(len(trees)), bias=bias))
+    raise TypeError(f"{type(model).__name__} cannot be stored without pickle")
+
+
+def _grown(tree: Any) -> tuple[np.ndarray, ...]:
+    """It compares float32 values with float64 thresholds, so those are rounded down."""
+    near = tree.threshold.astype(np.float32)
+    threshold = np.where(near > tree.threshold, np.nextafter(near, -np.inf), near)
+    return tree.children_left, tree.children_right, tree.feature, threshold, tree.value[:, 0, 1]
+
+
+def _boosted(tree: dict[str, Any]) -> tuple[np.ndarray, ...]:
+    """It goes left below a threshold, and keeps a leaf's value in the threshold's place."""
+    limits = np.array(tree["split_conditions"], np.float32)
+    links = (np.array(tree[name]) for name in ("left_children", "right_children", "split_indices"))
+    return *links, np.nextafter(limits, -np.inf), limits.astype(float)
+
+
+def _trees(trees: Sequence[tuple[np.ndarray, ...]]) -> Trees:
+    sizes = np.array([len(tree[0]) for tree in trees])
+    roots = sizes.cumsum() - sizes
+    left, right, column, threshold, value = map(np.concatenate, zip(*trees, strict=True))
+    leaf, own, first = left == LEAF, np.arange(len(left)), np.repeat(roots, sizes)
+    left, right = (np.where(leaf, own, child + first).astype(np.int32) for child in (left, right))
+    depth, level = 0, roots
+    while len(level := level[~leaf[level]]):
+        depth, level = depth + 1, np.concatenate([left[level], right[level]])
+    column = np.where(leaf, 0, column).astype(np.int32)
+    arrays = {"left": left, "right": right, "column": column, "threshold": threshold}
+    return Trees(**arrays, value=value, roots=roots, steps=np.arange(depth))

@@ -1,0 +1,138 @@
+"""The report on a study of several tasks, in each of which a model meets one of its parts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thoraxnet.common.report import performance
+from thoraxnet.common.report.comparison import COMPARISON
+from thoraxnet.common.report.methods import methods_section
+from thoraxnet.common.report.page import Page, Section, Table, write_page
+from thoraxnet.common.report.parts import part_of, ranked_features
+from thoraxnet.common.report.record import Record, write_json
+from thoraxnet.common.report.single import cautions, is_synthetic, size_alone
+from thoraxnet.common.report.versus import ALPHA
+from thoraxnet.common.report.wording import TITLES, number, p_equals, p_value, with_interval
+from thoraxnet.common.stats.calibration import hosmer_lemeshow
+from thoraxnet.common.stats.pairs import compare_pairs, holm, rate_gaps, wilcoxon
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.summary import summarise
+
+RATES = ("balanced_accuracy", "sensitivity", "specificity")
+TESTS = (
+    "In each task the two are compared by DeLong's test for the AUC, and by Wilcoxon's signed-rank "
+    "test across folds for the other figures. With five folds, Wilcoxon's p cannot fall below 0.06."
+)
+
+Figures = Mapping[str, Mapping[str, Any]]
+
+
+def write_tasks(
+    tables: Sequence[Predictions], records: Sequence[Record], against: str, out: Path, title: str
+) -> dict[str, Any]:
+    other = records[0].about.parts[against]
+    rivals = [part_of(table, against, f"{table.name}, {other}") for table in tables]
+    pairs = compare_pairs([*zip(tables, rivals, strict=True)])
+    figures = {table.name: summarise(table) for table in (*tables, *rivals)}
+    for pair, table, rival, record in zip(pairs, tables, rivals, records, strict=True):
+        pair |= {
+            f"p_{name}": wilcoxon(gaps) for name, gaps in rate_gaps(table, rival, RATES).items()
+        }
+        own = figures[table.name]
+        own["size_alone"] = summarise(size)["auc"] if (size := size_alone(table)) else None
+        for scorer in (table, rival):
+            shifted = scorer if record.config["calibrate"] else _at_prevalence(scorer)
+            figures[scorer.name]["hosmer_lemeshow_at_prevalence"] = hosmer_lemeshow(shifted)
+    for name in (f"p_{rate}" for rate in RATES):
+        for pair, adjusted in zip(pairs, holm([pair[name] for pair in pairs]), strict=True):
+            pair[f"{name}_holm"] = adjusted
+
+    gaps = np.array([pair["auc_difference"] or 0 for pair in pairs])
+    clear = [pair["auc_difference"] for pair in pairs if pair.get("p_holm", 1) < ALPHA]
+    overall = {"auc_difference": float(gaps.mean()), "p_wilcoxon": wilcoxon(gaps)}
+    which = f"This describes the task {tables[0].name}. Each task's folder has a report of its own."
+    page = Page(
+        title=title,
+        result=f"Against “{other}”, the model's AUC is clearly higher in "
+        f"{sum(gap > 0 for gap in clear)} of {len(pairs)} tasks, and clearly lower in "
+        f"{sum(gap < 0 for gap in clear)}.",
+        findings=[
+            f"Over the tasks, the mean difference is {gaps.mean():+.4f} (Wilcoxon, "
+            f"{p_equals(overall['p_wilcoxon'])}). The tasks share cases, so that p is a guide.",
+            "“Clearly” is DeLong's test at 5%, after Holm's correction for the number of tasks.",
+        ],
+        warnings=list(dict.fromkeys(line for table in tables for line in cautions(table))),
+        sections=[
+            Section(
+                "Performance",
+                plots=performance.fold_boxes(tables),
+                tables=[_areas(pairs, figures, other), _rates(pairs, figures, other)],
+            ),
+            Section("Tasks", tables=[_tasks(tables, records, figures)]),
+            methods_section(tables[0], records[0], [TESTS, which]),
+        ],
+    )
+    write_page(out, page)
+    synthetic = any(map(is_synthetic, tables))
+    result = {"pairs": pairs, "over_tasks": overall, "scorers": figures, "synthetic": synthetic}
+    write_json(out / COMPARISON, result)
+    return result
+
+
+def _at_prevalence(table: Predictions) -> Predictions:
+    """Probabilities learned at even odds, moved to the odds of these cases."""
+    share = table.label.mean()
+    positive, negative = table.score * share, (1 - table.score) * (1 - share)
+    return replace(table, score=positive / (positive + negative))
+
+
+def _areas(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> Table:
+    rows = [
+        [
+            pair["a"],
+            with_interval(figures[pair["a"]]["auc"]),
+            number(pair["auc_b"]),
+            with_interval(pair, "auc_difference"),
+            *(p_value(pair.get(test)) for test in ("p", "p_holm")),
+            number(size["value"]) if (size := figures[pair["a"]]["size_alone"]) else "–",
+        ]
+        for pair in pairs
+    ]
+    header = ["Task", "Model (95% CI)", other, "Difference", "p, DeLong", "p, Holm", "Size alone"]
+    return Table("tasks_auc", "The AUC. Size alone takes larger as positive.", header, rows)
+
+
+def _rates(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> Table:
+    rows = []
+    for pair in pairs:
+        both, row = [figures[pair[side]] for side in "ab"], [pair["a"]]
+        for rate in RATES:
+            row += [
+                " / ".join(number(own[rate]["value"]) for own in both),
+                p_value(pair[f"p_{rate}"]),
+            ]
+        fits = (own["hosmer_lemeshow_at_prevalence"].get("p") for own in both)
+        rows.append([*row, " / ".join(map(p_value, fits))])
+    titles = [text for rate in RATES for text in (TITLES[rate], f"p, {TITLES[rate].lower()}")]
+    caption = (
+        f"The model / “{other}”, with Wilcoxon's p across folds, uncorrected. For Hosmer-Lemeshow, "
+        "probabilities that were not calibrated are moved from even odds to the task's prevalence."
+    )
+    return Table("tasks_rates", caption, ["Task", *titles, "p, Hosmer-Lemeshow"], rows)
+
+
+def _tasks(tables: Sequence[Predictions], records: Sequence[Record], figures: Figures) -> Table:
+    rows = [
+        [
+            table.name,
+            " against ".join(record.about.classes[::-1]),
+            next(iter(ranked_features(record)[1]), "–"),
+            *(f"{figures[table.name][n]['value']:,}" for n in ("cases", "positives", "patients")),
+        ]
+        for table, record in zip(tables, records, strict=True)
+    ]
+    header = ["Task", "Classes", "Most important feature", "Cases", "Positive", "Patients"]
+    return Table("tasks", "The positive class comes first.", header, rows, 3)

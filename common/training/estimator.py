@@ -1,0 +1,76 @@
+"""The LightningModule that any scikit-learn estimator runs in."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.networks.fitted import Fitted, Slot
+from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.data.errors import require
+
+SUREST = 1e-12
+"""Votes can be unanimous, and a logit has to be finite."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: np.ndarray
+    labels: np.ndarray
+    patients: np.ndarray
+
+
+class EstimatorModule(Classifier):
+    """The first step fits on all the training cases, as they are stored. Later steps do nothing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.slot = Slot()
+
+    @abstractmethod
+    def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:
+        """The fitted model, as tensors that give probabilities."""
+
+    def build_network(self, channels: dict[str, int]) -> nn.Module:
+        """What turns the first mode's frames into the estimator's rows."""
+        return nn.Flatten()
+
+    def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+        probability = self.slot(self.network(images[0])).clamp(SUREST, 1 - SUREST)
+        return probability.log() - (1 - probability).log()
+
+    def loss(self, batch: Batch) -> Tensor:
+        raise TypeError("an estimator is fitted whole, and has no loss for a step")
+
+    def default_epochs(self) -> int:
+        return 1
+
+    def configure_optimizers(self) -> None:
+        processes = self.trainer.world_size
+        require(processes == 1, "trainer.devices", processes, "1 for a scikit-learn estimator")
+
+    def training_step(self, batch: Batch) -> Any:
+        if self.slot.fitted is not None:
+            return
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        train, validation = self._sample(data.whole("train")), self._sample(data.whole("val"))
+        self.slot.fill(self.fit_estimator(train, validation, data.seed).to(self.device))
+
+    def _sample(self, batches: Iterable[Batch]) -> Sample:
+        cases = self.trainer.datamodule.inputs.cases  # type: ignore[attr-defined]
+        self.network.eval()
+        rows, labels, places = [], [], []
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            for batch in batches:
+                pixels = next(iter(batch.images.values())).to(self.device)
+                rows.append(self.network(pixels).cpu().double())
+                labels += batch.target.tolist()
+                places += batch.index.tolist()
+        patients = np.array([cases[place].patient for place in places])
+        return Sample(torch.cat(rows).numpy(), np.array(labels), patients)

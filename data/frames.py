@@ -1,0 +1,32 @@
+"""What a model reads of a cohort's rows, stacked for indexing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from thoraxnet.data.cohort import Row
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Slot 0 is blank, and frame `i` is in slot `i + 1`. A row of features is a 1×1 frame."""
+
+    stored: Path | np.ndarray
+    size: int
+    channels: int
+    masks: bool
+    rows: list[Row]
+    """The row of each frame."""
+    digests: np.ndarray
+    """Of each frame."""
+    print_rows: list[Row]
+    prints: np.ndarray
+    """The fingerprints of the pictures or scans that the frames come from, with a row of each."""
+
+    def pixels(self) -> np.ndarray:
+        """(slots, size, size, channels). With masks, they are one more channel, of 0 and 1."""
+        shape = (len(self.rows) + 1, self.size, self.size, self.channels + self.masks)
+        if isinstance(self.stored, Path):
+            return np.memmap(self.stored, np.uint8, "c", shape=shape)
+        return self.stored.reshape(shape)

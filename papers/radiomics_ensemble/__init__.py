@@ -1,0 +1,1 @@
+"""CT radiomics with a diversity-weighted ensemble of five classifiers."""

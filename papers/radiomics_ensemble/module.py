@@ -1,0 +1,108 @@
+"""The ensemble inside a LightningModule. One fit scores M2, M1 and each classifier alone."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from thoraxnet.common.networks.fitted import Beside, Chain, Fitted, Scaled
+from thoraxnet.common.networks.freezing import freeze
+from thoraxnet.common.training.estimator import EstimatorModule, Sample
+from thoraxnet.data.errors import InputError, require
+from thoraxnet.papers.radiomics_ensemble.ensemble import (
+    CLASSIFIERS,
+    DiversityEnsemble,
+    Member,
+    Weighting,
+)
+from thoraxnet.papers.radiomics_ensemble.importance import MEASURES, importances
+
+METHODS = {"diversity": ("m2", "M2, diversity weights"), "equal": ("m1", "M1, equal weights")}
+
+
+class Voting(Fitted):
+    """From the classifiers' probabilities to a weighted mean for each row of `weights`."""
+
+    def forward(self, votes: Tensor) -> Tensor:
+        return votes @ self.weights.T
+
+
+class OverSubsets(Fitted):
+    """The mean of each score over the subsets, and then the first subset's main score."""
+
+    def forward(self, scores: Tensor) -> Tensor:
+        return torch.cat([scores.mean(dim=-1), scores[:, :1, 0]], dim=1)
+
+
+class RadiomicsEnsembleModule(EstimatorModule):
+    """Feature selection and five classifiers, on each balanced subset of the training cases.
+
+    Args:
+        weighting: `diversity` is the paper's M2, and `equal` its M1. The other is scored too.
+        max_subsets: How many of the balanced subsets to train. The paper trains all: `null`.
+        correlation: Of two features with a higher Spearman correlation, one is dropped.
+    """
+
+    def __init__(
+        self,
+        weighting: Weighting = "diversity",
+        max_subsets: int | None = 5,
+        correlation: float = 0.9,
+    ) -> None:
+        super().__init__()
+        require(
+            max_subsets is None or max_subsets > 0, "model.max_subsets", max_subsets, "1 or more"
+        )
+        require(0 < correlation <= 1, "model.correlation", correlation, "above 0, and at most 1")
+        self.weighting, self.max_subsets, self.correlation = weighting, max_subsets, correlation
+
+    def build_network(self, channels: dict[str, int]) -> nn.Module:
+        kind = self.card.inputs["kind"]
+        require(kind == "features", "the kind of data", kind, "features, from FeatureData")
+        # A buffer, so that a resumed run still has them.
+        self.register_buffer("measures", torch.zeros(*channels.values(), len(MEASURES)))
+        return super().build_network(channels)
+
+    def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:
+        ensemble = DiversityEnsemble("diversity", self.max_subsets, self.correlation, 0, seed)
+        try:
+            ensemble.fit(
+                train.rows, train.labels, train.patients, validation.rows, validation.labels
+            )
+        except ValueError as error:
+            raise InputError(f"the ensemble cannot be fitted: {error}") from error
+        self.measures: Tensor
+        self.measures[:] = torch.from_numpy(importances(ensemble.members_, train, validation, seed))
+        return Chain(Beside(*map(self._frozen, ensemble.members_)), OverSubsets())
+
+    def _frozen(self, member: Member) -> Fitted:
+        alone, chosen = np.eye(len(CLASSIFIERS)), member.selection
+        both = [member.weights, alone.mean(axis=0)][:: 1 if self.weighting == "diversity" else -1]
+        return Chain(
+            Scaled(columns=chosen.columns, mean=chosen.mean, scale=chosen.scale),
+            Beside(*map(freeze, member.classifiers)),
+            Voting(weights=np.vstack([both, alone])),
+        )
+
+    def parts(self) -> dict[str, str]:
+        other = [named for weighting, named in METHODS.items() if weighting != self.weighting]
+        return dict(other) | CLASSIFIERS | {"one_subset": "One subset alone"}
+
+    def importances(self) -> list[dict[str, str | float]]:
+        return [
+            {"feature": name, **dict(zip(MEASURES, values, strict=True))}
+            for name, values in zip(self.card.inputs["names"], self.measures.tolist(), strict=True)
+            if any(values)
+        ]
+
+    def describe(self) -> str:
+        subsets = f"up to {self.max_subsets}" if self.max_subsets else "all"
+        weights = "by its diversity on the validation cases (M2)"
+        return (
+            f"The larger class was cut into parts the size of the smaller, and {subsets} of these "
+            f"balanced subsets were trained. In each, the {len(self.card.inputs['names']):,} "
+            "features were z-scored, and selected by their variance, by a Spearman correlation of "
+            f"at most {self.correlation:g} and by a cross-validated LASSO. The probabilities of an "
+            "SVM, KNN, LDA, a random forest and XGBoost were averaged, each weighted "
+            f"{weights if self.weighting == 'diversity' else 'equally (M1)'}, and then averaged "
+            "over the subsets."
+        )
