@@ -28,19 +28,24 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def build_once(folder: Path, build: Callable[[Path], object]) -> Path:
-    """Fill `folder` unless it exists. Processes that want the same one wait for the first."""
+def build_once(folder: Path, build: Callable[[Path], object], resumes: bool = False) -> Path:
+    """Fill `folder` unless it exists. Processes that want the same one wait for the first.
+
+    A build that `resumes` finds what an interrupted one left. One that failed leaves nothing.
+    """
     if folder.is_dir():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.is_dir():
             partial = folder.with_name(f"{folder.name}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(mode=0o700)
+            if not resumes:
+                shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(mode=0o700, exist_ok=True)
             try:
                 build(partial)
-                partial.rename(folder)
-            finally:
+            except Exception:
                 shutil.rmtree(partial, ignore_errors=True)
+                raise
+            partial.rename(folder)
     return folder

@@ -1,8 +1,9 @@
 """Decode, crop and resize once, into memory-mapped files that every later run shares."""
 
 import hashlib
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -10,28 +11,22 @@ import numpy as np
 
 from thoraxnet import __version__
 from thoraxnet.data.atomic import build_once
-from thoraxnet.data.cohort import Row
-from thoraxnet.data.errors import InputError, Problem
-from thoraxnet.data.files import stamp
-from thoraxnet.data.fingerprints import FINGERPRINT, fingerprint
+from thoraxnet.data.cohort import POSITION, Row, by_image
+from thoraxnet.data.cropping import Recipe, crop_file
+from thoraxnet.data.errors import Problem
+from thoraxnet.data.files import needs_itk, stamp
+from thoraxnet.data.fingerprints import FINGERPRINT
 from thoraxnet.data.frames import Frames
-from thoraxnet.data.geometry import Geometry, apply_geometry
-from thoraxnet.data.masks import read_mask
-from thoraxnet.data.parallel import in_parallel
-from thoraxnet.data.pictures import read_frames
+from thoraxnet.data.parallel import over_files
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
-
-@dataclass(frozen=True)
-class Recipe:
-    """Everything but the files that decides what the cache holds."""
-
-    geometry: Geometry
-    frames_per_clip: int
-    masks: bool
-    channels: int = 3
+FRAME = np.dtype([("row", np.int64), ("digest", "S32"), ("padded", np.float32)])
+PRINT = np.dtype([("row", np.int64), ("print", FINGERPRINT)])
+PARTS = ("pixels.bin", "frames.bin", "prints.bin")
+JOURNAL = "journal.bin"
+"""After each file, the lengths of the parts. A build that was stopped goes on from the last."""
 
 
 class UnreadableRows(Exception):
@@ -41,51 +36,64 @@ class UnreadableRows(Exception):
 
 def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
     """The rows' frames, from the cache. Raises `UnreadableRows` if any file is at fault."""
-    rows = sorted(rows, key=lambda row: (str(row.image), str(row.mask)))
     key = hashlib.sha256(repr((__version__, CACHE_VERSION, FINGERPRINT, recipe)).encode())
-    for row in rows:
-        key.update(repr((stamp(row.image), stamp(_mask_of(row, recipe)))).encode())
-    folder = build_once(root / "frames" / key.hexdigest()[:32], partial(_fill, rows, recipe))
-    frame_rows = [rows[index] for index in np.load(folder / "rows.npy")]
-    prints = np.load(folder / "prints.npy")
-    shape = (recipe.geometry.image_size, recipe.channels, recipe.masks)
-    return Frames(folder / "pixels.bin", *shape, frame_rows, prints["digest"], frame_rows, prints)
+    files = sorted(by_image(rows), key=lambda own: str(own[0].image))
+    for own in files:
+        own.sort(key=_place)
+        masks = [stamp(row.mask) for row in own if row.mask and recipe.reads_masks()]
+        # A scan has a fingerprint for each patient, so it matters which rows share one.
+        firsts: dict[str, int] = {}
+        patients = [firsts.setdefault(row.patient, len(firsts)) for row in own]
+        key.update(repr((stamp(own[0].image), masks, [*map(_place, own)], patients)).encode())
+    folder = build_once(root / "frames" / key.hexdigest()[:32], partial(_fill, files, recipe), True)
+
+    rows = [row for own in files for row in own]
+    frames, prints = np.fromfile(folder / PARTS[1], FRAME), np.fromfile(folder / PARTS[2], PRINT)
+    return Frames(
+        stored=folder / PARTS[0],
+        size=recipe.geometry.image_size,
+        channels=recipe.channels,
+        masks=recipe.masks,
+        rows=[rows[place] for place in frames["row"].tolist()],
+        digests=frames["digest"],
+        print_rows=[rows[place] for place in prints["row"].tolist()],
+        prints=prints["print"],
+        padded=frames["padded"],
+    )
 
 
-def _mask_of(row: Row, recipe: Recipe) -> Path | None:
-    return row.mask if recipe.masks or recipe.geometry.roi else None
+def _place(row: Row) -> str:
+    return f"{row.mask or ''} {' '.join([row.cells.get(name, '') for name in POSITION])}"
 
 
-def _fill(rows: Sequence[Row], recipe: Recipe, folder: Path) -> None:
-    frame_rows, prints, problems = [], [], []
-    with (folder / "pixels.bin").open("wb") as file:
-        file.write(bytes(recipe.geometry.image_size**2 * (recipe.channels + recipe.masks)))
-        for index, frames in enumerate(in_parallel(partial(_prepare, recipe), rows, "Caching")):
-            if isinstance(frames, Problem):
-                problems.append(frames)
+def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
+    problems: list[Problem] = []
+    with ExitStack() as stack:
+        *parts, journal = (stack.enter_context((folder / n).open("ab")) for n in (*PARTS, JOURNAL))
+        lengths = np.fromfile(folder / JOURNAL, np.int64)
+        done = len(lengths) // len(PARTS)
+        blank = recipe.geometry.image_size**2 * (recipe.channels + recipe.masks)
+        kept = lengths[: done * len(PARTS)][-len(PARTS) :].tolist() or [blank, 0, 0]
+        for file, length in zip((*parts, journal), (*kept, done * len(PARTS) * 8), strict=True):
+            file.truncate(length)
+            file.seek(0, os.SEEK_END)
+
+        first = sum(map(len, files[:done]))
+        mapped = over_files(
+            recipe.ct or any(needs_itk(r.mask) for own in files for r in own if r.mask)
+        )
+        results = mapped(partial(crop_file, recipe), files[done:], "Caching")
+        for own, cropped in zip(files[done:], results, strict=True):
+            problems += cropped.problems
+            if problems:
                 continue
-            for square, frame_print in frames:
-                file.write(square.tobytes())
-                frame_rows.append(index)
-                prints.append(frame_print)
+            frames = np.array([(first + row, *rest) for row, *rest in cropped.frames], FRAME)
+            prints = np.array([(first + row, found) for row, found in cropped.prints], PRINT)
+            for file, array in zip(parts, (np.stack(cropped.squares), frames, prints), strict=True):
+                file.write(array.tobytes())
+                file.flush()
+            journal.write(np.array([file.tell() for file in parts], np.int64).tobytes())
+            journal.flush()
+            first += len(own)
     if problems:
         raise UnreadableRows(problems)
-    np.save(folder / "rows.npy", np.array(frame_rows, np.int64))
-    np.save(folder / "prints.npy", np.array(prints, FINGERPRINT))
-
-
-def _prepare(recipe: Recipe, row: Row) -> list[tuple[np.ndarray, np.ndarray]] | Problem:
-    prepared = []
-    mask_path = _mask_of(row, recipe)
-    try:
-        for frame in read_frames(row.image, recipe.frames_per_clip):
-            mask = read_mask(mask_path, frame.shape) if mask_path else None
-            square, mask = apply_geometry(frame, mask, recipe.geometry, recipe.channels)
-            if recipe.masks:
-                square = np.dstack(
-                    [square, np.zeros_like(square[..., 0]) if mask is None else mask]
-                )
-            prepared.append((square, fingerprint(frame)))
-    except InputError as error:
-        return Problem(row.number, str(error))
-    return prepared

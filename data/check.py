@@ -6,10 +6,10 @@ import numpy as np
 
 from thoraxnet.data.cohort import Case, Cohort, Row, by_image, unlabelled
 from thoraxnet.data.errors import InputError, Problem, listing
-from thoraxnet.data.files import is_volume
+from thoraxnet.data.files import is_volume, needs_itk
 from thoraxnet.data.fingerprints import FINGERPRINT, fingerprint, shared_pictures
 from thoraxnet.data.masks import read_mask
-from thoraxnet.data.parallel import in_parallel
+from thoraxnet.data.parallel import over_files
 from thoraxnet.data.pictures import read_frames
 
 Opened = tuple[list[np.ndarray], list[Problem]]
@@ -21,7 +21,10 @@ def check_cohort(cohort: Cohort, allow_similar: bool = False) -> list[Problem]:
     rows = cohort.rows
     problems, frame_rows, prints = [], [], []
     files = by_image(rows)
-    for own, opened in zip(files, in_parallel(_open, files, "Reading"), strict=True):
+    mapped = over_files(
+        any(map(needs_itk, {p for row in rows for p in (row.image, row.mask) if p}))
+    )
+    for own, opened in zip(files, mapped(_open, files, "Reading"), strict=True):
         for row, (row_prints, found) in zip(own, opened, strict=True):
             problems += found
             frame_rows += [row] * len(row_prints)

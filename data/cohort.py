@@ -1,18 +1,21 @@
 """The cohort table: one row per image, gathered into cases."""
 
+import math
 import posixpath
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from pathlib import Path
 
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.labels import Classes, read_labels
-from thoraxnet.data.table import read_table
+from thoraxnet.data.table import as_number, read_table
 
 REQUIRED = ("patient", "image")
 OWN_COLUMNS = (*REQUIRED, "label", "case", "mask", "mode", "split")
+POSITION = ("x", "y", "z")
 SPLITS = ("train", "val", "test")
 SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 
@@ -38,6 +41,14 @@ class Row:
     split: str
     cells: dict[str, str]
 
+    def position(self) -> tuple[float, ...] | None:
+        """In its scan, in world millimetres."""
+        cells = [self.cells.get(name, "") for name in POSITION]
+        world = tuple(map(as_number, cells))
+        if any(cells) and not all(map(math.isfinite, world)):
+            raise InputError(f"x, y and z are {listing(cells)}; give three numbers, or none")
+        return world if any(cells) else None
+
 
 @dataclass(frozen=True, slots=True)
 class Case:
@@ -51,6 +62,8 @@ class Case:
 
     def cell(self, column: str) -> str:
         """The case's value in a column; where its rows differ, all of them, joined by `|`."""
+        if len(self.rows) == 1:
+            return self.rows[0].cells[column]
         return "|".join(sorted({row.cells[column] for row in self.rows} - {""}))
 
 
@@ -125,7 +138,7 @@ def parse_cohort(
     # These columns are optional, but a gap in one that is in use has no safe reading.
     in_use = [c for c in ("case", "mode", "split") if any(r.get(c) for r in table.rows.values())]
     uses = Counter(_portable(cells.get("image", "")) for cells in table.rows.values())
-    folder = path.absolute().parent
+    located = cache(path.absolute().parent.joinpath)  # a scan may have a thousand rows
     rows = []
     for number, cells in table.rows.items():
         if empty := [column for column in (*required, *in_use) if not cells[column]]:
@@ -137,14 +150,16 @@ def parse_cohort(
             split = ""
         image, mask = (_portable(cells.get(name, "")) for name in ("image", "mask"))
         own_name = f"{image} {mask}" if mask and uses[image] > 1 else image or cells["patient"]
+        if uses[image] > 1 and not cells.get("case") and cells.get("z"):
+            own_name = " ".join([own_name, *(cells.get(name, "") for name in POSITION)])
         rows.append(
             Row(
                 number=number,
                 patient=unicodedata.normalize("NFC", cells["patient"]),
                 case=unicodedata.normalize("NFC", cells.get("case") or own_name),
                 mode=mode_name(cells.get("mode") or UNNAMED_MODE),
-                image=folder / image,
-                mask=folder / mask if mask else None,
+                image=located(image),
+                mask=located(mask) if mask else None,
                 label=labels.get(number),
                 split=split,
                 cells=cells,
@@ -172,6 +187,7 @@ def by_image(rows: Iterable[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
+@lru_cache(4096)
 def _portable(cell: str) -> str:
     return posixpath.normpath(cell.replace("\\", "/")) if cell else ""
 

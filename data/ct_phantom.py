@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.special import expit
 
-from thoraxnet.data.parallel import in_parallel
+from thoraxnet.data.parallel import in_processes
 from thoraxnet.data.phantom import Node, phantom_nodes
 from thoraxnet.data.table import write_table
 from thoraxnet.data.tasks import NO_CALCIFICATION
@@ -27,7 +27,7 @@ PLACES = ((np.indices(SHAPE).T - np.array(SHAPE) // 2) * SPACING).astype(np.floa
 
 def write_ct_phantoms(out: Path, patients: int = PATIENTS, seed: int = 0) -> Path:
     nodules = phantom_nodes(out, patients, seed)
-    rows = list(in_parallel(partial(_write_nodule, out), nodules, "Drawing phantoms"))
+    rows = list(in_processes(partial(_write_nodule, out), nodules, "Drawing phantoms"))
     write_table(out / "cohort.csv", list(rows[0]), rows)
     return out / "cohort.csv"
 

@@ -1,7 +1,8 @@
 """What kind of file a row names, and whether it has changed. It imports no decoder."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ READERS = {
     **dict.fromkeys((".nrrd", ".nhdr"), "NrrdImageIO"),
     **dict.fromkeys((".mha", ".mhd"), "MetaImageIO"),
 }
+PLAIN_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".json")
 DATA_FILE = re.compile(
     r"^(?:ElementDataFile\s*=|data ?file:)\s*(?!LOCAL|LIST)([^%\s][^%\n]*?)\s*$", re.M
 )
@@ -41,6 +43,11 @@ def is_volume(path: Path) -> bool:
         return header.get("Modality") == "CT"
 
 
+def needs_itk(path: Path) -> bool:
+    """By its name alone, so a DICOM file counts."""
+    return path.suffix.lower() not in PLAIN_SUFFIXES
+
+
 def data_file(path: Path) -> Path | None:
     """Where the voxels are, if this file is only a header."""
     if volume_suffix(path) not in (".mhd", ".nhdr"):
@@ -48,6 +55,18 @@ def data_file(path: Path) -> Path | None:
     with path.open(encoding="utf-8", errors="replace") as file:
         named = DATA_FILE.search(file.read(1 << 16))
     return path.parent / named[1] if named else None
+
+
+def files_under(source: Path, but: Iterable[Path] = ()) -> list[Path]:
+    """Each once and in order, through links too, without hidden ones."""
+    found, seen = [], {folder.resolve() for folder in but}
+    for folder, below, names in os.walk(source, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            below.clear()
+            continue
+        seen.add(real)
+        found += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted(found)
 
 
 def cache_root(chosen: str | None) -> Path:

@@ -30,17 +30,20 @@ def fingerprint(frame: Pixels) -> np.ndarray:
     Checkpoints hold digests and sketches, so a change here needs a new format version.
     """
     grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
-    digest = hashlib.sha256(repr(grey.shape).encode() + grey.tobytes()).hexdigest()[:32]
+    digest = digest_of(repr(grey.shape).encode() + grey.tobytes())
     cells = cv2.resize(grey.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     inside = cv2.resize(scan_outline(frame), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     detail = ((cells - cv2.blur(cells, (3, 3))) * (cv2.blur(inside, (3, 3)) >= 250)).ravel()
     return np.array((digest, np.sign(detail) * (np.abs(detail) > 0.5)), FINGERPRINT)
 
 
+def digest_of(content: bytes | np.ndarray) -> bytes:
+    return hashlib.sha256(bytes(content)).hexdigest()[:32].encode()
+
+
 def exact_print(content: bytes | np.ndarray) -> np.ndarray:
     """For scans and features, which are not saved with loss and so need no texture."""
-    digest = hashlib.sha256(memoryview(content)).hexdigest()[:32]  # type: ignore[arg-type]
-    return np.array((digest, 0), FINGERPRINT)
+    return np.array((digest_of(content), 0), FINGERPRINT)
 
 
 def shared_pictures(rows: Sequence[Row], prints: np.ndarray, allow_similar: bool) -> list[Problem]:

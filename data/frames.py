@@ -23,6 +23,8 @@ class Frames:
     print_rows: list[Row]
     prints: np.ndarray
     """The fingerprints of the pictures or scans that the frames come from, with a row of each."""
+    padded: np.ndarray | None = None
+    """The share of each frame that lies outside its scan."""
 
     def pixels(self) -> np.ndarray:
         """(slots, size, size, channels). With masks, they are one more channel, of 0 and 1."""

@@ -13,6 +13,7 @@ from thoraxnet.data.scan_area import isolate_scan
 MIN_SIZE, MAX_SIZE = 16, 2048
 
 Crop = Literal["scan", "none"] | Box
+Planes = Literal["axial", "adjacent", "orthogonal"]
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,15 @@ class Geometry:
     crop: Crop = "scan"
     roi: bool = False
     roi_margin: float = 0.0
+    # The rest is for CT, whose squares `planes.py` cuts.
+    field_of_view: float = 48.0
+    planes: Planes = "axial"
+    window: tuple[float, float] = (-1000.0, 400.0)
 
     def __post_init__(self) -> None:
+        view = self.field_of_view
+        require(1 <= view <= 1000, "data.field_of_view", view, "1 to 1000 millimetres")
+        require(self.window[0] < self.window[1], "data.window", self.window, "[lowest, highest]")
         size = self.image_size
         require(MIN_SIZE <= size <= MAX_SIZE, "data.image_size", size, f"{MIN_SIZE} to {MAX_SIZE}")
         require(0 <= self.roi_margin <= 10, "data.roi_margin", self.roi_margin, "0 to 10")

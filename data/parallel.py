@@ -1,14 +1,18 @@
 """Work on many files at once."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-MOST_WORKERS = 16
+MOST_WORKERS, SCANS_AT_ONCE = 16, 4
+TRIAL, WORTH_IT = 0.2, 4.0
+"""In seconds: how long to measure the work, and how much of it must be left."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,15 +37,36 @@ def in_parallel(
 
 
 def in_processes(
-    work: Callable[[Item], Result], items: Sequence[Item], title: str, worth_it: int
+    work: Callable[[Item], Result], items: Sequence[Item], title: str, most: int = MOST_WORKERS
 ) -> Iterator[Result]:
-    """For work that holds the GIL. Fewer than `worth_it` items would not repay the start."""
-    if len(items) < worth_it or usable_cores() == 1:
-        return in_parallel(work, items, title)
-    from joblib import Parallel, delayed
+    """Map in order, for work that holds the GIL, or uses ITK, whose readers can crash in threads.
 
-    pool = Parallel(min(usable_cores(), MOST_WORKERS), return_as="generator")
-    return iter(_progress(pool(map(delayed(work), items)), title, len(items)))
+    It starts in this process, and calls in others once the rest would repay their start.
+    """
+    return iter(
+        _progress(_here_or_there(work, items, min(usable_cores(), most)), title, len(items))
+    )
+
+
+def over_files(volumes: bool) -> Callable[..., Iterator[Any]]:
+    """Whole scans are large, so only a few are in memory at once."""
+    return partial(in_processes, most=SCANS_AT_ONCE) if volumes else in_parallel
+
+
+def _here_or_there(
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
+    spent = 0.0
+    for done, item in enumerate(items):
+        if workers > 1 and spent > TRIAL and spent / (done - 1) * (len(items) - done) > WORTH_IT:
+            from joblib import Parallel, delayed
+
+            yield from Parallel(workers, return_as="generator")(map(delayed(work), items[done:]))
+            return
+        start = time.perf_counter()
+        result = work(item)
+        spent += (time.perf_counter() - start) * (done > 0)  # the first also imports and compiles
+        yield result
 
 
 def _progress(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:

@@ -31,7 +31,7 @@ PATIENTS, FRAMES = 480, 2
 SCREEN, SCAN = (112, 144), 88
 TOP, LEFT = 18, 28
 
-PhantomKind = Literal["ultrasound", "ct"]
+PhantomKind = Literal["ultrasound", "ct", "candidates"]
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,9 @@ def phantom_writer(kind: PhantomKind) -> Callable[..., Path]:
     if kind == "ultrasound":
         return write_phantoms
     from thoraxnet.data.ct_phantom import write_ct_phantoms
+    from thoraxnet.data.luna16.phantom import write_candidate_phantoms
 
-    return write_ct_phantoms
+    return write_ct_phantoms if kind == "ct" else write_candidate_phantoms
 
 
 def default_phantoms(cache: Path, kind: PhantomKind = "ultrasound") -> Path:

@@ -2,14 +2,15 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from thoraxnet.data.cohort import Cohort, Row
 from thoraxnet.data.errors import InputError, Problem, stop_on
-from thoraxnet.data.files import is_volume, stamp
+from thoraxnet.data.files import is_volume, needs_itk, stamp
 from thoraxnet.data.masks import read_mask
-from thoraxnet.data.parallel import in_parallel
+from thoraxnet.data.parallel import over_files
 
 SIZE = "lesion_size"
 SIZE_FROM_MASKS = (
@@ -26,8 +27,16 @@ def lesion_sizes(cohort: Cohort) -> dict[str, float]:
     Several masks of a case give their root mean square.
     """
     rows = {row.mask: row for row in cohort.rows if row.mask}
-    found = dict(zip(rows, in_parallel(_measure, [*rows.values()], "Measuring masks"), strict=True))
+    keys = {mask: repr((stamp(mask), row.image)) for mask, row in rows.items()}
+    new = [mask for mask in rows if keys[mask] not in _MEASURED]
+    measured = over_files(any(map(needs_itk, new)))(
+        _measure, [rows[m] for m in new], "Measuring masks"
+    )
+    found: dict[Path, Any] = {mask: _MEASURED.get(key) for mask, key in keys.items()} | dict(
+        zip(new, measured, strict=True)
+    )
     stop_on([size for size in found.values() if isinstance(size, Problem)], cohort.path)
+    _MEASURED.update((keys[mask], size) for mask, size in found.items())
     sizes = {}
     for case in cohort.cases:
         if own := [found[row.mask] for row in case.rows if row.mask and found[row.mask]]:
@@ -38,11 +47,9 @@ def lesion_sizes(cohort: Cohort) -> dict[str, float]:
 def _measure(row: Row) -> float | Problem:
     assert row.mask
     try:
-        if (key := repr((stamp(row.mask), row.image))) not in _MEASURED:
-            _MEASURED[key] = _of_volume(row.mask) if is_volume(row.image) else _of_picture(row.mask)
+        return _of_volume(row.mask) if is_volume(row.image) else _of_picture(row.mask)
     except InputError as error:
         return Problem(row.number, str(error))
-    return _MEASURED[key]
 
 
 def _of_picture(mask: Path) -> float:

@@ -3,9 +3,12 @@
 import csv
 import datetime
 import filecmp
+import gzip
 import io
+import math
 import re
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -37,7 +40,7 @@ class Table:
     """Each column's name as it was written."""
 
 
-def read_table(path: Path, required: Sequence[str]) -> Table:
+def read_table(path: Path, required: Sequence[str], may_be_empty: bool = False) -> Table:
     """Read a CSV, TSV or xlsx file. The header is the first row with the required columns."""
     if not path.is_file():
         found = "is a folder" if path.is_dir() else "does not exist"
@@ -66,6 +69,8 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
         missing = [name for name in required if name not in nearest]
         found = f"its columns are {listing(nearest)}" if any(nearest) else "it is empty"
         raise InputError(f"{path} lacks the column {listing(missing)}; {found}")
+    if not (tables[0].rows or may_be_empty):
+        raise InputError(f"{path} has a header and no rows")
     return tables[0]
 
 
@@ -124,19 +129,37 @@ def _body(path: Path, header: list[str], lines: Lines, first: int) -> Table:
                 raise InputError(f"{path} has more rows than the limit of {MAX_ROWS:,}")
     except csv.Error as error:
         raise InputError(f"{path}, row {number + 1}: {error}; check its quotes") from error
-    if not rows:
-        raise InputError(f"{path} has a header and no rows")
     return Table(columns, rows, dict(zip(names, header, strict=True)))
 
 
-def _by_each_separator(path: Path) -> Iterator[Lines]:
+def read_text(path: Path) -> str:
+    """UTF-8, and gzipped if its name says so."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or xlsx") from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} cannot be unpacked: {error}") from error
+
+
+def as_number(cell: str) -> float:
+    """With a decimal point or a decimal comma. NaN for all else."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def _by_each_separator(path: Path) -> Iterator[Lines]:
+    lines = io.StringIO(read_text(path), newline=None)
     for separator in SEPARATORS:
         # Strict, or a quote that is never closed would swallow the rows below it in silence.
-        yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+        lines.seek(0)
+        yield csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
 def _sheets(path: Path) -> Iterator[Lines]:

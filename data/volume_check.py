@@ -4,8 +4,9 @@ import numpy as np
 
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.geometry import Geometry
 from thoraxnet.data.volume_masks import read_outline
-from thoraxnet.data.volumes import read_volume, volume_print
+from thoraxnet.data.volumes import locate, read_volume, volume_print
 
 
 def check_volume(rows: list[Row]) -> list[tuple[list[np.ndarray], list[Problem]]]:
@@ -16,6 +17,8 @@ def check_volume(rows: list[Row]) -> list[tuple[list[np.ndarray], list[Problem]]
     for row in rows:
         problems = []
         try:
+            if (world := row.position()) is not None:
+                locate(image, world, Geometry.field_of_view / 2)
             if row.mask and (size := read_outline(row.mask, image).inside.size) <= 1:
                 found = "has only one voxel" if size else "is empty"
                 message = f"mask {row.mask} {found}, so radiomics would stop here"

@@ -4,6 +4,8 @@ import gzip
 import math
 import os
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,9 @@ def read_volume(path: Path, kind: str = "image") -> sitk.Image:
 
 
 def _read(path: Path) -> sitk.Image:
+    if volume_suffix(path) == ".nii.gz" and path.with_suffix("").exists():
+        with tempfile.TemporaryDirectory() as alone:  # ITK would take the voxels from that .nii
+            return _read(Path(shutil.copy(path, alone)))
     reader = sitk.ImageFileReader()
     reader.SetImageIO(READERS[volume_suffix(path)])
     reader.SetFileName(str(path))
@@ -84,6 +89,18 @@ def write_volume(volume: sitk.Image, path: Path) -> None:
 def to_voxels(volume: sitk.Image, world: np.ndarray) -> np.ndarray:
     """Points in millimetres, (..., 3), to continuous indices (x, y, z)."""
     return (world - volume.GetOrigin()) @ np.linalg.inv(_steps(volume)).T
+
+
+def locate(volume: sitk.Image, world: tuple[float, ...], reach: float) -> np.ndarray:
+    """A position's continuous index. It may lie up to `reach` millimetres outside."""
+    place = np.round(volume.TransformPhysicalPointToContinuousIndex(world), 4)
+    beyond = (np.maximum(-place, place + 1 - volume.GetSize()) * volume.GetSpacing()).max()
+    if beyond > reach:
+        raise InputError(
+            f"the position {world} lies {beyond:.0f} mm outside its scan; x, y and z are world "
+            "millimetres, as ITK and DICOM give them"
+        )
+    return place
 
 
 def to_world(volume: sitk.Image, voxels: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from thoraxnet.common.runs.folder import require_unused
 from thoraxnet.data import phantom
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.folder import import_folder
+from thoraxnet.data.luna16.importer import import_luna16
 from thoraxnet.data.table import rewrite_table
 
 MOST_REASONS = 12
@@ -16,7 +17,7 @@ MOST_REASONS = 12
 
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
-    sources = parser.add_subparsers(required=True, metavar="{folder,lidc,phantom}")
+    sources = parser.add_subparsers(required=True, metavar="{folder,lidc,luna16,phantom}")
 
     folder = sources.add_parser("folder", help="from class folders of pictures, with their masks")
     folder.set_defaults(prepare=_folder)
@@ -31,6 +32,11 @@ def run(command: str, argv: list[str]) -> None:
     lidc.add_argument("--rating_3", choices=("benign", "dropped"), default="benign")
     lidc.add_argument("--margin", type=float, default=32, help="around each mask, in mm")
 
+    luna16 = sources.add_parser("luna16", help="from the LUNA16 download, a row for each candidate")
+    luna16.set_defaults(prepare=_luna16)
+    luna16.add_argument("source", type=Path, help="holds the subsets and the CSV files")
+    luna16.add_argument("--candidates", type=Path, help="by default V2's file, or else the first")
+
     drawn = sources.add_parser("phantom", help="synthetic ultrasound or CT")
     drawn.set_defaults(prepare=_phantom)
     drawn.add_argument("--kind", choices=get_args(phantom.PhantomKind), default="ultrasound")
@@ -38,7 +44,7 @@ def run(command: str, argv: list[str]) -> None:
     drawn.add_argument("--frames", type=int, help="of ultrasound, for each case and mode")
     drawn.add_argument("--seed", type=int)
 
-    for source in (folder, lidc, drawn):
+    for source in (folder, lidc, luna16, drawn):
         source.add_argument("--out", type=Path, required=True, help="gets cohort.csv")
     args = parser.parse_args(argv)
     table = args.prepare(args)
@@ -46,12 +52,22 @@ def run(command: str, argv: list[str]) -> None:
 
 
 def _folder(args: argparse.Namespace) -> Path:
-    if (args.out / "cohort.csv").exists():
-        raise InputError(f"{args.out / 'cohort.csv'} exists; move it, or choose another --out")
+    _require_no_table(args.out)
     imported = import_folder(args.source, args.out, args.classes, args.patient)
-    for note in imported.notes:
-        print(note)
+    print(*(f"{note}\n" for note in imported.notes), sep="", end="")
     return imported.table
+
+
+def _luna16(args: argparse.Namespace) -> Path:
+    _require_no_table(args.out)
+    imported = import_luna16(args.source, args.out, args.candidates)
+    print(*imported.notes, sep="\n")
+    return imported.table
+
+
+def _require_no_table(out: Path) -> None:
+    if (out / "cohort.csv").exists():
+        raise InputError(f"{out / 'cohort.csv'} exists; move it, or choose another --out")
 
 
 def _lidc(args: argparse.Namespace) -> Path:

@@ -21,6 +21,7 @@ TRAINING = f"""\
 {DATA}\
   --data.image_size N      the side of the network's input, in pixels
   --data.roi true          crop to each picture's mask
+  --data.field_of_view MM  for CT, the side of the square; also --data.planes
   --trainer.max_epochs N   by default, the paper's
   --trainer.precision P    32-true, bf16-mixed or 16-mixed
   --seed_everything N      fixes the split, the weights and the batches
@@ -40,7 +41,11 @@ FIT = """\
   --trainer.devices N      train with DDP on N devices
   --ckpt_path RUN/last.ckpt   resume that run
 """
-SCORING = f"  --ckpt_path RUN/best.ckpt   the model; a crossval folder is its ensemble\n{DATA}"
+SCORING = f"""\
+  --ckpt_path RUN/best.ckpt   the model; a crossval folder is its ensemble
+{DATA}\
+  --allow_synthetic true   let a model that was trained on phantoms score real images
+"""
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"
 TESTING = SCORING + PATIENTS + WANDB + REPORT
 MORE = """
@@ -63,9 +68,7 @@ class Command:
 
 
 COMMANDS = {
-    "prepare": Command(
-        "prepare", "Write a cohort table, from class folders, LIDC-IDRI or phantoms."
-    ),
+    "prepare": Command("prepare", "Write a cohort, from folders, LIDC-IDRI, LUNA16 or phantoms."),
     "check": Command("check", "Read every file of a cohort, and list its problems."),
     "features": Command("features", "Write the radiomic features of a cohort's nodules."),
     "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + FIT),
@@ -76,6 +79,7 @@ COMMANDS = {
     "predict": Command("train", "Score a cohort, with or without labels.", SCORING),
     "report": Command("report", "Write the figures and the report of a prediction table."),
     "compare": Command("report", "Test runs, prediction tables or readers against each other."),
+    "froc": Command("froc", "Score marks in scans by LUNA16's rules."),
 }
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any
 
 from thoraxnet.data.atomic import write_text
 from thoraxnet.data.errors import InputError, require
-from thoraxnet.data.files import reading
+from thoraxnet.data.files import files_under, reading
 from thoraxnet.data.lidc.annotations import read_reading, series_of
 from thoraxnet.data.lidc.crops import Cells, Rules, write_nodules
 from thoraxnet.data.parallel import in_processes
@@ -19,6 +18,7 @@ from thoraxnet.data.series import Slice, read_slice
 from thoraxnet.data.table import write_table
 
 SKIPPED, PROGRESS = "skipped.csv", "progress"
+FOLDERS = ("images", "masks", PROGRESS)
 CORRECTION = ("resubmitted", "correction")
 """Words in the name of the file that replaces the reading of LIDC-IDRI-0101."""
 SUPERSEDED_BYTES = 452_425
@@ -45,11 +45,11 @@ def import_lidc(source: Path, out: Path, rules: Rules) -> Imported:
     require(source.is_dir(), "SOURCE", str(source), "the download's folder")
     require(rules.least_readers >= 1, "--min_readers", rules.least_readers, "1 or more")
     require(0 <= rules.margin <= 500, "--margin", rules.margin, "0 to 500")
-    files = _files(source, out)
+    files = files_under(source.resolve(), but=[out / name for name in FOLDERS])
     readings, skipped = _readings([path for path in files if path.suffix.lower() == ".xml"])
     if not readings:
         raise InputError(f"{source} holds no annotation file of LIDC-IDRI; add its XML files")
-    for name in ("images", "masks", PROGRESS):
+    for name in FOLDERS:
         (out / name).mkdir(parents=True, exist_ok=True)
     records = {series: _record(out, path, rules) for series, path in readings.items()}
     done = {series: own for series, path in records.items() if (own := _finished(path, out))}
@@ -57,7 +57,7 @@ def import_lidc(source: Path, out: Path, rules: Rules) -> Imported:
     others = [path for path in files if path.suffix.lower() != ".xml" and str(path) not in known]
 
     slices: dict[str, list[Slice]] = defaultdict(list)
-    for path, found in zip(others, in_processes(_header, others, "Headers", 3000), strict=True):
+    for path, found in zip(others, in_processes(_header, others, "Headers"), strict=True):
         if isinstance(found, Slice):
             slices[found.series].append(found)
         elif found:
@@ -69,7 +69,7 @@ def import_lidc(source: Path, out: Path, rules: Rules) -> Imported:
         Job(readings[series], slices[series], records[series])
         for series in slices.keys() & readings
     ]
-    results = [*done.values(), *in_processes(partial(_series, rules, out), jobs, "Nodules", 8)]
+    results = [*done.values(), *in_processes(partial(_series, rules, out), jobs, "Nodules")]
 
     for series in sorted(slices.keys() - readings):
         what = f"series {series} of {slices[series][0].patient}"
@@ -81,18 +81,6 @@ def import_lidc(source: Path, out: Path, rules: Rules) -> Imported:
     skipped += sorted((s for result in results for s in result["skipped"]), key=lambda s: s["what"])
     write_table(out / SKIPPED, ("what", "reason"), skipped)
     return Imported(rows, skipped, len(done))
-
-
-def _files(source: Path, out: Path) -> list[Path]:
-    """Each once, through links too, and none of our own."""
-    found, seen = [], {(out / name).resolve() for name in ("images", "masks", PROGRESS)}
-    for folder, below, names in os.walk(source, followlinks=True):
-        if (real := Path(folder).resolve()) in seen:
-            below.clear()
-            continue
-        seen.add(real)
-        found += [real / name for name in names if not name.startswith(".")]
-    return sorted(found)
 
 
 def _readings(paths: list[Path]) -> tuple[dict[str, Path], list[Cells]]:

@@ -72,9 +72,8 @@ def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
     for row, file in zip(rows, files, strict=True):
         if not file.is_file():
             to_do[row.image][file] = row.mask
-    worth_it = 200 if extractor.engine == "builtin" else 20
     faults: dict[Path, str] = {}
-    for found in in_processes(partial(_scan, extractor), [*to_do.items()], "Features", worth_it):
+    for found in in_processes(partial(_scan, extractor), [*to_do.items()], "Features"):
         faults |= found
 
     done = [(row, file) for row, file in zip(rows, files, strict=True) if file not in faults]

@@ -1,6 +1,5 @@
 """Feature tables: a row for each case, and a column for each feature."""
 
-import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from thoraxnet.data.cohort import OWN_COLUMNS
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.radiomics.names import DIAGNOSTICS, FEATURE
-from thoraxnet.data.table import read_table, write_table
+from thoraxnet.data.table import as_number, read_table, write_table
 
 GAPS = {"", "na", "n/a", "nan", "#n/a"}
 
@@ -43,18 +42,10 @@ def read_features(
     for number, row in table.rows.items():
         if counts[row["case"]] > 1 or not row["case"]:
             problems.append(Problem(number, f"case {row['case']!r} is empty, or comes twice"))
-        own = np.array([_number(row[name]) for name in names])
-        for place in np.flatnonzero(np.isinf(own))[:1]:
-            name = names[place]
+        own = np.array([as_number(row[name]) for name in names])
+        odd = (names[place] for place in np.flatnonzero(~np.isfinite(own)))
+        if name := next((name for name in odd if row[name].lower() not in GAPS), None):
             problems.append(Problem(number, f"{name} is {row[name]!r}, which is not a number"))
         values[unicodedata.normalize("NFC", row["case"])] = own
     stop_on(problems, path)
     return [table.spellings[name] for name in names], values
-
-
-def _number(cell: str) -> float:
-    """Infinite for text."""
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return math.nan if cell.lower() in GAPS else math.inf

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from tests.support import save, speckle
-from thoraxnet.data import cache
-from thoraxnet.data.cache import Recipe, UnreadableRows, cached_frames
+from thoraxnet.data import cropping
+from thoraxnet.data.cache import UnreadableRows, cached_frames
 from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.geometry import Geometry
 
 
@@ -25,7 +26,7 @@ def load(tmp_path):
 
 def test_files_are_decoded_once(load, monkeypatch):
     load()
-    monkeypatch.setattr(cache, "read_frames", None)
+    monkeypatch.setattr(cropping, "read_frames", None)
     expected = [np.zeros((32, 32)), *(speckle(number, 32, 32) for number in range(3))]
     np.testing.assert_array_equal(load().pixels()[..., 0], expected)
 
@@ -46,3 +47,25 @@ def test_a_failed_build_names_its_rows_and_leaves_nothing(load, tmp_path):
         load()
     assert [problem.row for problem in error.value.problems] == [2, 4]
     assert not [path for path in (tmp_path / "cache" / "frames").iterdir() if path.is_dir()]
+
+
+def test_an_interrupted_build_goes_on_where_it_stopped(load, tmp_path, monkeypatch):
+    read, opened = cropping.read_frames, []
+
+    def until_the_last(path, limit):
+        if path.name == "2.bmp":
+            raise KeyboardInterrupt
+        return read(path, limit)
+
+    monkeypatch.setattr(cropping, "read_frames", until_the_last)
+    with pytest.raises(KeyboardInterrupt):
+        load()
+    for part in (tmp_path / "cache").glob("frames/*.partial/*"):
+        part.write_bytes(part.read_bytes() + b"torn")
+    monkeypatch.setattr(cropping, "read_frames", lambda *a: opened.append(a[0].name) or read(*a))
+    frames = load()
+    assert opened == ["2.bmp"]
+    assert [row.patient for row in frames.rows] == ["0", "1", "2"]
+    np.testing.assert_array_equal(
+        frames.pixels()[1:, ..., 0], [speckle(n, 32, 32) for n in range(3)]
+    )

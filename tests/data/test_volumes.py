@@ -68,6 +68,12 @@ def test_a_cut_off_file_is_refused(tmp_path, name):
         read_volume(path)
 
 
+def test_a_gzipped_file_is_not_taken_for_its_namesake(tmp_path):
+    saved(tmp_path / "a.nii", volume(tissue(0)))
+    found = read_volume(saved(tmp_path / "a.nii.gz", volume(tissue(1))))
+    assert np.array_equal(sitk.GetArrayFromImage(found), tissue(1))
+
+
 def test_a_mask_may_be_cropped_or_turned_but_not_moved(tmp_path):
     inside = ball()
     inside[3, 10, 17:19] = 1

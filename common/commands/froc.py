@@ -1,0 +1,40 @@
+"""`froc`: score marks by LUNA16's rules."""
+
+import argparse
+from pathlib import Path
+
+from thoraxnet.common.report.detection import write_froc
+from thoraxnet.common.report.page import PAGE
+from thoraxnet.common.report.record import require_no_run
+from thoraxnet.common.report.wording import with_interval
+from thoraxnet.data.errors import InputError
+from thoraxnet.data.luna16.tables import DIAMETER, PROBABILITY, read_points, read_scans
+
+
+def run(command: str, argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
+    add = parser.add_argument
+    add("marks", type=Path, help="seriesuid, coordX, coordY, coordZ and probability")
+    add("--annotations", type=Path, required=True, help="the nodules: annotations.csv")
+    add("--excluded", type=Path, required=True, help="annotations_excluded.csv")
+    add("--scans", type=Path, required=True, help="the scans that count: seriesuids.csv")
+    add("--out", type=Path, required=True, help="the folder to write")
+    args = parser.parse_args(argv)
+
+    require_no_run(args.out)
+    scans = read_scans(args.scans)
+    marks, nodules = read_points(args.marks, PROBABILITY), read_points(args.annotations, DIAMETER)
+    for path, points in ((args.marks, marks), (args.annotations, nodules)):
+        if set(scans).isdisjoint(points.scans):
+            raise InputError(
+                f"{path} has none of the scans in {args.scans}: one names {points.scans[0]!r}, "
+                f"and the other {scans[0]!r}"
+            )
+    excluded = read_points(args.excluded, DIAMETER, may_be_empty=True)
+    figures, warnings = write_froc(marks, nodules, excluded, scans, args.out)
+    for warning in warnings:
+        print(f"warning: {warning}")
+    print("False positives a scan, and sensitivity with its 95% interval:")
+    for name, figure in (figures["froc"] | {"CPM": figures["cpm"]}).items():
+        print(f"  {name:<7}{with_interval(figure)}")
+    print(f"Report: {args.out / PAGE}")

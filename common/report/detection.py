@@ -1,0 +1,95 @@
+"""The FROC of marks in scans: a report of its own, or a section of a run's."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from thoraxnet.common.report import plots
+from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
+from thoraxnet.common.report.plots import UNIT, Line
+from thoraxnet.common.report.record import METRICS, write_json
+from thoraxnet.common.report.wording import counted, with_interval
+from thoraxnet.common.stats.froc import MOST_MARKS, RATES, match, sensitivities
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.resampling import RESAMPLES
+from thoraxnet.common.stats.scores import numbers
+from thoraxnet.data.cohort import POSITION
+from thoraxnet.data.luna16.tables import DIAMETER, EXCLUDED, NODULES, Points, points_of, read_points
+
+STEPS = 8
+DRAWN = RATES[0] * 2 ** (np.arange(STEPS * (len(RATES) - 1) + 1) / STEPS)
+RULES = (
+    "Scoring follows LUNA16. A mark hits a nodule within its radius, and several hits count once. "
+    f"Other marks on an excluded finding are ignored. A scan keeps at most {MOST_MARKS} marks. The "
+    f"CPM is the mean sensitivity at the seven rates. Intervals are from {RESAMPLES:,} resamples "
+    "of the scans."
+)
+
+
+def froc_section(
+    marks: Points, nodules: Points, excluded: Points, scans: Sequence[str], notes: Sequence[str]
+) -> tuple[Section, dict[str, Any]]:
+    froc = match(marks, nodules, excluded, scans)
+    curve, cpm = sensitivities(froc, DRAWN)
+    at_rates = {f"{rate:g}": figure for rate, figure in zip(RATES, curve[::STEPS], strict=True)}
+    drawn = [
+        Line(DRAWN, np.array([own.get(key) for own in curve], float), faint=key != "value")
+        for key in ("value", "low", "high")
+    ]
+    axes = ("False positives a scan", "Sensitivity")
+    plot = Plot(
+        "froc", "FROC curve, with its interval.", plots.lines(drawn, axes, (None, UNIT), RATES)
+    )
+    rows = [[name, with_interval(figure)] for name, figure in (at_rates | {"CPM": cpm}).items()]
+    counts = [[name.replace("_", " ").capitalize(), f"{n:,}"] for name, n in froc.counts.items()]
+    tables = [
+        Table("froc", "The seven rates, and their mean.", [axes[0], "Sensitivity (95% CI)"], rows),
+        Table("froc_counts", "At any score, after the cap on marks.", ["Count", "Number"], counts),
+    ]
+    figures = {"cpm": cpm, "froc": at_rates}
+    figures["froc_counts"] = {name: {"value": n} for name, n in froc.counts.items()}
+    return Section("Detection", [RULES, *notes], [plot], tables), figures
+
+
+def write_froc(
+    marks: Points, nodules: Points, excluded: Points, scans: Sequence[str], out: Path
+) -> tuple[dict[str, Any], list[str]]:
+    """The figures, and any warnings."""
+    section, figures = froc_section(marks, nodules, excluded, scans, [])
+    marked = set(marks.scans)
+    strays, unmarked = len(marked - set(scans)), len(set(scans) - marked)
+    warnings = [f"Marks in {counted(strays, 'scan')} outside the list are ignored."] * bool(strays)
+    warnings += [f"{counted(unmarked, 'listed scan')} without a mark."] * bool(unmarked)
+    cpm = with_interval(figures["cpm"], lead="95% CI ")
+    result = f"On {counted(len(scans), 'scan')}, the CPM is {cpm}."
+    write_page(out, Page("Nodule detection", result, [], warnings, [section]))
+    write_json(out / METRICS, figures)
+    return figures, warnings
+
+
+def marks_of(table: Predictions) -> Points | None:
+    """One a case that has a position: from the first repeat, and the mean of its models there."""
+    if not all(name in table.columns for name in POSITION):
+        return None
+    own = table.where(table.repeat == table.repeat[0])
+    first, scores = own.first_rows, np.bincount(own.cases, own.score * own.weights)
+    values = np.column_stack([*(numbers(own.columns[name][first]) for name in POSITION), scores])
+    placed = np.isfinite(values).all(axis=1)
+    return points_of(own.patient[first][placed], values[placed]) if placed.any() else None
+
+
+def run_section(table: Predictions, folder: Path) -> tuple[Section | None, dict[str, Any]]:
+    """Where the run's cohort came with LUNA16's annotations."""
+    if not (folder / NODULES).is_file() or not (marks := marks_of(table)):
+        return None, {}
+    notes = ["Nodules that no candidate reaches count as missed."]
+    notes += ["The folds' marks are pooled, as in the challenge."] * table.has_folds
+    excluded = points_of([], [])
+    if (folder / EXCLUDED).is_file():
+        excluded = read_points(folder / EXCLUDED, DIAMETER, True)
+    else:
+        notes.append("The cohort lists no excluded findings, so the official figures are higher.")
+    nodules = read_points(folder / NODULES, DIAMETER, True)
+    return froc_section(marks, nodules, excluded, sorted(set(table.patient)), notes)

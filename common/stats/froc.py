@@ -1,0 +1,87 @@
+"""LUNA16's free-response scoring, with intervals that resample the scans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thoraxnet.common.stats.figure import Figure
+from thoraxnet.common.stats.predictions import groups
+from thoraxnet.common.stats.resampling import percentile_interval, resamples
+from thoraxnet.data.luna16.tables import Points
+
+RATES = (0.125, 0.25, 0.5, 1, 2, 4, 8)
+"""False positives a scan."""
+MOST_MARKS = 100
+UNMEASURED = 10
+"""In millimetres: the diameter of an excluded finding whose own is negative."""
+
+
+@dataclass(frozen=True)
+class Froc:
+    """Each nodule that was hit and each false positive, from the highest score down."""
+
+    scans: np.ndarray
+    hits: np.ndarray
+    ends: np.ndarray
+    """The last place of each run of equal scores."""
+    nodules: np.ndarray
+    """How many each scan has."""
+    counts: dict[str, int]
+
+    def sensitivity(self, rates: Sequence[float] | np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """With each scan counted as often as `draws` says."""
+        weights = draws[self.scans]
+        found, false = ((weights * kind).cumsum()[self.ends] for kind in (self.hits, ~self.hits))
+        curve = (
+            np.append(0, false) / draws.sum(),
+            np.append(0, found) / (draws @ self.nodules or np.nan),
+        )
+        return np.interp(rates, *curve)
+
+
+def match(marks: Points, nodules: Points, excluded: Points, scans: Sequence[str]) -> Froc:
+    """A mark hits a nodule if it is nearer to its centre than the radius."""
+    rows = [dict(groups(points.scans)) for points in (marks, nodules, excluded)]
+    scores, owners, hits, none = [], [], [], np.zeros(0, int)
+    counts = dict.fromkeys(("marks", "ignored"), 0)
+    for number, scan in enumerate(scans):
+        own, true, doubtful = (found.get(scan, none) for found in rows)
+        if len(own) > MOST_MARKS:
+            own = own[marks.values[own] > np.sort(marks.values[own])[-MOST_MARKS - 1]]
+        values, places = marks.values[own], marks.places[own]
+        on_nodule, on_excluded = _inside(places, nodules, true), _inside(places, excluded, doubtful)
+        best = np.where(on_nodule, values, -np.inf).max(axis=1, initial=-np.inf)[
+            on_nodule.any(axis=1)
+        ]
+        missed = ~on_nodule.any(axis=0)
+        false = values[missed & ~on_excluded.any(axis=0)]
+        scores += [*best, *false]
+        hits += [True] * len(best) + [False] * len(false)
+        owners += [number] * (len(best) + len(false))
+        counts["marks"] += len(own)
+        counts["ignored"] += int(missed.sum()) - len(false)
+    order = np.argsort(scores)[::-1]
+    ends = np.flatnonzero(np.diff(np.array(scores)[order], append=-np.inf))
+    each = np.array([len(rows[1].get(scan, none)) for scan in scans])
+    counts |= {"scans": len(scans), "nodules": int(each.sum()), "true_positives": sum(hits)}
+    counts["false_positives"] = len(hits) - sum(hits)
+    return Froc(np.array(owners, int)[order], np.array(hits, bool)[order], ends, each, counts)
+
+
+def _inside(places: np.ndarray, findings: Points, rows: np.ndarray) -> np.ndarray:
+    """(findings, marks)."""
+    diameters = np.where(findings.values[rows] < 0, UNMEASURED, findings.values[rows])
+    squared = np.square(findings.places[rows, None] - places).sum(axis=2)
+    return squared < (diameters[:, None] / 2) ** 2
+
+
+def sensitivities(froc: Froc, rates: np.ndarray) -> tuple[list[Figure], Figure]:
+    """At each of these rates, and the CPM: their mean at the challenge's seven."""
+    both, scans = np.append(rates, RATES), len(froc.nodules)
+    curves = np.array(
+        [froc.sensitivity(both, draws) for draws in (np.ones(scans), *resamples(scans))]
+    )
+    columns = np.column_stack([curves[:, : len(rates)], curves[:, len(rates) :].mean(axis=1)])
+    *at_rates, cpm = (percentile_interval(column[0], column[1:]) for column in columns.T)
+    return at_rates, cpm

@@ -1,0 +1,51 @@
+"""Intervals for the figures that have no formula, from resampling whole patients."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from thoraxnet.common.stats.figure import Figure, between, undefined
+from thoraxnet.common.stats.predictions import Predictions, groups
+
+RESAMPLES = 1000
+
+
+def resamples(patients: int) -> Iterator[np.ndarray]:
+    """How often each patient is drawn. The seed is fixed, so a table has one interval."""
+    rng = np.random.default_rng(0)
+    for _ in range(RESAMPLES):
+        yield np.bincount(rng.integers(patients, size=patients), minlength=patients)
+
+
+def percentile_interval(value: float, resampled: np.ndarray) -> Figure:
+    if np.isnan(value):
+        return undefined("a class is missing")
+    return between(value, *np.nanquantile(resampled, [0.025, 0.975]))
+
+
+def sensitivity_at(table: Predictions, specificity: float) -> Figure:
+    """The highest point of the ROC curve with at least this specificity, averaged over folds."""
+    cells = []
+    for _, rows in groups(table.cells):
+        rows = rows[np.argsort(-table.score[rows], kind="stable")]
+        positives, negatives = rows[table.label[rows] == 1], rows[table.label[rows] == 0]
+        if len(positives) and len(negatives):
+            # However the patients are drawn, the cut lies among the highest negatives.
+            top = negatives[: 1000 + int(5 * (1 - specificity) * len(negatives))]
+            everyone = np.bincount(table.patients[negatives], minlength=table.patients.max() + 1)
+            cells.append((positives, top, everyone))
+    if not cells:
+        return undefined("only one class")
+
+    def mean(draws: np.ndarray) -> float:
+        found = []
+        for positives, top, everyone in cells:
+            allowed = (1 - specificity) * (draws @ everyone) + 1e-9
+            first_too_many = np.searchsorted(draws[table.patients[top]].cumsum(), allowed, "right")
+            cut = table.score[top[first_too_many]] if first_too_many < len(top) else -np.inf
+            if (weights := draws[table.patients[positives]]).any() and draws @ everyone:
+                found.append(weights @ (table.score[positives] > cut) / weights.sum())
+        return float(np.mean(found)) if found else np.nan
+
+    patients = table.patients.max() + 1
+    return percentile_interval(mean(np.ones(patients)), np.array([*map(mean, resamples(patients))]))

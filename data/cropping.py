@@ -1,0 +1,90 @@
+"""One file's rows to the squares that a network sees. The cache and exported models come here."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from thoraxnet.data.cohort import Row
+from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.fingerprints import digest_of, fingerprint
+from thoraxnet.data.geometry import Geometry, apply_geometry
+from thoraxnet.data.masks import read_mask
+from thoraxnet.data.pictures import read_frames
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything but the files that decides what the squares hold."""
+
+    geometry: Geometry
+    frames_per_clip: int
+    masks: bool
+    channels: int = 3
+    ct: bool = False
+
+    def reads_masks(self) -> bool:
+        return self.masks or self.geometry.roi or self.ct
+
+
+@dataclass
+class Cropped:
+    """Rows are named by their place in the list that was given."""
+
+    squares: list[np.ndarray] = field(default_factory=list)
+    """With `masks`, each has its mask as one more channel."""
+    frames: list[tuple[int, bytes, float]] = field(default_factory=list)
+    """For each square: its row, its digest, and the share of it that is padding."""
+    prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
+    """All these rows name one image."""
+    cropped = Cropped()
+    try:
+        (_crop_scan if recipe.ct else _crop_pictures)(recipe, rows, cropped)
+    except InputError as error:
+        cropped.problems.append(Problem(min(row.number for row in rows), str(error)))
+    return cropped
+
+
+def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
+    for frame in read_frames(rows[0].image, recipe.frames_per_clip):
+        frame_print = fingerprint(frame)
+        for place, row in enumerate(rows):
+            try:
+                mask = (
+                    read_mask(row.mask, frame.shape) if row.mask and recipe.reads_masks() else None
+                )
+                square, mask = apply_geometry(frame, mask, recipe.geometry, recipe.channels)
+            except InputError as error:
+                cropped.problems.append(Problem(row.number, str(error)))
+                continue
+            if recipe.masks:
+                square = np.dstack(
+                    [square, np.zeros_like(square[..., 0]) if mask is None else mask]
+                )
+            cropped.squares.append(square)
+            cropped.frames.append((place, frame_print["digest"].item(), 0))
+            cropped.prints.append((place, frame_print))
+
+
+def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
+    from thoraxnet.data.planes import Scan
+    from thoraxnet.data.volumes import read_volume, volume_print
+
+    volume = read_volume(rows[0].image)
+    try:
+        scan = Scan(volume, recipe.geometry)
+    except InputError as error:
+        raise InputError(f"image {rows[0].image}: {error}") from error
+    scan_print = volume_print(scan.image)
+    firsts = {row.patient: place for place, row in reversed([*enumerate(rows)])}
+    cropped.prints += [(place, scan_print) for place in firsts.values()]
+    for place, found in enumerate(scan.places(rows)):
+        if isinstance(found, str):
+            cropped.problems.append(Problem(rows[place].number, found))
+            continue
+        square = scan.square(found[0])
+        cropped.frames.append((place, digest_of(square), scan.padded(found[0])))
+        cropped.squares.append(np.dstack([square, scan.mask(*found)]) if recipe.masks else square)

@@ -1,0 +1,1 @@
+"""LUNA16: its tables, its importer, and phantoms in its layout."""

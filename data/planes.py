@@ -1,0 +1,94 @@
+"""From a place in a CT scan to the square that a network sees, at a fixed size in millimetres."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+import SimpleITK as sitk
+
+from thoraxnet.data.cohort import Row
+from thoraxnet.data.errors import InputError
+from thoraxnet.data.geometry import Geometry
+from thoraxnet.data.volume_masks import Outline, read_outline
+from thoraxnet.data.volumes import locate, upright
+
+X, Y, Z = range(3)
+PLANES = {
+    "axial": [(Z, 0)],
+    "adjacent": [(Z, -1), (Z, 0), (Z, 1)],
+    "orthogonal": [(Z, 0), (Y, 0), (X, 0)],
+}
+"""For each channel: the axis that its plane cuts, and how many slices from the centre."""
+FLATTEST = 20
+"""In Hounsfield units. Noise alone spans more."""
+
+
+class Scan:
+    """Its axes are turned as DICOM's run, so the order in which it was stored does not matter."""
+
+    def __init__(self, volume: sitk.Image, geometry: Geometry) -> None:
+        self.image, self.geometry = upright(volume), geometry
+        self.voxels = sitk.GetArrayViewFromImage(self.image)
+        self.size, self.spacing = np.array(self.image.GetSize()), np.array(self.image.GetSpacing())
+        sample = self.voxels[:: max(1, len(self.voxels) // 8)]
+        low, high = float(sample.min()), float(sample.max())
+        if geometry.window[0] < 0 and not (low < 0 and high - low >= FLATTEST):
+            raise InputError(
+                f"its values run from {low:g} to {high:g}, so they are not Hounsfield units. "
+                "Convert them, or for a new model give their range as --data.window"
+            )
+
+    def places(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Outline | None] | str]:
+        """Each row's centre, as a continuous index, with its mask; or what is wrong with it."""
+        for row in rows:
+            try:
+                outline = read_outline(row.mask, self.image) if row.mask else None
+                yield self._centre(row.position(), outline), outline
+            except InputError as error:
+                yield str(error)
+
+    def _centre(self, world: tuple[float, ...] | None, outline: Outline | None) -> np.ndarray:
+        """Its position, or else the middle of its mask's box, or else that of the scan."""
+        if world is None:
+            masked = outline is not None and outline.inside.size
+            return (outline.start + outline.stop - 1 if outline and masked else self.size - 1) / 2
+        return locate(self.image, world, self.geometry.field_of_view / 2)
+
+    def square(self, centre: np.ndarray) -> np.ndarray:
+        """(size, size, channels), from 0 to 255 over the window. Outside the scan it is 0."""
+        low, high = self.geometry.window
+        planes = [self._plane(self.voxels, centre, *p, low) for p in PLANES[self.geometry.planes]]
+        levels = (np.dstack(planes) - low) * (255 / (high - low))
+        return np.rint(np.nan_to_num(levels).clip(0, 255)).astype(np.uint8)
+
+    def mask(self, centre: np.ndarray, outline: Outline | None) -> np.ndarray:
+        """On the axial plane."""
+        if outline is None or not outline.inside.size:
+            return np.zeros((self.geometry.image_size,) * 2, bool)
+        inside = np.pad(outline.inside, 1)
+        return self._plane(inside, centre - outline.start + 1, Z, 0, 0) > 0.5
+
+    def padded(self, centre: np.ndarray) -> float:
+        """The share of the axial square that lies outside the scan."""
+        half = self.geometry.field_of_view / 2 / self.spacing[:2]
+        covered = np.minimum(centre[:2] + half, self.size[:2] - 0.5)
+        covered -= np.maximum(centre[:2] - half, -0.5)
+        return float(1 - (covered.clip(0) / (2 * half)).prod())
+
+    def _plane(
+        self, voxels: np.ndarray, centre: np.ndarray, axis: int, offset: int, outside: float
+    ) -> np.ndarray:
+        """The nearest stored plane, resampled bilinearly."""
+        side, view = self.geometry.image_size, voxels.T
+        nearest = min(max(int(centre[axis] + 0.5) + offset, 0), view.shape[axis] - 1)
+        others = [other for other in (X, Y, Z) if other != axis]
+        step = self.geometry.field_of_view / side / self.spacing[others]
+        first = centre[others] - step * (side - 1) / 2
+        left, top = np.maximum(first.astype(int) - 1, 0).tolist()
+        right, bottom = np.maximum((first + step * side).astype(int) + 2, 0).tolist()
+        part = np.moveaxis(view, axis, 0)[nearest, left:right, top:bottom].T.astype(np.float32, "C")
+        if not part.size:
+            return np.full((side, side), outside, np.float32)
+        matrix = np.array([[step[0], 0, first[0] - left], [0, step[1], first[1] - top]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(part, matrix, (side, side), flags=flags, borderValue=[outside])
