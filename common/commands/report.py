@@ -11,8 +11,8 @@ from thoraxnet.common.report.record import (
     METRICS,
     PREDICTIONS,
     Record,
-    is_run,
     read_record,
+    require_no_run,
     write_json,
 )
 from thoraxnet.common.report.single import write_report
@@ -38,13 +38,10 @@ def run(command: str, argv: list[str]) -> None:
     )
     parser.add_argument("--grades", help=HELP["grades"])
     if command == "report":
-        for name in ("subgroups", "covariates", "readers"):
+        for name in ("subgroups", "covariates", "readers", "at_specificity"):
             parser.add_argument(f"--{name}", help=HELP[name])
     args = parser.parse_args(argv)
-    if is_run(args.out):
-        raise InputError(
-            f"{args.out} is a run folder, which is never written over; choose another --out"
-        )
+    require_no_run(args.out)
     (_report if command == "report" else _compare)(args)
     print(f"Report: {args.out / PAGE}")
 

@@ -22,6 +22,7 @@ class Augment:
         shift: As a share of the picture's side.
         zoom: As a share of the picture's side.
         gain: As a share of each pixel's value.
+        contrast: As a share of each pixel's distance from its picture's mean.
     """
 
     horizontal_flip: bool = False
@@ -30,17 +31,18 @@ class Augment:
     shift: float = 0.0
     zoom: float = 0.0
     gain: float = 0.0
+    contrast: float = 0.0
 
     def __post_init__(self) -> None:
         require(0 <= self.rotation <= 180, "data.augment.rotation", self.rotation, "0 to 180")
-        for name in ("shift", "zoom", "gain"):
+        for name in ("shift", "zoom", "gain", "contrast"):
             amount = getattr(self, name)
             require(0 <= amount < 1, f"data.augment.{name}", amount, "at least 0 and below 1")
 
 
 def augmented(batch: Batch, augment: Augment) -> Batch:
     images, masks = dict(batch.images), dict(batch.masks)
-    moves = replace(augment, gain=0.0) != Augment()
+    moves = replace(augment, gain=0.0, contrast=0.0) != Augment()
     for mode, stored in batch.images.items():
         pixels = stored.float()
         if moves:
@@ -51,6 +53,10 @@ def augmented(batch: Batch, augment: Augment) -> Batch:
         if augment.gain:
             gain = 1 + augment.gain * _signed(pixels)
             pixels = (pixels * gain[:, None, None, None]).clamp_(max=255)
+        if augment.contrast:
+            mean = pixels.mean(dim=(1, 2, 3), keepdim=True)
+            contrast = 1 + augment.contrast * _signed(pixels)
+            pixels = mean.lerp(pixels, contrast[:, None, None, None]).clamp_(0, 255)
         images[mode] = pixels.contiguous(memory_format=torch.channels_last)
     return replace(batch, images=images, masks=masks)
 

@@ -11,6 +11,7 @@ import torch
 from lightning.pytorch import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
+from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.pipeline import Pipeline
@@ -53,6 +54,7 @@ class CaseData(LightningDataModule, ABC):
     pipeline: Pipeline | None = None
     resident: bool | None = True
     workers = 0
+    balance = Balance()
 
     def __init__(
         self,
@@ -111,7 +113,7 @@ class CaseData(LightningDataModule, ABC):
         trainer = self._trainer()
         sampler = TrainingSampler(
             self.inputs.index,
-            self.parts["train"],
+            Epochs(self.inputs, self.parts["train"], self.balance),
             self.batch_size,
             self.seed,
             # Workers fetch ahead before Lightning first sets the epoch of a resumed run.

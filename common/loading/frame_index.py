@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,15 +28,14 @@ class FrameIndex:
 def index_frames(cases: Sequence[Case], by_mode: Sequence[Frames]) -> FrameIndex:
     """A case's frames are ordered by their pixels, so file names and row order do not matter."""
     place = {case.name: number for number, case in enumerate(cases)}
-    entries = sorted(
-        (place[row.case], mode, digest.decode(), slot)
-        for mode, frames in enumerate(by_mode)
-        for slot, (row, digest) in enumerate(zip(frames.rows, frames.digests, strict=True), start=1)
-    )
+    owners = np.array([place[row.case] for frames in by_mode for row in frames.rows], int)
+    modes = np.repeat(np.arange(len(by_mode)), [len(frames.rows) for frames in by_mode])
+    slots = np.concatenate([1 + np.arange(len(frames.rows)) for frames in by_mode])
+    digests = np.concatenate([frames.digests for frames in by_mode])
+    order = np.lexsort((digests, modes, owners))
     counts = np.zeros((len(cases), len(by_mode)), int)
-    digests: list[list[str]] = [[] for _ in cases]
-    for case, mode, digest, _ in entries:
-        counts[case, mode] += 1
-        digests[case].append(digest)
+    np.add.at(counts, (owners, modes), 1)
     starts = counts.cumsum().reshape(counts.shape) - counts
-    return FrameIndex(counts, starts, np.array([*(entry[3] for entry in entries), 0]), digests)
+    names, ends = digests[order].astype(str).tolist(), [0, *counts.sum(axis=1).cumsum().tolist()]
+    own = [names[start:stop] for start, stop in pairwise(ends)]
+    return FrameIndex(counts, starts, np.append(slots[order], 0), own)

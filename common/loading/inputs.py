@@ -1,8 +1,10 @@
 """What a model reads of a cohort: frames by mode, and the cases that have any. No torch."""
 
 import hashlib
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +28,7 @@ class Inputs:
     def channels(self) -> dict[str, int]:
         return {mode: frames.channels for mode, frames in self.frames.items()}
 
-    @property
+    @cached_property
     def targets(self) -> np.ndarray:
         return np.array([-1 if case.label is None else case.label for case in self.cases])
 
@@ -37,9 +39,11 @@ class Inputs:
         reason = "the model's modes have no picture"
         return [*self.cohort.left_out, *((case, reason) for case in lacking)]
 
-    def missing_modes(self, case: int) -> list[str]:
-        counts = zip(self.frames, self.index.counts[case], strict=True)
-        return [mode for mode, count in counts if not count]
+    def missing_modes(self) -> list[str]:
+        """Those of each case, joined by `|`."""
+        patterns, places = np.unique(self.index.counts == 0, axis=0, return_inverse=True)
+        names = ["|".join(itertools.compress(self.frames, pattern)) for pattern in patterns]
+        return [names[place] for place in places.tolist()]
 
     def all_prints(self) -> tuple[list[Row], np.ndarray]:
         """A row and the fingerprint of each picture or scan, in all the modes."""

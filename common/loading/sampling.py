@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from thoraxnet.common.loading.balance import Epochs
 from thoraxnet.common.loading.frame_index import FrameIndex
 
 
@@ -19,17 +20,19 @@ class Pick:
     """(cases, modes): each frame's slot in its mode's cache."""
     draws: np.ndarray
     seed: tuple[int, ...] = ()
+    blend: tuple[np.ndarray, np.ndarray] | None = None
+    """For SMOTE: other slots, and how much of each to mix in."""
 
 
 @dataclass
 class TrainingSampler:
-    """Each epoch has every case once, with one of its frames for each mode.
+    """Each of an epoch's cases comes with one of its frames for each mode.
 
     An epoch depends on the seed and its number alone, so a resumed run sees the same batches.
     """
 
     index: FrameIndex
-    cases: np.ndarray
+    epochs: Epochs
     batch_size: int
     seed: int
     epoch: int = 0
@@ -40,22 +43,27 @@ class TrainingSampler:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        return math.ceil(len(self.cases) / self.processes / self.batch_size)
+        """A last case that would be alone joins the batch before, since batch norm needs two."""
+        mine = math.ceil(len(self.epochs) / self.processes)
+        return max(1, math.ceil((mine - (self.batch_size > 1)) / self.batch_size))
 
     def __iter__(self) -> Iterator[Pick]:
         rng = np.random.default_rng([self.seed, self.epoch])
-        cases = rng.permutation(self.cases)
+        cases, partners = self.epochs.draw(rng)
         counts = self.index.counts[cases]
         slots = self.index.slots_of(cases, rng.integers(counts.clip(1)))
         # A missing mode is filled from another training case. It gets no weight and no loss,
         # but a blank picture would distort the statistics of batch normalisation.
         for mode_slots, has in zip(slots.T, counts.T > 0, strict=True):
             mode_slots[~has] = rng.choice(mode_slots[has], np.count_nonzero(~has))
+        others = self.index.slots_of(partners, np.zeros_like(counts))
+        # Up to a half, so that a blend stays nearer to the case whose mask it keeps.
+        amounts = rng.uniform(0, 0.5, others.shape) * (partners != cases)[:, None] * (others > 0)
         mine = _share(len(cases), self.rank, self.processes)
-        for step in range(len(self)):
-            some = mine[step * self.batch_size : (step + 1) * self.batch_size]
+        for step, some in enumerate(np.split(mine, self.batch_size * np.arange(1, len(self)))):
             seed = (self.seed, self.epoch, self.rank, step)
-            yield Pick(cases[some], slots[some], np.zeros_like(some), seed)
+            blend = (others[some], amounts[some].astype(np.float32)) if self.epochs.blends else None
+            yield Pick(cases[some], slots[some], np.zeros_like(some), seed, blend)
 
 
 def evaluation_picks(
@@ -71,7 +79,8 @@ def evaluation_picks(
     Processes share out whole batches, so each batch is the one that a single process would get.
     A batch may come twice, to keep them in step; `Scoring` counts it once.
     """
-    choices = [_draws(index, case, draws) for case in cases]
+    first, several = np.zeros((1, index.counts.shape[1]), int), index.counts.max(axis=1) > 1
+    choices = [_draws(index, case, draws) if several[case] else first for case in cases.tolist()]
     repeated = np.repeat(cases, [len(choice) for choice in choices])
     slots = index.slots_of(repeated, np.concatenate(choices))
     numbers = np.concatenate([np.arange(len(choice)) for choice in choices])
@@ -91,8 +100,6 @@ def _draws(index: FrameIndex, case: int, draws: int) -> np.ndarray:
     The seed is the case's own pixels, so it scores the same in any cohort and under any name.
     """
     counts = index.counts[case].clip(1)
-    if counts.max() == 1:
-        return np.zeros((1, len(counts)), int)
     digest = hashlib.sha256("".join(index.digests[case]).encode()).digest()
     columns = []
     for mode, count in enumerate(counts):

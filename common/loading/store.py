@@ -37,6 +37,10 @@ class Store(Dataset[Batch]):
                 self.pixels[mode] = torch.from_numpy(frames.pixels()).to(self.device)
             taken = self.pixels[mode].index_select(0, self._tensor(pick.slots[:, column]))
             channels = frames.channels
+            if pick.blend is not None:
+                others, amounts = (self._tensor(part[:, column].copy()) for part in pick.blend)
+                other = self.pixels[mode].index_select(0, others).float()
+                taken = taken.float().lerp(other, amounts[:, None, None, None]).round().byte()
             if self.pipeline is not None:
                 seed = (*pick.seed, column)
                 taken = torch.from_numpy(self.pipeline(taken.numpy(), channels, seed))

@@ -1,5 +1,9 @@
 """An ImageNet network by name, which takes pixels as they are stored."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -10,22 +14,33 @@ IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 class Backbone(nn.Module):
-    """`name` is timm's, or `torchvision/NAME`. It starts from random weights."""
+    """`name` is timm's, or `torchvision/NAME`. It starts from random weights.
+
+    With no `classes` it gives its pooled features. `options` go to timm.
+    """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, classes: int) -> None:
+    def __init__(self, name: str, classes: int, **options: Any) -> None:
         super().__init__()
-        self.name, self.classes = name, classes
-        self.network = self._create()
+        self.name, self.classes, self.options = name, classes, options
+        self.network: Any = self._create()
         scaling = getattr(self.network, "pretrained_cfg", IMAGENET)
         for key in IMAGENET:
             self.register_buffer(key, 255 * torch.tensor(scaling[key]).view(1, 3, 1, 1))
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor) -> Any:
+        with self._explaining(pixels):
+            return self.network(self.scaled(pixels))
+
+    def scaled(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean) / self.std  # grey spreads to three channels
+
+    @contextmanager
+    def _explaining(self, pixels: Tensor) -> Iterator[None]:
         try:
-            return self.network((pixels - self.mean) / self.std)  # grey spreads to three channels
+            yield
         except (AssertionError, RuntimeError, ValueError) as error:
             if isinstance(error, torch.OutOfMemoryError):
                 raise
@@ -51,8 +66,8 @@ class Backbone(nn.Module):
             ) from error
         self.network.load_state_dict(pretrained.state_dict())
 
-    def _create(self, **options: object) -> nn.Module:
-        if self.name.startswith(TORCHVISION):
+    def _create(self, **options: Any) -> nn.Module:
+        if self.name.startswith(TORCHVISION) and self.classes:
             from torchvision import models
 
             name = self.name.removeprefix(TORCHVISION)
@@ -62,7 +77,10 @@ class Backbone(nn.Module):
             import timm
 
             if timm.is_model(self.name) and ":" not in self.name:  # a prefix would name a download
-                return timm.create_model(self.name, num_classes=self.classes, **options)  # type: ignore[arg-type]
-        raise InputError(
-            f"--model.backbone {self.name!r} is neither timm's name nor torchvision/NAME"
-        )
+                try:
+                    options |= self.options
+                    return timm.create_model(self.name, num_classes=self.classes, **options)
+                except RuntimeError as error:  # such as an unknown tag after the dot
+                    raise InputError(f"the backbone {self.name!r}: {error}") from error
+        other = " or torchvision/NAME" if self.classes else ""
+        raise InputError(f"the backbone {self.name!r} is not a name of timm's{other}")

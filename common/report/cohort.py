@@ -12,12 +12,13 @@ from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import Predictions, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import as_categories, as_measurement
+from thoraxnet.data.cohort import POSITION
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
 
 MOST_LEVELS = 12
 """A column with more is free text or an identifier, and stays out of the report."""
-NOT_DESCRIBED = {"case", "patient", "label", "split", "synthetic", CLINICAL, COMBINED}
+NOT_DESCRIBED = {"case", "patient", "label", "split", "synthetic", *POSITION, CLINICAL, COMBINED}
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Folds", "test": "Test", "": ""}
 
 

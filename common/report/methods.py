@@ -43,10 +43,14 @@ def methods_section(table: Predictions, record: Record | None, extra: list[str])
     versions = ", ".join(
         f"{n} {config['versions'][n]}" for n in ("thoraxnet", "torch", "lightning")
     )
-    of_features = "features" in data
-    predictors = [_features(data)] if of_features else _pictures(data, about.modes)
+    of_features = about.inputs == "features"
+    predictors = {"features": _features, "ct": _squares}.get(about.inputs)
     paragraphs = [
-        [_design(table, record), *_target(record), *predictors],
+        [
+            _design(table, record),
+            *_target(record),
+            *([predictors(data)] if predictors else _pictures(data, about.modes)),
+        ],
         [about.model, *([] if of_features else _training(record)), _output(config)],
         [STATISTICS, *extra, f"Software: {versions}."],
         [YOURS],
@@ -115,6 +119,24 @@ def _features(data: dict[str, Any]) -> str:
     )
 
 
+def _squares(data: dict[str, Any]) -> str:
+    planes = {"axial": "axial slice", "adjacent": "three adjacent axial slices"}
+    low, high = data["window"]
+    return (
+        f"The only predictor was the {planes.get(data['planes'], 'three orthogonal planes')} "
+        f"through each case's centre: {data['field_of_view']:g} mm across, resampled to "
+        f"{data['image_size']} pixels, in 256 levels from {low:g} to {high:g} HU."
+    )
+
+
+def _balance(shares: dict[str, float]) -> list[str]:
+    done = [f"kept {shares['undersample']:.0%} of the larger class"] * (shares["undersample"] < 1)
+    for name, what in {"oversample": "repeats", "smote": "SMOTE's blends"}.items():
+        if shares[name]:
+            done.append(f"filled {shares[name]:.0%} of the gap between the classes with {what}")
+    return [f"Of the training cases alone, each epoch {', and '.join(done)}."] if done else []
+
+
 def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
     crops = {
         "scan": "cropped to the scan, without the scanner's text and borders",
@@ -147,11 +169,13 @@ def _training(record: Record) -> list[str]:
     amounts, length = data["augment"], f"for up to {counted(limit, 'epoch')} " * (limit > 0)
     changes = [f"{name.replace('_', ' ')}s" for name, on in amounts.items() if on is True]
     changes += [f"rotation up to {amounts['rotation']:g}°"] * bool(amounts["rotation"])
-    changes += [f"{n} up to {amounts[n]:.0%}" for n in ("shift", "zoom", "gain") if amounts[n]]
+    shares = ("shift", "zoom", "gain", "contrast")
+    changes += [f"{name} up to {amounts[name]:.0%}" for name in shares if amounts.get(name)]
     augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
     return [
         f"Training ran {length}in batches of "
         f"{data['batch_size']}, on one random frame of each case and mode an epoch.",
+        *(_balance(data["balance"]) if "balance" in data else []),
         f"Augmentation: {augmentation or 'none'}.",
         "The epoch with the highest validation AUC was kept.",
     ]

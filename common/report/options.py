@@ -9,8 +9,9 @@ import numpy as np
 from thoraxnet.common.stats.clinical import encode
 from thoraxnet.common.stats.scores import BadScore, Scale, read_scores
 from thoraxnet.common.stats.subgroups import is_missing, levels, parse_subgroup, require_numbers
-from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.sizes import SIZE
+from thoraxnet.data.table import as_number
 
 HELP = {
     "subgroups": "Columns to break the results down by, such as sex,age:50:70.",
@@ -18,6 +19,7 @@ HELP = {
     "readers": "Columns that hold readers' scores, to test the model against.",
     "grades": "The order of grades, least suspicious first, such as 2,3,4a,4b,4c,5.",
     "reader_threshold": "The least grade or score that counts as a positive call.",
+    "at_specificity": "Also give the sensitivity at this specificity, such as 0.984.",
 }
 
 
@@ -27,6 +29,7 @@ class Options:
     covariates: tuple[str, ...] = ()
     readers: tuple[str, ...] = ()
     scale: Scale = Scale()
+    at_specificity: float | None = None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Options":
@@ -39,7 +42,11 @@ class Options:
 
         cut = settings.get("reader_threshold")
         scale = Scale(listed("grades"), None if cut is None else str(cut))
-        return cls(listed("subgroups"), listed("covariates"), listed("readers"), scale)
+        aim, _, amount = str(settings.get("threshold")).lower().replace(" ", "").partition("=")
+        wanted = settings.get("at_specificity") or (amount if aim == "specificity" else None)
+        specificity = None if wanted is None else as_number(str(wanted))
+        require(specificity is None or 0 < specificity <= 1, "at_specificity", wanted, "0 to 1")
+        return cls(listed("subgroups"), listed("covariates"), listed("readers"), scale, specificity)
 
     def check(self, columns: Mapping[str, np.ndarray]) -> None:
         """Refuse now what would fail in the report, which may be hours of training away."""

@@ -45,7 +45,10 @@ DIAGONAL = Line((0, 1), (0, 1), colour=None)
 
 
 def lines(
-    drawn: Sequence[Line], axes: tuple[str, str], limits: tuple[Limits, Limits] = (UNIT, UNIT)
+    drawn: Sequence[Line],
+    axes: tuple[str, str],
+    limits: tuple[Limits, Limits] = (UNIT, UNIT),
+    log_ticks: Sequence[float] = (),
 ) -> str:
     """The legend goes below the axes, where it hides nothing."""
     named = [line for line in drawn if line.label]
@@ -63,6 +66,9 @@ def lines(
             )
             handles += handle if line.label else []
         plot.set(xlabel=axes[0], ylabel=axes[1], xlim=limits[0], ylim=limits[1])
+        if log_ticks:
+            plot.set_xscale("log", base=2)
+            plot.set_xticks(log_ticks, [f"{tick:g}" for tick in log_ticks])
         if named:
             labels = [_shortened(line.label, 44) for line in named]
             plot.legend(

@@ -8,13 +8,14 @@ from typing import Any
 import yaml
 
 from thoraxnet.data.atomic import write_text
+from thoraxnet.data.errors import InputError
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.table import read_table
 
 CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
 SPLITS_TABLE, STUDY = "splits.csv", "study.yaml"
-IMPORTANCES = "importances.csv"
+IMPORTANCES, MARKS = "importances.csv", "marks.csv"
 PART = "part_"
 """How the columns of a model's parts begin, in a prediction table."""
 
@@ -36,6 +37,8 @@ class About:
     """Figures for `metrics.json` that the prediction table cannot give."""
     parts: dict[str, str] = field(default_factory=dict)
     """The title of each part of the model that has scores of its own. Format 1 has none."""
+    inputs: str = "pictures"
+    """Or `ct`, or `features`."""
 
     def write(self, folder: Path) -> None:
         write_json(folder / ABOUT, {"format_version": 2, **asdict(self)})
@@ -58,8 +61,11 @@ class Record:
         return [record for fold in folds if (record := read_record(fold))] or [self]
 
 
-def is_run(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (ABOUT, SPLITS_TABLE, STUDY))
+def require_no_run(out: Path) -> None:
+    if any((out / name).exists() for name in (ABOUT, SPLITS_TABLE, STUDY)):
+        raise InputError(
+            f"{out} is a run folder, which is never written over; choose another --out"
+        )
 
 
 def read_record(folder: Path) -> Record | None:

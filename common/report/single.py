@@ -8,6 +8,7 @@ import numpy as np
 
 from thoraxnet.common.report import performance
 from thoraxnet.common.report.cohort import cohort_section
+from thoraxnet.common.report.detection import run_section
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
@@ -15,11 +16,18 @@ from thoraxnet.common.report.parts import importance_section, parts_section
 from thoraxnet.common.report.record import METRICS, Record, write_json
 from thoraxnet.common.report.training import training_section
 from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
-from thoraxnet.common.report.wording import in_sentence, sample, with_interval
+from thoraxnet.common.report.wording import (
+    AT_SPECIFICITY,
+    in_sentence,
+    of_detection,
+    sample,
+    with_interval,
+)
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED, cross_fitted
 from thoraxnet.common.stats.pairs import compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import column_as_scores, once_each
+from thoraxnet.common.stats.resampling import sensitivity_at
 from thoraxnet.common.stats.scores import Scale
 from thoraxnet.common.stats.subgroups import (
     as_measurement,
@@ -61,14 +69,23 @@ def write_report(
     versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
     kind = record.about.kind if record else ""
     own_parts, part_figures = parts_section(table, record) if record else (None, {})
+    detection, found = run_section(table, record.folder) if record else (None, {})
+    figures |= found
+    if wanted := options.at_specificity:
+        figures[AT_SPECIFICITY] = {**sensitivity_at(table, wanted), "specificity": wanted}
     page = Page(
         title=f"{record.about.paper}: {KINDS[kind][0]}" if record else "Diagnostic performance",
         result=_result(table, figures, classes, kind),
-        findings=[*_at_threshold(figures), *verdicts(tests, figures["cases"]["value"])],
+        findings=[
+            *_at_threshold(figures),
+            *of_detection(figures),
+            *verdicts(tests, figures["cases"]["value"]),
+        ],
         warnings=cautions(table, kind),
         sections=[
             cohort_section(table, classes, record),
             performance.discrimination(table, others, figures, classes),
+            detection,
             Section("Against other scorers", tables=versus) if others else None,
             own_parts,
             importance_section(record) if record else None,

@@ -24,7 +24,7 @@ from thoraxnet.common.stats.summary import summarise
 RATES = ("balanced_accuracy", "sensitivity", "specificity")
 TESTS = (
     "In each task the two are compared by DeLong's test for the AUC, and by Wilcoxon's signed-rank "
-    "test across folds for the other figures. With five folds, Wilcoxon's p cannot fall below 0.06."
+    "test across folds for the other figures. On five folds, Wilcoxon's has little power."
 )
 
 Figures = Mapping[str, Mapping[str, Any]]

@@ -21,7 +21,7 @@ def training_section(record: Record) -> Section | None:
         curves = [list(zip(*sorted(log[name].items()), strict=True)) for log in logs if log[name]]
         marker = "o" if all(len(epochs) == 1 for epochs, _ in curves) else ""
         each = [Line(x, y, marker=marker, faint=len(curves) > 1) for x, y in curves]
-        if each and "features" not in record.config["data"]["init_args"]:  # fitted in one step
+        if each and record.about.inputs != "features":  # fitted in one step
             caption = f"{title} by epoch" + (", one line a fold." if len(each) > 1 else ".")
             svg = plots.lines(each, ("Epoch", title), (None, None))
             drawn.append(Plot(name.replace("/", "_"), caption, svg))

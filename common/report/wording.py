@@ -18,6 +18,7 @@ TITLES = {
     "f1": "F1",
     "brier": "Brier score",
 }
+AT_SPECIFICITY = "sensitivity_at_specificity"
 MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 SCORERS = {SIZE: "Lesion size alone", CLINICAL: "Clinical", COMBINED: "Clinical plus image"}
 PHRASES = {
@@ -67,3 +68,13 @@ def counted(count: int, noun: str) -> str:
 def sample(figures: Mapping[str, Any], noun: str = "case") -> str:
     cases, patients = figures["cases"]["value"], figures["patients"]["value"]
     return f"{counted(cases, noun)} from {counted(patients, 'patient')}"
+
+
+def of_detection(figures: Mapping[str, Any]) -> list[str]:
+    found = [f"The CPM is {with_interval(figures['cpm'])}."] if "cpm" in figures else []
+    if point := figures.get(AT_SPECIFICITY):
+        share = f"{100 * point['specificity']:g}%"
+        found.append(
+            f"On the ROC curve, sensitivity at {share} specificity is {with_interval(point)}."
+        )
+    return found

@@ -25,6 +25,7 @@ Settings = dict[str, Any]
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 THRESHOLD_HELP = "Chosen on validation: youden, sensitivity=0.9, specificity=0.9, or a probability."
 FIXED_TEST_HELP = "Score one held-out test set with every fold. By default, if `split` names one."
+ALLOW_SYNTHETIC_HELP = "Score real images with a model that was trained on phantoms."
 TRAINER_DEFAULTS = {
     "devices": 1,  # more would multiply the paper's batch size, so the user has to ask
     "num_sanity_val_steps": 0,
@@ -99,6 +100,8 @@ class Experiment(LightningCLI):
             add("--repeats", type=int, default=1, help="How often to deal them anew.")
             add("--fold", type=int | None, help="Run only this one, from 0 to folds × repeats − 1.")
             add("--fixed_test", type=bool | None, help=FIXED_TEST_HELP)
+        if self.command in ("validate", "test", "predict"):
+            add("--allow_synthetic", type=bool, default=False, help=ALLOW_SYNTHETIC_HELP)
         if self.command in ("validate", "test"):
             add(
                 "--same_patients",

@@ -1,7 +1,7 @@
 """Write a run's tables, and the report on them. No torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,25 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.report.detection import marks_of
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.record import CASES, EXCLUDED, FEATURES, PART, PREDICTIONS, read_record
+from thoraxnet.common.report.record import (
+    CASES,
+    EXCLUDED,
+    FEATURES,
+    MARKS,
+    PART,
+    PREDICTIONS,
+    read_record,
+)
 from thoraxnet.common.report.single import write_report
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.delong import plain_auc
-from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
+from thoraxnet.common.stats.predictions import ROW_FIELDS, Predictions, texts
 from thoraxnet.common.stats.reading import read_predictions
+from thoraxnet.data.cohort import POSITION
+from thoraxnet.data.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
+from thoraxnet.data.luna16.tables import EXCLUDED as FINDINGS
 from thoraxnet.data.sizes import SIZE, lesion_sizes
 from thoraxnet.data.table import write_table
 
@@ -43,7 +55,9 @@ class Results:
         sizes = lesion_sizes(cohort) if self.measure_masks and SIZE not in columns else {}
         ours = {
             SIZE: texts(sizes.get(case.name, "") for case in cases),
-            MISSING_MODES: texts("|".join(self.inputs.missing_modes(n)) for n in range(len(cases))),
+            MISSING_MODES: texts(
+                self.inputs.missing_modes() if len(self.inputs.frames) > 1 else []
+            ),
             "synthetic": texts(["true" if self.synthetic else ""] * len(cases)),
         }
         return columns | {name: cells for name, cells in ours.items() if any(cells)}
@@ -63,9 +77,27 @@ class Results:
         rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
         write_table(path, list(table), rows)
 
+    def write_marks(self, folder: Path, places: np.ndarray, scores: np.ndarray) -> None:
+        """For predictions without labels, which no report reads."""
+        own = [self.inputs.cases[place] for place in places]
+        table = replace(
+            Predictions.plain(np.zeros(len(own), int), scores),
+            case=texts(case.name for case in own),
+            patient=texts(case.patient for case in own),
+            columns={name: cells[places] for name, cells in self.columns.items()},
+        )
+        if marks := marks_of(table):
+            marks.write(folder / MARKS, PROBABILITY)
+
     def write_cases(self, folder: Path, splits: Mapping[str, str], why_not: str = "") -> None:
         """`cases.csv` for the patients in `splits`, and `excluded.csv` for all other cases."""
         inputs = self.inputs
+        if set(POSITION) <= self.columns.keys():  # the reference for a FROC curve goes along
+            for name in (NODULES, FINDINGS):
+                if (source := inputs.cohort.path.parent / name).is_file():
+                    read_points(source, DIAMETER, True).within(splits).write(
+                        folder / name, DIAMETER
+                    )
         places = [place for place, case in enumerate(inputs.cases) if case.patient in splits]
         self.write(folder / CASES, places, split=[splits[inputs.cases[n].patient] for n in places])
         reasons = inputs.left_out()
@@ -96,4 +128,6 @@ def report_on(folder: Path) -> dict[str, Any]:
     record = read_record(folder)
     assert record is not None
     table, _ = read_predictions(folder / PREDICTIONS, "Model")
+    if marks := marks_of(table):
+        marks.write(folder / MARKS, PROBABILITY)
     return write_report(table, record.about.classes, Options.of(record.config), folder, record)

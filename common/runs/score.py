@@ -10,7 +10,7 @@ import numpy as np
 
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.record import PREDICTIONS, About
+from thoraxnet.common.report.record import PREDICTIONS
 from thoraxnet.common.report.single import KINDS
 from thoraxnet.common.report.wording import counted
 from thoraxnet.common.runs import folder as folders
@@ -26,6 +26,7 @@ from thoraxnet.common.runs.results import (
     write_feature_aucs,
 )
 from thoraxnet.common.runs.stored import TABLES, paper_name, repeatable
+from thoraxnet.common.runs.training import about
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
 from thoraxnet.common.training.scoring import Scoring
@@ -62,6 +63,12 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     cards = [read_card(load_checkpoint(path)) for path in checkpoints]
     model, data = experiment.build()
     cohort = data.read_cohort(cards[0].classes, command == "predict")
+    if cards[0].synthetic and not (cohort.synthetic or settings["allow_synthetic"]):
+        raise InputError(
+            f"{checkpoints[0]} was trained on synthetic phantoms, and {cohort.path} is not marked "
+            "as synthetic. Its scores would mean nothing. Train on real cases, or to try the "
+            "pipeline give --allow_synthetic true"
+        )
     inputs = data.load(cohort, cards[0])
     cohort = inputs.cohort
     results = Results(inputs, cards[0].synthetic or cohort.synthetic, command != "predict")
@@ -106,15 +113,15 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
         columns["split"] = met
     results.write(folder / PREDICTIONS, scores.cases, **columns)
     if command == "predict":
+        results.write_marks(folder, scores.cases, columns["score"])
         say(f"Predictions: {folder / PREDICTIONS}")
         return
 
     if alone:
         write_feature_aucs(folder, scores.labels, scores.features)
     extra = single_draw_auc(scores.labels, scores.draws) if alone else {}
-    kind, modes = command if chosen.earlier else "external", list(cards[0].channels)
-    described = (model.describe(), len(cards), extra, model.parts())
-    About(paper, kind, cohort.classes, modes, *described).write(folder)
+    kind = command if chosen.earlier else "external"
+    about(model, settings, kind, cohort.classes, extra, len(cards)).write(folder)
     figures = report_on(folder)
     with dashboard(settings, folder, results.synthetic) as board:
         board.show(chosen.part, folder, figures, cohort.classes)

@@ -12,7 +12,7 @@ TABLES = ("cohort", "features")
 PATHS = (*TABLES, "cache_dir", "params")
 LOCAL = (*PATHS, "albumentations", "resident", "num_workers")
 """Data settings that name a path or suit one machine. They stay out of checkpoints and W&B."""
-FREE_TO_RESUME = ("batch_size", "test_draws")
+FREE_TO_RESUME = ("batch_size", "test_draws", "allow_padding")
 FREE_TO_SCORE = (*FREE_TO_RESUME, "positive", "modes", "crop", "allow_similar", "frames_per_clip")
 
 

@@ -31,6 +31,7 @@ from thoraxnet.common.training.keeper import BEST, LAST, Keeper
 from thoraxnet.common.training.reseeding import Reseeding
 from thoraxnet.common.training.scoring import Scores, Scoring
 from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.labels import Classes
 from thoraxnet.data.table import write_table
 
 
@@ -95,14 +96,22 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         _write_scores(folder, prepared, model, validation, keeper.scoring.scores, job.fold)
         extra = single_draw_auc(keeper.scoring.scores.labels, keeper.scoring.scores.draws)
         extra["best_epoch"] = {"value": keeper.epoch}
-        paper, modes = paper_name(settings), list(model.card.channels)
-        about = About(
-            paper, "fit", cohort.classes, modes, model.describe(), 1, extra, model.parts()
-        )
-        about.write(folder)
+        about(model, settings, "fit", cohort.classes, extra).write(folder)
         figures = report_on(folder)
         board.show("test", folder, figures, cohort.classes)
     return folder, figures
+
+
+def about(
+    model: Classifier,
+    settings: dict[str, Any],
+    kind: str,
+    classes: Classes,
+    figures: dict[str, Any],
+    models: int = 1,
+) -> About:
+    described = (list(model.card.channels), model.describe(), models, figures, model.parts())
+    return About(paper_name(settings), kind, classes, *described, model.card.inputs["kind"])
 
 
 def _require_resumable(path: Path, card: Card, epochs: int) -> None:

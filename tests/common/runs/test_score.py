@@ -89,3 +89,20 @@ def test_predictions_of_training_cases_make_no_report(run, phantoms, tmp_path, c
     ]
     assert splits[0] == splits[1]
     assert "'train' rows" in refusal(capsys, "report", out, "--out", tmp_path / "report")
+
+
+@pytest.mark.parametrize("command", ["predict", "test"])
+def test_a_model_of_phantoms_is_refused_for_real_images(run, phantoms, tmp_path, capsys, command):
+    real = edited(phantoms, tmp_path / "c.csv", lambda rows: [r | {"synthetic": ""} for r in rows])
+    scoring = (command, "--ckpt_path", run, "--data.cohort", real, "--out", tmp_path / "out")
+    assert "--allow_synthetic true" in refusal(capsys, *scoring)
+    thoraxnet(*scoring, "--allow_synthetic", "true")
+    assert (tmp_path / "out/SYNTHETIC.txt").exists()
+
+
+def test_a_model_of_pictures_is_refused_for_scans(run, ct_phantoms, tmp_path, capsys):
+    table = edited(
+        ct_phantoms, tmp_path / "c.csv", lambda rows: [r | {"mode": "gray"} for r in rows]
+    )
+    message = refusal(capsys, "predict", "--ckpt_path", run, "--data.cohort", table)
+    assert "is a CT volume in Hounsfield units, but the model reads an 8-bit picture" in message

@@ -1,0 +1,51 @@
+"""Whether a cohort holds pictures or CT scans, and whether they suit a network. No torch."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from thoraxnet.common.stats.delong import plain_auc
+from thoraxnet.data.cohort import Cohort
+from thoraxnet.data.errors import InputError
+from thoraxnet.data.files import is_volume
+from thoraxnet.data.frames import Frames
+
+PICTURES, CT = "pictures", "ct"
+NAMES = {PICTURES: "an 8-bit picture", CT: "a CT volume in Hounsfield units"}
+TELLING = 0.75
+"""The AUC from which padding alone gives the class away."""
+FEWEST = 20
+"""With fewer cases of a class, chance reaches that too often."""
+
+
+def kind_of(cohort: Cohort, trained_on: str | None) -> str:
+    firsts = {row.image: row for row in reversed(cohort.rows)}
+    kinds = {
+        CT if is_volume(path) else PICTURES: row for path, row in firsts.items() if path.exists()
+    }
+    expected = trained_on or (CT if CT in kinds else PICTURES)
+    for kind, row in kinds.items():
+        if kind != expected:
+            rule = "the model reads" if trained_on else f"row {kinds[expected].number} has"
+            raise InputError(
+                f"{cohort.path}, row {row.number}: {row.image.name} is {NAMES[kind]}, but {rule} "
+                f"{NAMES[expected]}"
+            )
+    return expected
+
+
+def refuse_telling_padding(cohort: Cohort, modes: Iterable[Frames], field_of_view: float) -> None:
+    """Crops that were cut close to each mask show the network where their edge lies."""
+    label_of = {case.name: case.label for case in cohort.cases}
+    for frames in modes:
+        if frames.padded is None or not frames.padded.any():
+            continue
+        labels = np.array([label_of[row.case] or 0 for row in frames.rows])
+        area = plain_auc(labels, frames.padded) or 0.5
+        if max(area, 1 - area) > TELLING and np.bincount(labels).min() >= FEWEST:
+            raise InputError(
+                f"{cohort.path}: its volumes are smaller than the field of view of "
+                f"{field_of_view:g} mm, and the padding alone tells the classes apart (AUC "
+                f"{max(area, 1 - area):.2f}). A network would learn how they were cropped. Use "
+                "wider crops, a smaller --data.field_of_view, or --data.allow_padding true"
+            )

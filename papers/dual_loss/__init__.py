@@ -1,0 +1,1 @@
+"""A multiscale network with a contrastive and a cross-entropy loss, for CT nodules."""

@@ -1,0 +1,109 @@
+"""The dual loss of section 2.3, and the schedule of section 3.2."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.data.errors import require
+from thoraxnet.papers.dual_loss.network import Fusion, MultiscaleNet
+from thoraxnet.papers.dual_loss.pairs import contrastive_loss, draw_pairs
+
+LOSSES = {
+    "dual": "the sum of the binary cross-entropy and a contrastive loss",
+    "bce": "the binary cross-entropy",
+    "contrastive": "a contrastive loss, with a linear head fitted on its embeddings",
+}
+
+
+class DualLossModule(Classifier):
+    """A pretrained ResNet whose stages are fused, trained on pairs and on labels at once.
+
+    Args:
+        backbone: A timm name. With `fusion: none`, any of its networks.
+        pretrained: Start from ImageNet weights, which are downloaded.
+        weights_file: Start from this file of weights instead.
+        fusion: How the four stages are combined. `none` reads the last one alone.
+        width: The channels that each stage is reduced to.
+        losses: With `contrastive`, the cross-entropy trains the head and nothing else.
+        margin: The distance that pictures of different classes are pushed to.
+        pairs: How many pairs of each kind each picture starts.
+        lr: Adam's first learning rate.
+        patience: The epochs without a lower validation loss after which the rate halves.
+    """
+
+    network: MultiscaleNet
+
+    def __init__(
+        self,
+        backbone: str = "resnet50.a1_in1k",
+        pretrained: bool = True,
+        weights_file: str | None = None,
+        fusion: Fusion = "summation",
+        width: int = 128,
+        losses: Literal["dual", "bce", "contrastive"] = "dual",
+        margin: float = 1.0,
+        pairs: int = 4,
+        lr: float = 1e-3,
+        patience: int = 3,
+    ) -> None:
+        super().__init__()
+        for name, value in {"width": width, "margin": margin, "pairs": pairs, "lr": lr}.items():
+            require(value > 0, f"model.{name}", value, "above 0")
+        require(patience >= 0, "model.patience", patience, "0 or more")
+        self.backbone, self.fusion, self.width = backbone, fusion, width
+        self.pretrained, self.weights_file = pretrained or bool(weights_file), weights_file
+        self.losses, self.margin, self.pairs = losses, margin, pairs
+        self.lr, self.patience = lr, patience
+
+    def build_network(self, channels: dict[str, int]) -> nn.Module:
+        require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
+        return MultiscaleNet(self.backbone, self.fusion, self.width)
+
+    def load_pretrained(self) -> None:
+        if self.pretrained:
+            self.network.backbone.load_pretrained(self.weights_file)
+
+    def head(self) -> nn.Module:
+        return self.network.head
+
+    def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+        return self.network.head(self.network(images[0]))[:, 0]
+
+    def loss(self, batch: Batch) -> Tensor:
+        embeddings = self.network(*batch.images.values()).float()
+        logits = self.network.head(
+            embeddings.detach() if self.losses == "contrastive" else embeddings
+        )
+        bce = F.binary_cross_entropy_with_logits(logits[:, 0].float(), batch.target.float())
+        if self.losses == "bce":
+            return bce
+        pairs = draw_pairs(batch.target, batch.index, self.pairs)
+        return contrastive_loss(embeddings, pairs, self.margin) + bce
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = torch.optim.Adam(self.parameters(), self.lr)
+        plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "min", 0.5, self.patience)
+        every = self.trainer.check_val_every_n_epoch or 1
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": plateau, "monitor": "val/loss", "frequency": every},
+        }
+
+    def describe(self) -> str:
+        start = "pretrained" if self.pretrained else "from random weights"
+        fused = f", whose four stages were fused by {self.fusion}" * (self.fusion != "none")
+        pairs = (
+            f" Each picture was paired with {self.pairs} of its class and {self.pairs} of the "
+            f"other in its batch, with a margin of {self.margin:g}."
+        )
+        return (
+            f"The network was {self.backbone}, {start}{fused}. The loss was {LOSSES[self.losses]}."
+            f"{pairs * (self.losses != 'bce')} Adam's learning rate began at {self.lr:g}, and "
+            "halved whenever the validation loss stalled."
+        )

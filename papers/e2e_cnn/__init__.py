@@ -1,0 +1,1 @@
+"""An end-to-end CNN that tells nodules from other LUNA16 candidates."""
