@@ -19,10 +19,12 @@ from thoraxnet.data.fingerprints import FINGERPRINT
 from thoraxnet.data.frames import Frames
 from thoraxnet.data.parallel import over_files
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
-FRAME = np.dtype([("row", np.int64), ("digest", "S32"), ("padded", np.float32)])
+FRAME = np.dtype(
+    [("row", np.int64), ("digest", "S32"), ("padded", np.float32), ("number", np.int32)]
+)
 PRINT = np.dtype([("row", np.int64), ("print", FINGERPRINT)])
 PARTS = ("pixels.bin", "frames.bin", "prints.bin")
 JOURNAL = "journal.bin"
@@ -59,6 +61,7 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
         print_rows=[rows[place] for place in prints["row"].tolist()],
         prints=prints["print"],
         padded=frames["padded"],
+        numbers=frames["number"],
     )
 
 

@@ -33,7 +33,9 @@ def check_cohort(cohort: Cohort, allow_similar: bool = False) -> list[Problem]:
 
     no_label = unlabelled(cohort.cases)
     if no_label and len(no_label) == len(cohort.cases):
-        no_label = [Problem(0, "no case has a label, so only `predict` can use it", False)]
+        no_label = [
+            Problem(0, "no case has a label, so only `predict` or a segmenter can use it", False)
+        ]
     if any(row.mask for row in rows):
         message = "no mask, so radiomics or --data.roi true would stop here"
         problems += [Problem(row.number, message, False) for row in rows if not row.mask]
@@ -54,7 +56,8 @@ def describe(cases: list[Case], classes: tuple[str, str]) -> str:
         for label, name in names.items()
         if labels[label]
     )
-    return f"{len(cases)} cases of {len({case.patient for case in cases})} patients ({counts})"
+    whole = f"{len(cases)} cases of {len({case.patient for case in cases})} patients"
+    return whole if labels[None] == len(cases) else f"{whole} ({counts})"
 
 
 def _open(rows: list[Row]) -> list[Opened]:
@@ -76,7 +79,7 @@ def _open_picture(row: Row) -> Opened:
         prints = [fingerprint(frame) for frame in frames]
         if any(frame.min() == frame.max() for frame in frames):
             problems.append(Problem(row.number, f"image {row.image} is blank", False))
-        if row.mask and not read_mask(row.mask, frames[0].shape).any():
+        if row.mask and not read_mask(row.mask, frames[0].shape, row.image).any():
             message = f"mask {row.mask} is empty, so --data.roi true would stop here"
             problems.append(Problem(row.number, message, False))
     except InputError as error:

@@ -78,6 +78,10 @@ class Cohort:
     left_out: list[tuple[Case, str]] = field(default_factory=list)
     """Cases of the table that are not in `cases`, each with the reason."""
 
+    def without_masks(self) -> "Cohort":
+        cases = [replace(c, rows=tuple(replace(r, mask=None) for r in c.rows)) for c in self.cases]
+        return replace(self, cases=cases)
+
     def without(self, cases: Iterable[Case], reason: str) -> "Cohort":
         gone = {case.name: (case, reason) for case in cases}
         kept = [case for case in self.cases if case.name not in gone]

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from thoraxnet.data.clips import FrameChoice
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.fingerprints import digest_of, fingerprint
 from thoraxnet.data.geometry import Geometry, apply_geometry
 from thoraxnet.data.masks import read_mask
-from thoraxnet.data.pictures import read_frames
+from thoraxnet.data.pictures import numbered_frames
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Recipe:
     masks: bool
     channels: int = 3
     ct: bool = False
+    frame_choice: FrameChoice = "best"
 
     def reads_masks(self) -> bool:
         return self.masks or self.geometry.roi or self.ct
@@ -32,8 +34,8 @@ class Cropped:
 
     squares: list[np.ndarray] = field(default_factory=list)
     """With `masks`, each has its mask as one more channel."""
-    frames: list[tuple[int, bytes, float]] = field(default_factory=list)
-    """For each square: its row, its digest, and the share of it that is padding."""
+    frames: list[tuple[int, bytes, float, int]] = field(default_factory=list)
+    """For each square: its row, its digest, its share of padding, and its number in a clip."""
     prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
@@ -49,12 +51,17 @@ def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
 
 
 def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
-    for frame in read_frames(rows[0].image, recipe.frames_per_clip):
+    image = rows[0].image
+    for number, frame in numbered_frames(
+        image, recipe.frames_per_clip, recipe.frame_choice
+    ).items():
         frame_print = fingerprint(frame)
         for place, row in enumerate(rows):
             try:
                 mask = (
-                    read_mask(row.mask, frame.shape) if row.mask and recipe.reads_masks() else None
+                    read_mask(row.mask, frame.shape, image)
+                    if row.mask and recipe.reads_masks()
+                    else None
                 )
                 square, mask = apply_geometry(frame, mask, recipe.geometry, recipe.channels)
             except InputError as error:
@@ -65,7 +72,7 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                     [square, np.zeros_like(square[..., 0]) if mask is None else mask]
                 )
             cropped.squares.append(square)
-            cropped.frames.append((place, frame_print["digest"].item(), 0))
+            cropped.frames.append((place, frame_print["digest"].item(), 0, number))
             cropped.prints.append((place, frame_print))
 
 
@@ -86,5 +93,5 @@ def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
             cropped.problems.append(Problem(rows[place].number, found))
             continue
         square = scan.square(found[0])
-        cropped.frames.append((place, digest_of(square), scan.padded(found[0])))
+        cropped.frames.append((place, digest_of(square), scan.padded(found[0]), -1))
         cropped.squares.append(np.dstack([square, scan.mask(*found)]) if recipe.masks else square)

@@ -1,17 +1,18 @@
 """DICOM ultrasound to 8-bit frames."""
 
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.pixels import apply_color_lut, iter_pixels
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.pixels import Pixels, check_size, spread, to_uint8
+from thoraxnet.data.pixels import Pixels, check_size, to_uint8
 
 
-def read_dicom(path: Path, limit: int) -> list[Pixels]:
-    """Decode only the frames that are wanted: grey, RGB, any YBR, or palette colour."""
+def open_dicom(path: Path) -> tuple[int, Callable[[Sequence[int]], Iterator[Pixels]]]:
+    """How many frames it has, and a decoder of some: grey, RGB, any YBR, or palette colour."""
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     if "Rows" not in header:
         raise InputError("it holds no DICOM picture")
@@ -19,7 +20,7 @@ def read_dicom(path: Path, limit: int) -> list[Pixels]:
         raise InputError("it holds CT or signed values; only ultrasound and screenshots are read")
     check_size(header.Columns, header.Rows)
     count = int(header.get("NumberOfFrames") or 1)
-    return [_displayed(pixel_array(path, index=index), header) for index in spread(count, limit)]
+    return count, lambda some: (_displayed(own, header) for own in iter_pixels(path, indices=some))
 
 
 def _displayed(values: np.ndarray, header: pydicom.Dataset) -> Pixels:

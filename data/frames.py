@@ -1,6 +1,6 @@
 """What a model reads of a cohort's rows, stacked for indexing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,8 @@ class Frames:
     """The fingerprints of the pictures or scans that the frames come from, with a row of each."""
     padded: np.ndarray | None = None
     """The share of each frame that lies outside its scan."""
+    numbers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    """Each frame's place in its clip, and -1 for one that is from no clip."""
 
     def pixels(self) -> np.ndarray:
         """(slots, size, size, channels). With masks, they are one more channel, of 0 and 1."""

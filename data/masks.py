@@ -8,17 +8,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import ExifTags, Image, ImageDraw, ImageOps
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.files import reading
+from thoraxnet.data.files import reading, volume_suffix
 from thoraxnet.data.pictures import open_picture
 from thoraxnet.data.pixels import Mask, check_size
 
 
-def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> Mask:
+def read_mask(path: Path, shape: tuple[int, ...] | None = None, image: Path | None = None) -> Mask:
     """The mask, checked against its frame's shape. Colours and names can give the class away."""
     size = (shape[1], shape[0]) if shape else None
+    if volume_suffix(path):
+        inside = _from_volume(path, image)
+        with reading(path, "mask"):
+            _require_size(inside.shape[::-1], size)
+        return inside
     with reading(path, "mask"):
         if path.suffix.lower() == ".json":
             return _from_labelme(path, size)
@@ -28,7 +33,25 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> Mask:
             return _inside(upright, lossy=picture.format == "JPEG")
 
 
-def _require_size(found: tuple[int, int], size: tuple[int, int] | None) -> None:
+def _from_volume(path: Path, image: Path | None) -> Mask:
+    """As ITK-SNAP saves it: x runs along the picture's stored rows, whatever its EXIF says."""
+    import SimpleITK as sitk
+
+    from thoraxnet.data.volumes import read_volume
+
+    planes = sitk.GetArrayFromImage(read_volume(path, "mask")) != 0
+    if (outlined := np.count_nonzero(planes.any(axis=(1, 2)))) > 1:
+        raise InputError(f"mask {path} outlines {outlined} slices, and a picture has one")
+    mask = Image.fromarray(planes.any(axis=0))
+    if image and image.suffix.lower() in (".jpg", ".jpeg"):
+        with open_picture(image, "or other picture") as picture:
+            mask.getexif()[ExifTags.Base.Orientation] = picture.getexif().get(
+                ExifTags.Base.Orientation, 1
+            )
+    return np.asarray(ImageOps.exif_transpose(mask).convert("L")) != 0
+
+
+def _require_size(found: tuple[int, ...], size: tuple[int, int] | None) -> None:
     if size and found != size:
         raise InputError(f"it is {found[0]}×{found[1]}, but its image is {size[0]}×{size[1]}")
 

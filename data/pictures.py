@@ -1,35 +1,71 @@
 """Picture files to 8-bit frames."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from thoraxnet.data.clips import (
+    VIDEO_SUFFIXES,
+    FrameChoice,
+    best_frames,
+    check_length,
+    video_frames,
+)
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import is_dicom, reading
 from thoraxnet.data.pixels import MAX_PIXELS, Pixels, check_size, spread, to_uint8
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".dicom", *VIDEO_SUFFIXES)
 FRAMES_PER_CLIP = 3
 
 
-def read_frames(path: Path, limit: int = FRAMES_PER_CLIP) -> list[Pixels]:
+def read_frames(
+    path: Path, limit: int = FRAMES_PER_CLIP, choice: FrameChoice = "best"
+) -> list[Pixels]:
+    return [*numbered_frames(path, limit, choice).values()]
+
+
+def numbered_frames(path: Path, limit: int, choice: FrameChoice) -> dict[int, Pixels]:
     """A file's frames, upright, as grey (H, W) or RGB (H, W, 3).
 
-    A multi-frame file gives at most `limit` of them, evenly spaced.
+    A clip gives at most `limit` of them, under their numbers. A still picture's number is -1.
     """
     with reading(path, "image"):
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            frames = video_frames(path)
+            chosen = (
+                best_frames(frames, limit)
+                if choice == "best"
+                else spread(sum(1 for _ in frames), limit)
+            )
+            again = itertools.islice(video_frames(path), chosen[-1] + 1)
+            return {number: frame for number, frame in enumerate(again) if number in chosen}
         if is_dicom(path):
-            from thoraxnet.data.dicom import read_dicom
+            from thoraxnet.data.dicom import open_dicom
 
-            return read_dicom(path, limit)
-        with open_picture(path, "DICOM, NIfTI, NRRD or MHD") as picture:
+            return _chosen(*open_dicom(path), limit, choice)
+        with open_picture(path, "DICOM, MP4, AVI, NIfTI, NRRD or MHD") as picture:
             # Further frames in a JPEG file are previews and depth maps.
             count = getattr(picture, "n_frames", 1) if picture.format in ("TIFF", "PNG") else 1
-            return [_frame(picture, index) for index in spread(count, limit)]
+            return _chosen(
+                count, lambda numbers: (_frame(picture, n) for n in numbers), limit, choice
+            )
+
+
+def _chosen(
+    count: int, decode: Callable[[Sequence[int]], Iterator[Pixels]], limit: int, choice: FrameChoice
+) -> dict[int, Pixels]:
+    check_length(count)
+    if count == 1:
+        return {-1: next(decode([0]))}
+    evenly = choice == "even" or count <= limit
+    numbers = spread(count, limit) if evenly else best_frames(decode(range(count)), limit)
+    return dict(zip(numbers, decode(numbers), strict=True))
 
 
 @contextmanager

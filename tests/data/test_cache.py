@@ -26,7 +26,7 @@ def load(tmp_path):
 
 def test_files_are_decoded_once(load, monkeypatch):
     load()
-    monkeypatch.setattr(cropping, "read_frames", None)
+    monkeypatch.setattr(cropping, "numbered_frames", None)
     expected = [np.zeros((32, 32)), *(speckle(number, 32, 32) for number in range(3))]
     np.testing.assert_array_equal(load().pixels()[..., 0], expected)
 
@@ -50,19 +50,21 @@ def test_a_failed_build_names_its_rows_and_leaves_nothing(load, tmp_path):
 
 
 def test_an_interrupted_build_goes_on_where_it_stopped(load, tmp_path, monkeypatch):
-    read, opened = cropping.read_frames, []
+    read, opened = cropping.numbered_frames, []
 
-    def until_the_last(path, limit):
+    def until_the_last(path, *options):
         if path.name == "2.bmp":
             raise KeyboardInterrupt
-        return read(path, limit)
+        return read(path, *options)
 
-    monkeypatch.setattr(cropping, "read_frames", until_the_last)
+    monkeypatch.setattr(cropping, "numbered_frames", until_the_last)
     with pytest.raises(KeyboardInterrupt):
         load()
     for part in (tmp_path / "cache").glob("frames/*.partial/*"):
         part.write_bytes(part.read_bytes() + b"torn")
-    monkeypatch.setattr(cropping, "read_frames", lambda *a: opened.append(a[0].name) or read(*a))
+    monkeypatch.setattr(
+        cropping, "numbered_frames", lambda *a: opened.append(a[0].name) or read(*a)
+    )
     frames = load()
     assert opened == ["2.bmp"]
     assert [row.patient for row in frames.rows] == ["0", "1", "2"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support import speckle
 from thoraxnet.data.cohort import read_cohort
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.geometry import Geometry, apply_geometry
+from thoraxnet.data.geometry import Geometry, apply_geometry, undo_geometry
 from thoraxnet.data.masks import read_mask
 from thoraxnet.data.pictures import read_frames
 from thoraxnet.data.scan_area import isolate_scan
@@ -91,3 +91,12 @@ def test_real_lesions_lie_inside_the_scan_that_is_found(real_data, name):
         mask = read_mask(row.mask, frame.shape)
         _, (left, top, right, bottom) = isolate_scan(frame)
         assert mask[top:bottom, left:right].sum() >= 0.95 * mask.sum()
+
+
+@pytest.mark.parametrize("square", ["centre", "whole", "stretched"])
+@pytest.mark.parametrize("crop", ["none", (10, 20, 110, 80)])
+def test_a_map_goes_back_to_where_it_came_from(square, crop):
+    mask, geometry = np.zeros((96, 128), bool), Geometry(128, crop, square=square)
+    mask[30:70, 40:50] = mask[60:70, 40:80] = True
+    _, seen = apply_geometry(speckle(0), mask, geometry, 1)
+    assert np.array_equal(undo_geometry(seen.astype(np.float32), speckle(0), geometry) > 0.5, mask)

@@ -3,11 +3,13 @@ import json
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from PIL import Image
 
 from tests.support import save
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks import read_mask
+from thoraxnet.data.pictures import read_frames
 
 SHAPE = np.zeros((40, 60), np.uint8)
 SHAPE[5:16, 20:51] = 1
@@ -70,3 +72,15 @@ def test_a_mask_in_false_colour_is_refused(tmp_path):
     viridis = np.uint8([[68, 1, 84], [253, 231, 36]])[SHAPE]
     with pytest.raises(InputError, match="nothing is outside"):
         read_mask(save(tmp_path / "m.png", viridis))
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_an_itk_snap_mask_lines_up_with_its_jpeg(tmp_path, orientation):
+    """ITK-SNAP reads the JPEG through ITK, and saves a mask on that grid."""
+    pixels, exif = np.zeros((40, 64), np.uint8), Image.Exif()
+    pixels[8:32, 8:16] = pixels[24:32, 8:48] = 255
+    exif[0x0112] = orientation
+    image = save(tmp_path / "a.jpg", pixels, quality=100, exif=exif)
+    sitk.WriteImage(sitk.JoinSeries([sitk.ReadImage(image) > 127]), tmp_path / "a.nii.gz")
+    (frame,) = read_frames(image)
+    assert np.array_equal(read_mask(tmp_path / "a.nii.gz", frame.shape, image), frame > 127)

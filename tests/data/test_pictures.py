@@ -8,7 +8,7 @@ from pydicom.pixels import convert_color_space
 from tests.support import save, speckle
 from thoraxnet.data import pixels
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.pictures import read_frames
+from thoraxnet.data.pictures import numbered_frames, read_frames
 
 GREY = speckle(0)
 COLOUR = np.dstack([speckle(seed) for seed in range(3)])
@@ -66,9 +66,9 @@ def test_dicom_colour_spaces(tmp_path, stored, interpretation, shown):
     np.testing.assert_allclose(frame, shown.astype(int), atol=1)
 
 
-def test_a_clip_gives_evenly_spaced_frames(tmp_path):
+def test_a_clip_can_give_evenly_spaced_frames(tmp_path):
     clip = np.arange(30, dtype=np.uint8)[:, None, None].repeat(8, 1).repeat(8, 2)
-    frames = read_frames(dicom(tmp_path / "a.dcm", clip, "MONOCHROME2"))
+    frames = read_frames(dicom(tmp_path / "a.dcm", clip, "MONOCHROME2"), choice="even")
     assert [frame[0, 0] for frame in frames] == [5, 15, 25]
 
 
@@ -80,8 +80,9 @@ def test_pydicoms_palette_example():
 
 
 def test_pydicoms_compressed_clip():
-    frames = read_frames(examples.get_path("ybr_color"))
-    np.testing.assert_array_equal(frames, examples.ybr_color.pixel_array[[5, 15, 25]])
+    frames = numbered_frames(examples.get_path("ybr_color"), 3, "best")
+    assert len(frames) == 3
+    np.testing.assert_array_equal([*frames.values()], examples.ybr_color.pixel_array[[*frames]])
 
 
 def test_bad_files_are_named(tmp_path, monkeypatch):
