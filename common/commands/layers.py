@@ -89,6 +89,10 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
             f"{path} is a fold's; `crossval` with --out {path.parent.parent} resumes it"
         )
     layers = [*given.configs, beside if resuming and run else stored]
+    if "frames_per_clip" in stored["data"]["init_args"]:  # format 1 took a clip's frames evenly
+        layers.append(
+            {"data.frame_choice": stored["data"]["init_args"].get("frame_choice", "even")}
+        )
     args = [
         *map(_as_option, layers),
         *given.options,

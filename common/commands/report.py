@@ -15,9 +15,11 @@ from thoraxnet.common.report.record import (
     require_no_run,
     write_json,
 )
+from thoraxnet.common.report.segmentation import compare_segmenters, write_segmentation
 from thoraxnet.common.report.single import write_report
 from thoraxnet.common.report.versus import verdicts
 from thoraxnet.common.report.wording import with_interval
+from thoraxnet.common.stats.overlap import read_overlaps
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.common.stats.summary import summarise
@@ -56,6 +58,10 @@ def _report(args: argparse.Namespace) -> None:
     require(not (record and args.positive), "--positive", args.positive, "left out for a run")
     given = {name: value for name, value in vars(args).items() if value is not None}
     options = Options.of((record.config if record else {}) | given)
+    if record and record.about.task == "segment":
+        figures = write_segmentation(read_overlaps(path, "Model"), options, args.out, record)
+        print(f"Dice {with_interval(figures['dice'])}")
+        return
     table, classes = read_predictions(path, "Model", options.scale, args.positive)
     cut = args.reader_threshold
     if (
@@ -87,6 +93,12 @@ def _compare(args: argparse.Namespace) -> None:
     names = [p.resolve().parent.name if p.name == PREDICTIONS else p.stem for p, _ in located]
     if len(set(names)) < len(names):
         names = [f"{number}: {path}" for number, path in enumerate(args.tables, start=1)]
+    if (first := located[0][1]) and first.about.task == "segment" and len(located) > 1:
+        overlaps = [
+            read_overlaps(path, name) for (path, _), name in zip(located, names, strict=True)
+        ]
+        compare_segmenters(overlaps, args.out, first)
+        return
     tables, classes = [], ("0", "1")
     for (path, record), name in zip(located, names, strict=True):
         table, words = read_predictions(path, name, scale, None if record else args.positive)

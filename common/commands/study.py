@@ -14,14 +14,16 @@ from thoraxnet.common.loading.modes import choose_modes
 from thoraxnet.common.report.comparison import write_comparison
 from thoraxnet.common.report.page import PAGE
 from thoraxnet.common.report.record import PREDICTIONS, STUDY, Record, read_record
+from thoraxnet.common.report.segmentation import compare_segmenters
 from thoraxnet.common.report.tasks import write_tasks
-from thoraxnet.common.report.wording import scorer, with_interval
+from thoraxnet.common.report.wording import headline, scorer, with_interval
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.crossval import Plan, plan, run_plan
 from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.stored import flat, paper_name
+from thoraxnet.common.stats.overlap import read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.training.card import Card
@@ -36,8 +38,13 @@ def study(argv: list[str]) -> None:
     given = replace(given, configs=[*spec.configs, spec.settings, *given.configs])
     base = layers.to_train("crossval", given)
     settings = base.settings
-    _, data = base.build()
-    modes = [mode.name for mode in choose_modes(data.read_cohort(), data.wanted_modes, None)]
+    model, data = base.build()
+    modes = [
+        mode.name
+        for mode in choose_modes(
+            data.read_cohort(labelled=model.task == "classify"), data.wanted_modes, None
+        )
+    ]
     variants = spec.variants(modes)
     # A variant may have a seed of its own, and the folds must not follow it.
     pinned = [f"--data.split_seed={base.seed}"] if data.split_seed is None else []
@@ -89,8 +96,11 @@ def _plan(variant: Variant, given: layers.Arguments, against: str | None) -> Pla
 
 
 def _conclude(spec: Study, variants: list[Variant], folder: Path, base: Experiment) -> None:
-    tables = [read_predictions(folder / v.folder / PREDICTIONS, v.name)[0] for v in variants]
     records = [record for v in variants if (record := read_record(folder / v.folder))]
+    tables = [
+        _scores_in(r.folder / PREDICTIONS, v.name, r)
+        for v, r in zip(variants, records, strict=True)
+    ]
     notes = ["Each variant's folder has its own report, with any subgroups and clinical models."]
     if spec.against:
         result = write_tasks(tables, records, spec.against, folder, spec.title)
@@ -99,12 +109,16 @@ def _conclude(spec: Study, variants: list[Variant], folder: Path, base: Experime
     names = {"group": group_of(folder), "job_type": "summary", "name": "summary"}
     with dashboard(base.settings, folder, result["synthetic"], **names) as board:
         board.show_study(result["scorers"])
-    say(
-        f"\n{spec.title}{' (synthetic)' if result['synthetic'] else ''}: AUC, with its 95% interval"
-    )
+    main, title = next(iter(headline(next(iter(result["scorers"].values()))).items()))
+    say(f"\n{spec.title}{' (synthetic)' * result['synthetic']}: {title}, with its 95% interval")
     for name, figures in result["scorers"].items():
-        say(f"  {with_interval(figures['auc'])}  {scorer(name)}")
+        say(f"  {with_interval(figures[main])}  {scorer(name)}")
     say("\n".join([*notes, f"Report: {folder / PAGE}"]))
+
+
+def _scores_in(path: Path, name: str, record: Record) -> Predictions:
+    segments = record.about.task == "segment"
+    return read_overlaps(path, name) if segments else read_predictions(path, name)[0]
 
 
 def _compare(
@@ -124,12 +138,11 @@ def _compare(
     if lost := len({case for table in tables for case in table.case}) - len(set(shared.case)):
         notes.append(f"{lost} cases are not compared, since some variant has no picture of them.")
     by_name = {variant.name: variant for variant in variants}
-    return write_comparison(
-        [table.on_cases_of(shared) for table in tables],
-        record.about.classes,
-        folder,
-        spec.title,
-        lambda a, b: spec.tests(by_name[a], by_name[b]),
-        record,
-        notes,
-    )
+    tables = [table.on_cases_of(shared) for table in tables]
+
+    def tested(a: str, b: str) -> bool:
+        return spec.tests(by_name[a], by_name[b])
+
+    if record.about.task == "segment":
+        return compare_segmenters(tables, folder, record, spec.title, tested)
+    return write_comparison(tables, record.about.classes, folder, spec.title, tested, record, notes)

@@ -23,6 +23,7 @@ class Augment:
         zoom: As a share of the picture's side.
         gain: As a share of each pixel's value.
         contrast: As a share of each pixel's distance from its picture's mean.
+        mirror_edges: Fill what moves into view with a mirror image, and not with black.
     """
 
     horizontal_flip: bool = False
@@ -32,6 +33,7 @@ class Augment:
     zoom: float = 0.0
     gain: float = 0.0
     contrast: float = 0.0
+    mirror_edges: bool = False
 
     def __post_init__(self) -> None:
         require(0 <= self.rotation <= 180, "data.augment.rotation", self.rotation, "0 to 180")
@@ -43,13 +45,16 @@ class Augment:
 def augmented(batch: Batch, augment: Augment) -> Batch:
     images, masks = dict(batch.images), dict(batch.masks)
     moves = replace(augment, gain=0.0, contrast=0.0) != Augment()
+    fill = "reflection" if augment.mirror_edges else "zeros"
     for mode, stored in batch.images.items():
         pixels = stored.float()
         if moves:
             grid = _grid(augment, pixels)
-            pixels = F.grid_sample(pixels, grid, align_corners=False)
+            pixels = F.grid_sample(pixels, grid, "bilinear", fill, False)
             if mode in masks:
-                masks[mode] = F.grid_sample(masks[mode].float(), grid, align_corners=False) > 0.5
+                masks[mode] = (
+                    F.grid_sample(masks[mode].float(), grid, "bilinear", fill, False) > 0.5
+                )
         if augment.gain:
             gain = 1 + augment.gain * _signed(pixels)
             pixels = (pixels * gain[:, None, None, None]).clamp_(max=255)

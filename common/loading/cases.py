@@ -94,9 +94,12 @@ class CaseData(LightningDataModule, ABC):
     def read_inputs(self, cohort: Cohort, trained: Card | None) -> Inputs:
         """For a new model, or as a trained one expects them."""
 
-    def read_cohort(self, trained_on: Classes | None = None, to_predict: bool = False) -> Cohort:
+    def read_cohort(
+        self, trained_on: Classes | None = None, to_predict: bool = False, labelled: bool = True
+    ) -> Cohort:
         table = Path(self.table or default_phantoms(self.cache, self.phantoms))
-        cohort = read_cohort(table, self.positive, trained_on, not self.task, self.required_columns)
+        labelled = labelled and not self.task
+        cohort = read_cohort(table, self.positive, trained_on, labelled, self.required_columns)
         return with_task(cohort, self.task, to_predict) if self.task else cohort
 
     def load(self, cohort: Cohort, trained: Card | None = None) -> Inputs:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,6 +45,18 @@ class Inputs:
         patterns, places = np.unique(self.index.counts == 0, axis=0, return_inverse=True)
         names = ["|".join(itertools.compress(self.frames, pattern)) for pattern in patterns]
         return [names[place] for place in places.tolist()]
+
+    def frames_used(self) -> list[str]:
+        """For each case, such as `a.mp4: 12|48|90`, counted from 0. Empty if there is no clip."""
+        used: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for frames in self.frames.values():
+            for place in np.flatnonzero(frames.numbers >= 0):
+                row = frames.rows[place]
+                used[row.case][row.image.name].append(str(frames.numbers[place]))
+        return [
+            "; ".join(f"{name}: {'|'.join(own)}" for name, own in used.get(case.name, {}).items())
+            for case in (self.cases if used else ())
+        ]
 
     def all_prints(self) -> tuple[list[Row], np.ndarray]:
         """A row and the fingerprint of each picture or scan, in all the modes."""

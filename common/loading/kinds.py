@@ -49,3 +49,19 @@ def refuse_telling_padding(cohort: Cohort, modes: Iterable[Frames], field_of_vie
                 f"{max(area, 1 - area):.2f}). A network would learn how they were cropped. Use "
                 "wider crops, a smaller --data.field_of_view, or --data.allow_padding true"
             )
+
+
+def refuse_telling_gaps(cohort: Cohort) -> None:
+    """A model that reads masks also sees which cases have none."""
+    labelled = [case for case in cohort.cases if case.label is not None]
+    labels = np.array([case.label for case in labelled], int)
+    masked = np.array([any(row.mask for row in case.rows) for case in labelled], float)
+    area = plain_auc(labels, masked) or (0.5 if len(set(labels)) < 2 else 0)
+    if abs(area - 0.5) > 0.1 and np.bincount(labels).min() >= FEWEST / 4:
+        shares = " and ".join(
+            f"{masked[labels == n].mean():.0%} of {cohort.classes[n]}" for n in (0, 1)
+        )
+        raise InputError(
+            f"{cohort.path}: {shares} cases have a mask, which would give the class away. Outline "
+            "the others too, or give --data.masks false"
+        )

@@ -1,5 +1,6 @@
 """An ImageNet network by name, which takes pixels as they are stored."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -49,7 +50,7 @@ class Backbone(nn.Module):
                 "another --data.image_size"
             ) from error
 
-    def load_pretrained(self, file: str | None) -> None:
+    def load_pretrained(self, file: str | None, option: str = "--model.weights_file") -> None:
         """Never falls back to random weights."""
         if self.name.startswith(TORCHVISION):
             raise InputError(
@@ -62,7 +63,7 @@ class Backbone(nn.Module):
             source = f"read from {file}" if file else "downloaded"
             raise InputError(
                 f"the weights of {self.name} could not be {source} ({str(error)[:200]}). Give its "
-                "safetensors file with --model.weights_file, or --model.pretrained false"
+                f"safetensors file with {option}, or --model.pretrained false"
             ) from error
         self.network.load_state_dict(pretrained.state_dict())
 
@@ -84,3 +85,30 @@ class Backbone(nn.Module):
                     raise InputError(f"the backbone {self.name!r}: {error}") from error
         other = " or torchvision/NAME" if self.classes else ""
         raise InputError(f"the backbone {self.name!r} is not a name of timm's{other}")
+
+
+class MapBackbone(Backbone):
+    """It gives its last feature map, (cases, channels, rows, columns), also from tokens."""
+
+    def __init__(self, name: str, image_size: int) -> None:
+        import timm
+
+        known = timm.is_model(name) and timm.get_pretrained_cfg(name.partition(".")[0])
+        sized = {"img_size": image_size} if known and known.fixed_input_size else {}
+        super().__init__(name, 0, **sized)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        with self._explaining(pixels):
+            maps = self.network.forward_features(self.scaled(pixels))
+            if maps.ndim == 3:
+                tokens = maps[:, getattr(self.network, "num_prefix_tokens", 0) :]
+                return tokens.unflatten(1, (math.isqrt(tokens.shape[1]), -1)).permute(0, 3, 1, 2)
+        return (
+            maps.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "") == "NHWC" else maps
+        )
+
+    def _create(self, **options: Any) -> nn.Module:
+        network = super()._create(**options)
+        for unused in {"pre_logits", "head", "fc_norm"} & dict(network.named_children()).keys():
+            setattr(network, unused, nn.Identity())  # VGG's alone has 120 million weights
+        return network

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.record import CASES, EXCLUDED, PART, Record
+from thoraxnet.common.report.record import CASES, EXCLUDED, FRAMES_USED, PART, Record
 from thoraxnet.common.report.wording import counted
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import Predictions, texts
@@ -18,7 +18,17 @@ from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
 
 MOST_LEVELS = 12
 """A column with more is free text or an identifier, and stays out of the report."""
-NOT_DESCRIBED = {"case", "patient", "label", "split", "synthetic", *POSITION, CLINICAL, COMBINED}
+NOT_DESCRIBED = {
+    "case",
+    "patient",
+    "label",
+    "split",
+    "synthetic",
+    *POSITION,
+    FRAMES_USED,
+    CLINICAL,
+    COMBINED,
+}
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Folds", "test": "Test", "": ""}
 
 
@@ -30,11 +40,14 @@ def cohort_section(table: Predictions, classes: Classes, record: Record | None) 
         cases = once_each(table)
         own = {"patient": cases.patient, "label": texts(cases.label), "split": cases.fold}
         columns = cases.columns | own
-    parts = {"All": np.ones(len(columns["label"]), bool)}
+    labels = columns.get("label", columns["split"] * 0)
+    parts = {"All": np.ones(len(labels), bool)}
     several = len(set(columns["split"])) > 1
     for split, title in SPLITS.items():
+        if several and not any(labels) and split in columns["split"]:
+            parts[title] = columns["split"] == split
         for label, name in enumerate(classes):
-            members = (columns["split"] == split) & (columns["label"] == str(label))
+            members = (columns["split"] == split) & (labels == str(label))
             if members.any():
                 parts[f"{title}, {name}" if several else f"Label: {name}"] = members
     body = [

@@ -14,7 +14,13 @@ from thoraxnet.common.report.methods import STATISTICS, methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, Table, write_page
 from thoraxnet.common.report.record import Record, write_json
-from thoraxnet.common.report.single import cautions, is_synthetic, readers_in, size_alone
+from thoraxnet.common.report.single import (
+    cautions,
+    is_synthetic,
+    readers_in,
+    size_alone,
+    subgroup_requests,
+)
 from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
 from thoraxnet.common.report.wording import in_sentence, number, sample, with_interval
 from thoraxnet.common.stats.pairs import aligned, compare_pairs, kappa
@@ -78,7 +84,13 @@ def write_comparison(
         for line in verdicts(found, overall["cases"]["value"], best)
     ]
     area = with_interval(figures[best]["auc"], lead="95% CI ")
-    drawn = [*performance.roc_plot(shown), *performance.fold_boxes(shown)]
+    drawn = [
+        *performance.roc_plot(shown),
+        *performance.fold_boxes(shown),
+        *performance.rate_boxes(shown),
+    ]
+    for request in subgroup_requests(main[0], Options.of(record.config)) if record else ():
+        results.append(performance.by_subgroup_table(models, request))
     if record:
         which = (
             f"This describes the variant “{main[0].name}”. The others differ as their names say."

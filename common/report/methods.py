@@ -14,6 +14,12 @@ STATISTICS = (
     "neither several cases of one patient nor repeats count as independent. AUCs are compared by "
     "DeLong's paired test, with Holm's correction for several pairs."
 )
+OUTLINES = "A pixel was inside above a probability of 0.5, or if none was, above half the highest."
+OVERLAP = (
+    "Dice, pixel accuracy and pixel AUC were measured on each whole picture at its own size, and "
+    "averaged within each case and then over cases. Intervals are t intervals with the patient as "
+    "the unit."
+)
 TRIPOD = (
     ("7", "Data preparation", "Methods"),
     ("9b", "Predictors, and how they were measured", "Methods"),
@@ -43,16 +49,20 @@ def methods_section(table: Predictions, record: Record | None, extra: list[str])
     versions = ", ".join(
         f"{n} {config['versions'][n]}" for n in ("thoraxnet", "torch", "lightning")
     )
-    of_features = about.inputs == "features"
+    data, segments = data | {"roi": about.roi or data.get("roi") is True}, about.task == "segment"
     predictors = {"features": _features, "ct": _squares}.get(about.inputs)
     paragraphs = [
         [
             _design(table, record),
             *_target(record),
-            *([predictors(data)] if predictors else _pictures(data, about.modes)),
+            *([predictors(data)] if predictors else _pictures(data, about.modes, segments)),
         ],
-        [about.model, *([] if of_features else _training(record)), _output(config)],
-        [STATISTICS, *extra, f"Software: {versions}."],
+        [
+            about.model,
+            *(_training(record) if about.in_epochs else []),
+            OUTLINES if segments else _output(config),
+        ],
+        [OVERLAP if segments else STATISTICS, *extra, f"Software: {versions}."],
         [YOURS],
     ]
     header = ["Item", "Topic", "Where"]
@@ -66,7 +76,8 @@ def _design(table: Predictions, record: Record) -> str:
     kind, config = record.about.kind, record.config
     data = config["data"]["init_args"]
     seed = config["seed_everything"] if data["split_seed"] is None else data["split_seed"]
-    drawn = f"by patient and stratified by class, with seed {seed}"
+    stratified = " and stratified by class" * (record.about.task == "classify")
+    drawn = f"by patient{stratified}, with seed {seed}"
     if kind == "fit":
         return (
             f"The cohort was split into training, validation and test cases {drawn}, except where "
@@ -137,7 +148,7 @@ def _balance(shares: dict[str, float]) -> list[str]:
     return [f"Of the training cases alone, each epoch {', and '.join(done)}."] if done else []
 
 
-def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
+def _pictures(data: dict[str, Any], modes: list[str], segments: bool) -> list[str]:
     crops = {
         "scan": "cropped to the scan, without the scanner's text and borders",
         "none": "taken whole",
@@ -148,10 +159,17 @@ def _pictures(data: dict[str, Any], modes: list[str]) -> list[str]:
         crop += f", with a margin of {data['roi_margin']:.0%}" * bool(data["roi_margin"])
     size = data["image_size"]
     named = "" if modes == [UNNAMED_MODE] else f" ({', '.join(modes)})"
-    sentences = [
-        f"The only predictors were the pictures{named}. Each was {crop}, scaled to {size} "
-        f"pixels on its short side, and cut to the central {size}×{size}."
-    ]
+    squared = {
+        "centre": f"scaled to {size} pixels on its short side, and cut to the central square",
+        "whole": f"widened to a square, and scaled to {size}×{size} pixels",
+        "stretched": f"and stretched to {size}×{size} pixels",
+    }[data.get("square", "centre")]
+    named += " and any masks" * (data["masks"] and not segments)
+    sentences = [f"The only predictors were the pictures{named}. Each was {crop}, {squared}."]
+    how = "sharp, steady and distinct" if data.get("frame_choice") == "best" else "evenly spaced"
+    sentences.append(f"Any clip gave up to {data['frames_per_clip']} {how} frames.")
+    if segments:
+        return sentences
     sentences.append(
         f"Where a case had several frames, its logit was the mean of {data['test_draws']} draws."
     )
@@ -167,17 +185,26 @@ def _training(record: Record) -> list[str]:
     # A cross-validation's own config may leave the epochs to the model; a fold's has the number.
     limit = record.trainings[0].config["trainer"]["max_epochs"] or -1
     amounts, length = data["augment"], f"for up to {counted(limit, 'epoch')} " * (limit > 0)
-    changes = [f"{name.replace('_', ' ')}s" for name, on in amounts.items() if on is True]
+    changes = [
+        f"{name.replace('_', ' ')}s"
+        for name, on in amounts.items()
+        if on is True and "flip" in name
+    ]
     changes += [f"rotation up to {amounts['rotation']:g}°"] * bool(amounts["rotation"])
     shares = ("shift", "zoom", "gain", "contrast")
     changes += [f"{name} up to {amounts[name]:.0%}" for name in shares if amounts.get(name)]
+    merit = "Dice" if record.about.task == "segment" else "AUC"
+    decay, cycles = record.config.get("ema"), record.config.get("snapshots", 1)
     augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
     return [
         f"Training ran {length}in batches of "
         f"{data['batch_size']}, on one random frame of each case and mode an epoch.",
         *(_balance(data["balance"]) if "balance" in data else []),
         f"Augmentation: {augmentation or 'none'}.",
-        "The epoch with the highest validation AUC was kept.",
+        *[f"The weights were a moving average, with a decay of {decay}."] * bool(decay),
+        *[f"Instead, {cycles} cosine cycles each gave a model, and their scores were averaged."]
+        * (cycles > 1),
+        f"The epoch with the highest validation {merit} was kept.",
     ]
 
 

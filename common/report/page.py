@@ -39,11 +39,22 @@ class Plot:
 
 
 @dataclass(frozen=True)
+class Picture:
+    caption: str
+    png: bytes
+
+    @property
+    def address(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     text: Sequence[str] = ()
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
+    pictures: Sequence[Picture] = ()
 
 
 @dataclass(frozen=True)

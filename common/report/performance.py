@@ -1,5 +1,6 @@
 """The sections on one scorer: discrimination, calibration, folds and subgroups."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -117,6 +118,23 @@ def fold_boxes(tables: Sequence[Predictions]) -> list[Plot]:
     return [Plot("folds", caption, plots.boxes(values, "AUC"))] if values else []
 
 
+def rate_boxes(tables: Sequence[Predictions]) -> list[Plot]:
+    each = {
+        scorer(t.name): [rates(t.where(rows)) for _, rows in groups(t.cells)]
+        for t in tables
+        if t.has_threshold and len(set(t.cells)) > 1
+    }
+    drawn = []
+    for name in ("accuracy", "balanced_accuracy") if each else ():
+        values = {
+            who: [v for f in own if (v := f[name]["value"]) is not None]
+            for who, own in each.items()
+        }
+        caption = f"The {TITLES[name].lower()} of each fold or reading."
+        drawn.append(Plot(f"folds_{name}", caption, plots.boxes(values, TITLES[name])))
+    return drawn
+
+
 def folds(table: Predictions) -> Section | None:
     """With the thresholds on validation against those on the test, as in EBUSNet's table 6."""
     several = len(set(table.cells)) > 1
@@ -144,7 +162,11 @@ def folds(table: Predictions) -> Section | None:
         )
     skip = 0 if len(set(table.repeat)) > 1 else 1 if several else 2
     shown = Table("folds", caption, header[skip:], [row[skip:] for row in rows], 2 - skip)
-    return Section("Folds" if several else "Threshold", plots=fold_boxes([table]), tables=[shown])
+    return Section(
+        "Folds" if several else "Threshold",
+        plots=[*fold_boxes([table]), *rate_boxes([table])],
+        tables=[shown],
+    )
 
 
 def subgroup_figures(table: Predictions, requests: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -161,6 +183,25 @@ def subgroup_figures(table: Predictions, requests: Sequence[str]) -> dict[str, d
         }
         for request in requests
     }
+
+
+def by_subgroup_table(tables: Sequence[Predictions], request: str) -> Table:
+    column = parse_subgroup(request)[0]
+    found = {table.name: subgroup_figures(table, [request])[column] for table in tables}
+    levels = found[tables[0].name]
+    rows = [
+        [
+            scorer(name),
+            *(with_interval(own[level]["auc"]) if level in own else "–" for level in levels),
+        ]
+        for name, own in found.items()
+    ]
+    header = [
+        "Scorer",
+        *(f"{level} ({own['cases']['value']:,} cases)" for level, own in levels.items()),
+    ]
+    caption = f"The AUC, with any folds pooled, by {scorer(column).removesuffix(' alone').lower()}."
+    return Table(f"by_{re.sub('[^a-z]', '_', column)}", caption, header, rows)
 
 
 def subgroup_section(found: Mapping[str, Mapping[str, Any]], pooled: bool) -> Section | None:

@@ -16,6 +16,7 @@ CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
 SPLITS_TABLE, STUDY = "splits.csv", "study.yaml"
 IMPORTANCES, MARKS = "importances.csv", "marks.csv"
+FRAMES_USED = "frames_used"
 PART = "part_"
 """How the columns of a model's parts begin, in a prediction table."""
 
@@ -39,6 +40,9 @@ class About:
     """The title of each part of the model that has scores of its own. Format 1 has none."""
     inputs: str = "pictures"
     """Or `ct`, or `features`."""
+    roi: bool = False
+    task: str = "classify"
+    in_epochs: bool = True
 
     def write(self, folder: Path) -> None:
         write_json(folder / ABOUT, {"format_version": 2, **asdict(self)})

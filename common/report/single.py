@@ -61,10 +61,7 @@ def write_report(
     pairs += [(by_name[COMBINED], by_name[CLINICAL])] if COMBINED in by_name else []
     tests = compare_pairs(pairs)
     their_figures = {other.name: summarise(other) for other in others}
-    requests = list(options.subgroups)
-    if SIZE in by_name and SIZE not in [parse_subgroup(request)[0] for request in requests]:
-        requests += [SIZE] if as_measurement(table.columns[SIZE]) is not None else []
-    by_subgroup = performance.subgroup_figures(table, requests)
+    by_subgroup = performance.subgroup_figures(table, subgroup_requests(table, options))
 
     versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
     kind = record.about.kind if record else ""
@@ -105,6 +102,13 @@ def write_report(
     figures |= {name: part for name, part in parts.items() if part}
     write_json(out / METRICS, figures)
     return figures
+
+
+def subgroup_requests(table: Predictions, options: Options) -> list[str]:
+    """Those that were asked for, and lesion size wherever it is known."""
+    asked = SIZE in [parse_subgroup(request)[0] for request in options.subgroups]
+    known = SIZE in table.columns and as_measurement(table.columns[SIZE]) is not None
+    return [*options.subgroups, *[SIZE] * (known and not asked)]
 
 
 def is_synthetic(table: Predictions) -> bool:

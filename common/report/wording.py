@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
+from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.data.sizes import SIZE
 
 TITLES = {
@@ -78,3 +79,8 @@ def of_detection(figures: Mapping[str, Any]) -> list[str]:
             f"On the ROC curve, sensitivity at {share} specificity is {with_interval(point)}."
         )
     return found
+
+
+def headline(figures: Mapping[str, Any]) -> dict[str, str]:
+    """The names and titles of a run's main figures, the first of which ranks it."""
+    return MEASURES if "dice" in figures else {name: TITLES[name] for name in MAIN_FIGURES}

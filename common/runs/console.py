@@ -9,7 +9,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.report.page import PAGE
-from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES, of_detection, with_interval
+from thoraxnet.common.report.wording import headline, of_detection, with_interval
 from thoraxnet.data.check import describe
 
 
@@ -37,8 +37,8 @@ def say_gaps(inputs: Inputs) -> None:
 
 def say_results(title: str, folder: Path, figures: Mapping[str, Any]) -> None:
     say(f"{title}{' (synthetic)' if figures['synthetic'] else ''}, with 95% intervals:")
-    for name in MAIN_FIGURES:
-        say(f"  {TITLES[name]:<12}{with_interval(figures[name])}")
+    for name, shown in headline(figures).items():
+        say(f"  {shown:<15}{with_interval(figures[name])}")
     for sentence in of_detection(figures):
         say(sentence)
     say(f"Report: {folder / PAGE}")

@@ -10,11 +10,12 @@ from filelock import FileLock, Timeout
 
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds
 from thoraxnet.common.report.record import METRICS, PREDICTIONS, SPLITS_TABLE, read_record
-from thoraxnet.common.report.wording import number
+from thoraxnet.common.report.wording import headline, number
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say, say_gaps, say_results
 from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
+from thoraxnet.common.runs.masks import gather_masks
 from thoraxnet.common.runs.prepared import Prepared, prepare
 from thoraxnet.common.runs.results import SINGLE_DRAW, report_on
 from thoraxnet.common.runs.stored import paper_name, repeatable
@@ -150,7 +151,8 @@ def _run_fold(prepared: Prepared, fold: Fold, parent: Path, names: dict[str, str
             on_board=names | {"name": f"{names['job_type']}-{fold.number}"},
         )
         _, figures = train(prepared, job)
-    say(f"Fold {fold.number}: AUC {number(figures['auc']['value'])}")
+    name, title = next(iter(headline(figures).items()))
+    say(f"Fold {fold.number}: {title} {number(figures[name]['value'])}")
 
 
 def _gather(folder: Path, parts: list[Path]) -> dict[str, Any]:
@@ -162,5 +164,7 @@ def _gather(folder: Path, parts: list[Path]) -> dict[str, Any]:
         about.figures[SINGLE_DRAW]["value"] for about in abouts if SINGLE_DRAW in about.figures
     ]
     extra = {SINGLE_DRAW: {"value": float(np.mean(draws))}} if len(draws) == len(parts) else {}
+    if abouts[0].task == "segment":
+        gather_masks(folder, parts)
     replace(abouts[0], kind="crossval", figures=extra).write(folder)
     return report_on(folder)

@@ -15,6 +15,7 @@ from thoraxnet.common.report.wording import TITLES
 from thoraxnet.common.runs.console import is_first_process, say
 from thoraxnet.common.runs.stored import portable
 from thoraxnet.common.stats.curves import mean_roc
+from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.labels import Classes
@@ -45,6 +46,9 @@ class Dashboard:
         """The figures, the ROC curve and the confusion matrix of a folder's predictions."""
         if not self.run:
             return
+        if "dice" in figures:
+            self.run.log({f"{part}/{name}": figures[name]["value"] for name in MEASURES})
+            return
         import wandb
 
         table, _ = read_predictions(folder / PREDICTIONS, part)
@@ -66,18 +70,18 @@ class Dashboard:
             return
         import wandb
 
+        names = [*(MEASURES if "dice" in next(iter(scorers.values())) else TITLES)]
         rows = [
             [
-                name,
-                *(own[figure]["value"] for figure in TITLES),
-                own["auc"]["low"],
-                own["auc"]["high"],
+                variant,
+                *(own[name]["value"] for name in names),
+                own[names[0]]["low"],
+                own[names[0]]["high"],
             ]
-            for name, own in scorers.items()
+            for variant, own in scorers.items()
         ]
-        self.run.log(
-            {"study": wandb.Table(columns=["variant", *TITLES, "auc_low", "auc_high"], data=rows)}
-        )
+        columns = ["variant", *names, f"{names[0]}_low", f"{names[0]}_high"]
+        self.run.log({"study": wandb.Table(columns=list(columns), data=rows)})
 
 
 def group_of(folder: Path) -> str:

@@ -16,8 +16,8 @@ from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.report.options import HELP
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO
-from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.common.training.fast import FastPath, best_precision
+from thoraxnet.common.training.model import Model
 from thoraxnet.data.errors import InputError, require
 
 Settings = dict[str, Any]
@@ -40,6 +40,7 @@ NOISE = (
     ".*It is recommended to use `self.log",  # what is logged is the same in every process
     ".*Using `DistributedSampler` with the dataloaders",
     ".*configure_optimizers` returned `None`",
+    r"\s*(By default only one JsonargparseDeprecationWarning|Changing class_path)",
     r".*isinstance\(treespec, LeafSpec\)",
 )
 BOILERPLATE = re.compile(
@@ -68,7 +69,7 @@ class Experiment(LightningCLI):
             warnings.filterwarnings("ignore", message)
         self.command = command
         super().__init__(
-            Classifier,
+            Model,
             CaseData,
             subclass_mode_model=True,
             subclass_mode_data=True,
@@ -93,6 +94,19 @@ class Experiment(LightningCLI):
         add("--versions", type=dict[str, str] | None, help="A record in a run's config.yaml.")
         add("--threshold", type=float | str, default="youden", help=THRESHOLD_HELP)
         add("--calibrate", type=bool, default=True, help="Calibrate probabilities on validation.")
+        add(
+            "--ema",
+            type=float,
+            default=0.0,
+            help="Keep a moving average of weights, with this decay.",
+        )
+        add(
+            "--snapshots",
+            type=int,
+            default=1,
+            help="Train in this many cycles, and average their ends.",
+        )
+        add("--images", type=bool, default=False, help="Put patients' pictures into the report.")
         for name, text in HELP.items():
             add(f"--{name}", type=list[str | int | float] | str | int | float | None, help=text)
         if self.command == "crossval":
@@ -126,7 +140,7 @@ class Experiment(LightningCLI):
     def seed(self) -> int:
         return int(self.config.seed_everything)
 
-    def build(self) -> tuple[Classifier, CaseData]:
+    def build(self) -> tuple[Model, CaseData]:
         try:
             self.config_init = self.parser.instantiate(self.config)
         except (TypeError, ValueError) as error:

@@ -32,6 +32,7 @@ LIBRARIES += ("SimpleITK", "PyWavelets", "numba", "scikit-learn")
 LOCK = ".lock"
 MAY_CHANGE = (
     "wandb",
+    "model.at_once",
     "data.cohort",
     "data.features",
     "data.cache_dir",

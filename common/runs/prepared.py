@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from thoraxnet.common.loading.cases import CaseData
-from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.common.report.options import Options
+from thoraxnet.common.runs.classifying import Classifying
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.results import Results
+from thoraxnet.common.runs.segmenting import Segmenting
+from thoraxnet.common.runs.tasks import Task
 from thoraxnet.common.stats.operating_point import Policy
-from thoraxnet.data.cohort import unlabelled
+from thoraxnet.common.training.model import Model
 from thoraxnet.data.errors import InputError, listing, stop_on
 from thoraxnet.data.fingerprints import shared_pictures
 from thoraxnet.data.phantom import SYNTHETIC
@@ -23,6 +25,7 @@ class Prepared:
     results: Results
     policy: Policy
     options: Options
+    task: Task
 
     @property
     def split_seed(self) -> int:
@@ -30,7 +33,7 @@ class Prepared:
 
     def require_trainable(self, splits: Mapping[str, str], fold: str = "") -> None:
         inputs = self.data.inputs
-        require_both_classes(inputs.cohort, inputs.cases, splits, fold)
+        self.task.require_trainable(inputs, splits, fold)
         training = [splits[case.patient] == "train" for case in inputs.cases]
         present = zip(inputs.frames, inputs.index.counts[training].sum(axis=0), strict=True)
         if unseen := [mode for mode, seen in present if not seen]:
@@ -40,16 +43,20 @@ class Prepared:
             )
 
 
+def task_of(model: Model) -> Task:
+    return Segmenting() if model.task == "segment" else Classifying()
+
+
 def prepare(experiment: Experiment) -> Prepared:
     settings = experiment.settings
     policy, options = Policy(settings["threshold"], settings["calibrate"]), Options.of(settings)
-    _, data = experiment.build()
-    cohort = data.read_cohort()
+    model, data = experiment.build()
+    task, cohort = task_of(model), data.read_cohort(labelled=model.task == "classify")
     if data.table and cohort.synthetic:
         say(SYNTHETIC)
-    stop_on(unlabelled(cohort.cases), cohort.path)
+    stop_on(task.lacking(cohort.cases), cohort.path)
     inputs = data.load(cohort)
     stop_on(shared_pictures(*inputs.all_prints(), data.allow_similar), cohort.path)
     results = Results(inputs, cohort.synthetic)
     options.check(results.columns)
-    return Prepared(experiment, data, results, policy, options)
+    return Prepared(experiment, data, results, policy, options, task)

@@ -1,7 +1,7 @@
 """Write a run's tables, and the report on them. No torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,18 @@ from thoraxnet.common.report.record import (
     CASES,
     EXCLUDED,
     FEATURES,
+    FRAMES_USED,
     MARKS,
     PART,
     PREDICTIONS,
     read_record,
 )
+from thoraxnet.common.report.segmentation import write_segmentation
 from thoraxnet.common.report.single import write_report
+from thoraxnet.common.runs.membership import USED
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.delong import plain_auc
+from thoraxnet.common.stats.overlap import MEASURES, read_overlaps
 from thoraxnet.common.stats.predictions import ROW_FIELDS, Predictions, texts
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.data.cohort import POSITION
@@ -32,7 +36,7 @@ from thoraxnet.data.sizes import SIZE, lesion_sizes
 from thoraxnet.data.table import write_table
 
 MISSING_MODES, SINGLE_DRAW = "missing_modes", "auc_single_draw"
-RESERVED = {*ROW_FIELDS, "group", MISSING_MODES, CLINICAL, COMBINED}
+RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, CLINICAL, COMBINED}
 """These mean something in a prediction table, so a cohort's column of that name is renamed."""
 
 
@@ -41,6 +45,8 @@ class Results:
     inputs: Inputs
     synthetic: bool
     measure_masks: bool = True
+    met: Mapping[str, str] = field(default_factory=dict)
+    """For `predict`: the split of each patient whom the model has met."""
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
@@ -58,6 +64,7 @@ class Results:
             MISSING_MODES: texts(
                 self.inputs.missing_modes() if len(self.inputs.frames) > 1 else []
             ),
+            FRAMES_USED: texts(self.inputs.frames_used()),
             "synthetic": texts(["true" if self.synthetic else ""] * len(cases)),
         }
         return columns | {name: cells for name, cells in ours.items() if any(cells)}
@@ -77,9 +84,14 @@ class Results:
         rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
         write_table(path, list(table), rows)
 
-    def write_marks(self, folder: Path, places: np.ndarray, scores: np.ndarray) -> None:
-        """For predictions without labels, which no report reads."""
+    def write_scores(
+        self, folder: Path, places: np.ndarray, scores: np.ndarray, more: dict[str, Any]
+    ) -> None:
+        """A trained model's, with marks for cases that have a position."""
         own = [self.inputs.cases[place] for place in places]
+        if set(self.met.values()) & set(USED):  # so that `report` can refuse these rows
+            more = more | {"split": [self.met.get(case.patient, "") for case in own]}
+        self.write(folder / PREDICTIONS, places, score=scores, **more)
         table = replace(
             Predictions.plain(np.zeros(len(own), int), scores),
             case=texts(case.name for case in own),
@@ -127,6 +139,10 @@ def report_on(folder: Path) -> dict[str, Any]:
     """The run's report comes from its files, exactly as `thoraxnet report` would make it."""
     record = read_record(folder)
     assert record is not None
+    if record.about.task == "segment":
+        return write_segmentation(
+            read_overlaps(folder / PREDICTIONS, "Model"), Options.of(record.config), folder, record
+        )
     table, _ = read_predictions(folder / PREDICTIONS, "Model")
     if marks := marks_of(table):
         marks.write(folder / MARKS, PROBABILITY)

@@ -2,11 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.report.options import Options
@@ -17,21 +15,22 @@ from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.experiment import Experiment
+from thoraxnet.common.runs.masks import COHORT
 from thoraxnet.common.runs.membership import USED, earlier_splits
+from thoraxnet.common.runs.prepared import task_of
 from thoraxnet.common.runs.results import (
     Results,
-    part_columns,
     report_on,
-    single_draw_auc,
-    write_feature_aucs,
 )
 from thoraxnet.common.runs.stored import TABLES, paper_name, repeatable
+from thoraxnet.common.runs.tasks import Job
 from thoraxnet.common.runs.training import about
+from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
-from thoraxnet.common.training.scoring import Scoring
+from thoraxnet.common.training.model import Model
 from thoraxnet.data.check import describe
-from thoraxnet.data.cohort import SPLITS, unlabelled
+from thoraxnet.data.cohort import SPLITS
 from thoraxnet.data.errors import InputError, require, stop_on
 from thoraxnet.data.phantom import SYNTHETIC
 
@@ -53,7 +52,6 @@ class Selection:
 
 
 def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool) -> None:
-    """An ensemble's score is the mean of its models' probabilities, and so is its threshold."""
     command, settings = experiment.command, experiment.settings
     alone = len(checkpoints) == 1
     require(alone or command != "validate", "ckpt_path", settings["ckpt_path"], "one fold's")
@@ -62,13 +60,16 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
         folders.require_unused(settings["out"])
     cards = [read_card(load_checkpoint(path)) for path in checkpoints]
     model, data = experiment.build()
-    cohort = data.read_cohort(cards[0].classes, command == "predict")
+    task = task_of(model)
+    cohort = data.read_cohort(cards[0].classes, command == "predict", model.task == "classify")
     if cards[0].synthetic and not (cohort.synthetic or settings["allow_synthetic"]):
         raise InputError(
             f"{checkpoints[0]} was trained on synthetic phantoms, and {cohort.path} is not marked "
             "as synthetic. Its scores would mean nothing. Train on real cases, or to try the "
             "pipeline give --allow_synthetic true"
         )
+    if command == "predict" and model.task == "segment":
+        cohort = cohort.without_masks()
     inputs = data.load(cohort, cards[0])
     cohort = inputs.cohort
     results = Results(inputs, cards[0].synthetic or cohort.synthetic, command != "predict")
@@ -79,53 +80,48 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     data.assign(splits)
     cases = [inputs.cases[place] for place in data.parts[chosen.part]]
     if command != "predict":
-        stop_on(unlabelled(cases), cohort.path)
+        stop_on(task.lacking(cases), cohort.path)
         Options.of(settings).check(results.columns)
     say(f"Scoring {describe(cases, cohort.classes)} with {counted(len(cards), 'model')}.")
     say_gaps(inputs)
     if others := len(inputs.cases) - len(cases):
         say(f"Left out: {counted(others, 'case')}, because {WHY_NOT[chosen.part]}.")
 
-    scoring, probabilities, parts = Scoring(), [], []
-    trainer = experiment.new_trainer([scoring], enable_checkpointing=False, **ALL_BATCHES)
-    for path, card in zip(checkpoints, cards, strict=True):
-        model.build(card)
-        model.load_state_dict(load_checkpoint(path)["state_dict"])
-        getattr(trainer, command)(model, datamodule=data)
-        probabilities.append(card.point.probabilities(scoring.scores.logits))
-        parts.append(card.point.probabilities(scoring.scores.parts))
+    watcher = task.watcher(Policy())
+    trainer = experiment.new_trainer([watcher], enable_checkpointing=False, **ALL_BATCHES)
+    folder = Path()
+    if is_first_process():
+        folder = folders.new_folder(settings["out"], f"{paper_name(settings)}-{command}")
+    met = {p: split for p, split in chosen.earlier.items() if p in splits and command == "predict"}
+    job = Job(data, replace(results, met=met), Options.of(settings), settings["images"])
+    models = (trained_model(experiment, path) for path in checkpoints)
+    extra = task.score(job, command, trainer, watcher, models, folder)
     if not is_first_process():
         return
 
-    paper, scores = paper_name(settings), scoring.scores
-    folder = folders.new_folder(settings["out"], f"{paper}-{command}")
     config = repeatable(settings) | {"ckpt_path": os.path.abspath(settings["ckpt_path"])}
     if own_cohort:  # naming the cohort would make `predict` score all of it
         own = config["data"]["init_args"]
         own |= dict.fromkeys(own.keys() & TABLES)
     folders.write_config(folder, config, results.synthetic)
     results.write_cases(folder, splits, WHY_NOT[chosen.part])
-    columns = {"score": np.mean(probabilities, axis=0)}
-    columns["threshold"] = np.mean([card.point.threshold for card in cards])
-    columns |= part_columns(model.parts(), np.mean(parts, axis=0))
-    met = [chosen.earlier.get(case.patient, "") for case in cases]
-    if command == "predict" and set(met) & set(USED):  # so that `report` can refuse these rows
-        columns["split"] = met
-    results.write(folder / PREDICTIONS, scores.cases, **columns)
     if command == "predict":
-        results.write_marks(folder, scores.cases, columns["score"])
-        say(f"Predictions: {folder / PREDICTIONS}")
+        say(f"Predictions: {folder / (COHORT if model.task == 'segment' else PREDICTIONS)}")
         return
-
-    if alone:
-        write_feature_aucs(folder, scores.labels, scores.features)
-    extra = single_draw_auc(scores.labels, scores.draws) if alone else {}
     kind = command if chosen.earlier else "external"
+    model.build(cards[0])
     about(model, settings, kind, cohort.classes, extra, len(cards)).write(folder)
     figures = report_on(folder)
     with dashboard(settings, folder, results.synthetic) as board:
         board.show(chosen.part, folder, figures, cohort.classes)
     say_results(KINDS[kind][0].capitalize(), folder, figures)
+
+
+def trained_model(experiment: Experiment, path: Path) -> Model:
+    checkpoint, (model, _) = load_checkpoint(path), experiment.build()
+    model.build(read_card(checkpoint))
+    model.load_state_dict(checkpoint["state_dict"])
+    return model.eval()
 
 
 def _select(

@@ -6,14 +6,22 @@ from typing import Any
 
 from thoraxnet.data.errors import InputError
 
-DEFINING = ("seed_everything", "model", "data", "threshold", "calibrate")
+DEFINING = ("seed_everything", "model", "data", "threshold", "calibrate", "ema", "snapshots")
 TABLES = ("cohort", "features")
 """The data settings that name a user's own cases."""
 PATHS = (*TABLES, "cache_dir", "params")
 LOCAL = (*PATHS, "albumentations", "resident", "num_workers")
 """Data settings that name a path or suit one machine. They stay out of checkpoints and W&B."""
 FREE_TO_RESUME = ("batch_size", "test_draws", "allow_padding")
-FREE_TO_SCORE = (*FREE_TO_RESUME, "positive", "modes", "crop", "allow_similar", "frames_per_clip")
+FREE_TO_SCORE: tuple[str, ...] = (
+    *FREE_TO_RESUME,
+    "positive",
+    "modes",
+    "crop",
+    "allow_similar",
+    "frames_per_clip",
+)
+FREE_TO_SCORE += ("frame_choice",)
 
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:
@@ -21,7 +29,8 @@ def portable(settings: dict[str, Any]) -> dict[str, Any]:
     kept = copy.deepcopy({key: settings[key] for key in DEFINING})
     for name in LOCAL:
         kept["data"]["init_args"].pop(name, None)
-    kept["model"].get("init_args", {}).pop("weights_file", None)
+    for name in ("weights_file", "weights_dir", "at_once"):
+        kept["model"].get("init_args", {}).pop(name, None)
     return kept
 
 

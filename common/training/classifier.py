@@ -1,77 +1,69 @@
-"""The base of every paper's LightningModule."""
+"""The base of a LightningModule that gives each case a score."""
 
-from abc import ABC, abstractmethod
+import copy
+from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
-from lightning.pytorch import LightningModule
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.card import Card
-from thoraxnet.common.training.checkpoints import write_card
+from thoraxnet.common.training.model import Model
 
 
-class Classifier(LightningModule, ABC):
+class Classifier(Model):
     """A paper supplies `build_network`, `loss`, `logit` and `configure_optimizers`."""
 
-    card: Card
-    network: nn.Module
-
-    @abstractmethod
-    def build_network(self, channels: dict[str, int]) -> nn.Module:
-        """A network for these modes, called with their images and `Batch.present`."""
-
-    @abstractmethod
-    def loss(self, batch: Batch) -> Tensor:
-        """The training loss. It must not read a tensor's value, which would wait for a GPU."""
+    task = "classify"
+    reads_masks = False
+    """Whether each mode's mask follows the images, when `--data.masks` is true."""
+    taken: Tensor
 
     @abstractmethod
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         """Each case's log-odds of being positive. With `parts`, theirs follow in more columns."""
 
-    def parts(self) -> dict[str, str]:
-        """Parts of the model whose scores are kept too: a column's name, and a title, for each."""
-        return {}
-
     def importances(self) -> list[dict[str, str | float]]:
         """Rows for `importances.csv`: a `feature`, and each measure of it."""
         return []
-
-    def default_epochs(self) -> int:
-        """How long to train when `--trainer.max_epochs` is not set."""
-        return 100
-
-    def tracked(self) -> dict[str, Tensor]:
-        """Learned numbers to log after each epoch."""
-        return {}
-
-    def describe(self) -> str:
-        """The network, its loss and its optimizer, in sentences for the report's methods."""
-        return f"The model was {type(self).__name__}."
 
     def head(self) -> nn.Module | None:
         """The layer whose input is the learned features, for the report on their AUCs."""
         return None
 
-    def load_pretrained(self) -> None:
-        """Set the starting weights of a new training. A checkpoint has no need of them."""
+    def validated(self, part_losses: np.ndarray) -> None:
+        """Called in training with each part's cross-entropy on the validation cases."""
 
     def build(self, card: Card) -> None:
-        """The modes come from the cohort, so the network is made after it has been read."""
-        self.card = card
-        self.network = self.build_network(card.channels)
+        self.snapshots: Any = nn.ModuleList()
+        super().build(card)
+        if earlier := card.settings.get("snapshots", 1) - 1:
+            self.snapshots.extend(
+                [copy.deepcopy(self).requires_grad_(False) for _ in range(earlier)]
+            )
+            self.register_buffer("taken", torch.zeros(earlier))
+
+    def take_snapshot(self, place: int) -> None:
+        self.snapshots[place].network.load_state_dict(self.network.state_dict())
+        self.taken[place] = 1
 
     def forward(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         # Always float32: half precision ties scores, and differs from one device to the next.
         with torch.autocast(self.device.type, enabled=False):
-            return self.logit(images, present)
+            if not self.snapshots:
+                return self.logit(images, present)
+            each = [model.logit(images, present) for model in (self, *self.snapshots)]
+            return mixed(torch.stack(each, dim=-1), F.pad(self.taken, (1, 0), value=1))
 
-    def training_step(self, batch: Batch) -> Tensor:
-        return self.loss(batch)
+    def images_of(self, batch: Batch) -> list[Tensor]:
+        return [*batch.images.values(), *(batch.masks.values() if self.reads_masks else ())]
 
     def predict_step(self, batch: Batch) -> Tensor:
-        return self(list(batch.images.values()), batch.present)
+        return self(self.images_of(batch), batch.present)
 
     def validation_step(self, batch: Batch) -> Tensor:
         return self.predict_step(batch)
@@ -79,5 +71,10 @@ class Classifier(LightningModule, ABC):
     def test_step(self, batch: Batch) -> Tensor:
         return self.predict_step(batch)
 
-    def on_save_checkpoint(self, checkpoint: dict[str, object]) -> None:
-        write_card(checkpoint, self.card)
+
+def mixed(logits: Tensor, weights: Tensor) -> Tensor:
+    """The logit of the weighted mean of the probabilities along the last axis."""
+    positive, negative = (
+        (weights.log() - F.softplus(-sign * logits)).logsumexp(dim=-1) for sign in (1, -1)
+    )
+    return positive - negative

@@ -1,11 +1,20 @@
 """Log each epoch's training loss and learning rate."""
 
+import math
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.data.errors import InputError
+
+
+def not_finite(what: str) -> InputError:
+    return InputError(
+        f"the model's {what} not finite; train with a lower --model.lr, or with "
+        "--trainer.precision 32-true"
+    )
 
 
 class TrainingCurves(Callback):
@@ -31,5 +40,10 @@ class TrainingCurves(Callback):
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self.lr is None:
             return
-        module.log("train/loss", trainer.strategy.reduce(self.total / self.cases), prog_bar=True)
+        loss = float(trainer.strategy.reduce(self.total / self.cases))
+        if (
+            not math.isfinite(loss) and trainer.precision != "16-mixed"
+        ):  # its scaler skips such steps
+            raise not_finite("loss is")
+        module.log("train/loss", loss, prog_bar=True)
         module.log("train/lr", self.lr)

@@ -28,6 +28,8 @@ class Sample:
 class EstimatorModule(Classifier):
     """The first step fits on all the training cases, as they are stored. Later steps do nothing."""
 
+    in_epochs = False
+
     def __init__(self) -> None:
         super().__init__()
         self.automatic_optimization = False

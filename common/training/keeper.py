@@ -6,29 +6,25 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from thoraxnet.common.stats.delong import plain_auc
-from thoraxnet.common.training.scoring import Scoring
-
 BEST, LAST = "best.ckpt", "last.ckpt"
 
 
 class Keeper(Checkpoint):
-    """Best is the highest AUC. On a few dozen cases it often ties, and the lower loss decides.
+    """Best is the highest `merit` of a callback that watches the validation.
 
     Lightning's ModelCheckpoint breaks no ties, and stores the run's paths in each checkpoint.
     """
 
-    def __init__(self, scoring: Scoring) -> None:
+    def __init__(self, watcher: Any) -> None:
         self.folder = Path()  # only the first process writes, and only it is told where
-        self.scoring = scoring
-        self.merit: tuple[float, float] | None = None
+        self.watcher = watcher
+        self.merit: tuple[float, ...] | None = None
         self.epoch = 0
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        scores = self.scoring.scores
-        merit = (round(plain_auc(scores.labels, scores.logits) or 0, 12), -scores.loss)
+        merit = self.watcher.merit
         if self.merit is None or merit > self.merit:
             self.merit, self.epoch = merit, trainer.current_epoch
             trainer.save_checkpoint(self.folder / BEST, weights_only=True)

@@ -13,7 +13,7 @@ from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.rates import rates
 from thoraxnet.common.training.classifier import Classifier
-from thoraxnet.data.errors import InputError
+from thoraxnet.common.training.curves import not_finite
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,24 @@ class Scores:
 
     @property
     def loss(self) -> float:
-        return float(np.logaddexp(0, (1 - 2 * self.labels) * self.logits).mean())
+        return float(self.losses(self.logits[:, None])[0])
+
+    def losses(self, logits: np.ndarray) -> np.ndarray:
+        """The cross-entropy of each column."""
+        return np.logaddexp(0, (1 - 2 * self.labels[:, None]) * logits).mean(axis=0)
+
+
+def gathered(batches: list[torch.Tensor], trainer: Trainer) -> np.ndarray:
+    """The rows of all the processes. It empties the list."""
+    parts = [torch.cat(batches).cpu().numpy()]
+    batches.clear()
+    if trainer.world_size > 1:
+        mine, parts = parts[0], parts * trainer.world_size
+        torch.distributed.all_gather_object(parts, mine)
+    rows = np.concatenate(parts)
+    if not np.isfinite(rows).all():
+        raise not_finite("scores are")
+    return rows
 
 
 class Scoring(Callback):
@@ -47,6 +64,11 @@ class Scoring(Callback):
         self._batches: list[torch.Tensor] = []
         self._features: list[torch.Tensor] = []
 
+    @property
+    def merit(self) -> tuple[float, float]:
+        """On a few dozen cases the AUC often ties, and the lower loss decides."""
+        return round(plain_auc(self.scores.labels, self.scores.logits) or 0, 12), -self.scores.loss
+
     def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
         if isinstance(module, Classifier) and (head := module.head()) is not None:
             head.register_forward_pre_hook(lambda _, inputs: self._features.append(inputs[0]))
@@ -57,17 +79,7 @@ class Scoring(Callback):
         self._features.clear()
 
     def _gather(self, trainer: Trainer, module: LightningModule) -> None:
-        parts = [torch.cat(self._batches).cpu().numpy()]
-        self._batches.clear()
-        if trainer.world_size > 1:
-            mine, parts = parts[0], parts * trainer.world_size
-            torch.distributed.all_gather_object(parts, mine)
-        rows = np.concatenate(parts)
-        if not np.isfinite(rows).all():
-            raise InputError(
-                "the model's scores are not finite; train with a lower --model.lr, or with "
-                "--trainer.precision 32-true"
-            )
+        rows = gathered(self._batches, trainer)
         cases, first, place = np.unique(rows[:, 0], return_index=True, return_inverse=True)
         draw = rows[:, 1].astype(int)
         outputs = np.repeat(rows[first, None, 3:], draw.max() + 1, axis=1).astype(np.float64)
@@ -85,6 +97,7 @@ class Scoring(Callback):
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         assert isinstance(module, Classifier)
+        module.validated(self.scores.losses(self.scores.parts))
         labels, logits = self.scores.labels, self.scores.logits
         point = module.card.point = self.policy.choose(labels, logits)
         found = rates(Predictions.plain(labels, point.probabilities(logits), point.threshold))

@@ -1,0 +1,61 @@
+"""A few pictures for a report. A run keeps them in its folder, with no name in them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from thoraxnet.common.report.page import Picture
+from thoraxnet.common.report.record import Record
+from thoraxnet.data.atomic import replacing
+from thoraxnet.data.table import write_table
+
+GALLERY = "gallery"
+SIDE = 256
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    case: str
+    group: str
+    rank: float
+    """The lowest come first."""
+    caption: str
+    pixels: np.ndarray
+    """RGB."""
+
+
+def shrunk(pixels: np.ndarray) -> np.ndarray:
+    """In RGB, with `SIDE` as its long side."""
+    scale = SIDE / max(pixels.shape[:2])
+    size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
+    small = cv2.resize(
+        pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    )
+    return small if small.ndim == 3 else cv2.merge([small] * 3)
+
+
+def write_gallery(folder: Path, exhibits: Sequence[Exhibit]) -> None:
+    """Its table says which case each picture shows."""
+    rows = []
+    for number, own in enumerate(exhibits):
+        (folder / GALLERY).mkdir(exist_ok=True)
+        with replacing(folder / GALLERY / f"{number}.png") as partial:
+            partial.write_bytes(cv2.imencode(".png", own.pixels[..., ::-1])[1].tobytes())
+        cells = {"case": own.case, "group": own.group, "rank": own.rank, "caption": own.caption}
+        rows.append({"file": f"{number}.png", **cells})
+    if rows:
+        write_table(folder / GALLERY / "index.csv", list(rows[0]), rows)
+
+
+def exhibited(record: Record, group: str, most: int) -> list[Picture]:
+    """The first of a group, over all the folds."""
+    found = [
+        (float(row["rank"]), row["caption"], training.folder / GALLERY / Path(row["file"]).name)
+        for training in record.trainings
+        for row in training.rows(f"{GALLERY}/index.csv", "file")
+        if row["group"] == group
+    ]
+    return [Picture(caption, path.read_bytes()) for _, caption, path in sorted(found)[:most]]

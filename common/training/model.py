@@ -1,0 +1,62 @@
+"""The base of every paper's LightningModule, whether it classifies or segments."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+
+from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.training.card import Card
+from thoraxnet.common.training.checkpoints import write_card
+
+
+class Model(LightningModule, ABC):
+    card: Card
+    network: nn.Module
+    task: ClassVar[str]
+    in_epochs: ClassVar[bool] = True
+    """False for a model that is fitted in one step."""
+
+    @abstractmethod
+    def build_network(self, channels: dict[str, int]) -> nn.Module:
+        """A network for these modes."""
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor:
+        """The training loss. It must not read a tensor's value, which would wait for a GPU."""
+
+    def default_epochs(self) -> int:
+        """How long to train when `--trainer.max_epochs` is not set."""
+        return 100
+
+    def tracked(self) -> dict[str, Tensor]:
+        """Learned numbers to log after each epoch. The report draws those of each `group/name`."""
+        return {}
+
+    def describe(self) -> str:
+        """The network, its loss and its optimizer, in sentences for the report's methods."""
+        return f"The model was {type(self).__name__}."
+
+    def parts(self) -> dict[str, str]:
+        """Parts of the model whose scores are kept too: a column's name, and a title, for each."""
+        return {}
+
+    def load_pretrained(self) -> None:
+        """Set the starting weights of a new training. A checkpoint has no need of them."""
+
+    def build(self, card: Card) -> None:
+        """The modes come from the cohort, so the network is made after it has been read."""
+        self.card = card
+        self.network = self.build_network(card.channels)
+
+    def planned_epochs(self) -> int:
+        """What a schedule should span."""
+        limit = self.trainer.max_epochs or -1
+        return limit if limit > 0 else self.default_epochs()
+
+    def training_step(self, batch: Batch) -> Any:
+        return self.loss(batch)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        write_card(checkpoint, self.card)
