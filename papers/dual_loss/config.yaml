@@ -8,14 +8,14 @@ model:
     pretrained: true
     fusion: summation
     losses: dual
-    margin: 1.0
+    margin: 3.0
     lr: 1.0e-3
 
 data:
   class_path: thoraxnet.common.loading.datamodule.CohortData
   init_args:
     image_size: 128
-    field_of_view: 48
+    field_of_view: 40
     window: [-1000, 400]
     crop: none # for pictures, which are taken as ready patches
     batch_size: 32

@@ -47,7 +47,7 @@ class DualLossModule(Classifier):
         fusion: Fusion = "summation",
         width: int = 128,
         losses: Literal["dual", "bce", "contrastive"] = "dual",
-        margin: float = 1.0,
+        margin: float = 3.0,
         pairs: int = 4,
         lr: float = 1e-3,
         patience: int = 3,

@@ -23,6 +23,7 @@ data:
       horizontal_flip: true
       vertical_flip: true
       rotation: 180
+      mirror_edges: true
       gain: 0.1
       contrast: 0.1
 

@@ -9,6 +9,8 @@ WIDTHS = (3, 16, 32, 32, 64, 128)
 POOL_STRIDES = (2, 1, 1, 2)
 """Four 2×2 poolings leave 128×15×15 = 28,800 features of 64×64 only if two of them downsample."""
 DENSE = 128
+MEAN, SCALE = 70, 16
+"""Under Xavier's weights each ReLU halves the variance, so the input is spread wide."""
 
 
 class EndToEndNet(nn.Module):
@@ -34,6 +36,6 @@ class EndToEndNet(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """One grey slice is repeated into the three channels."""
-        scaled = (pixels / 127.5 - 1).expand(-1, WIDTHS[0], -1, -1)
+        scaled = ((pixels.float() - MEAN) / SCALE).expand(-1, WIDTHS[0], -1, -1)
         maps = self.convolutions(scaled.contiguous(memory_format=torch.channels_last))
         return self.head(self.dense(maps.permute(0, 2, 3, 1).flatten(1)))[:, 0]

@@ -149,8 +149,7 @@ class EBUSNetModule(Classifier):
     def configure_optimizers(self) -> OptimizerLRScheduler:
         lr = self.lr or self.scheme.lr
         optimizer = torch.optim.Adam(self.parameters(), lr, weight_decay=self.weight_decay)
-        limit = self.trainer.max_epochs or -1
-        epochs = limit if limit > 0 else self.scheme.epochs
+        epochs = self.planned_epochs()
         fall = min(1.0, self.final_lr / lr)
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda epoch: fall ** decay_done(epoch, epochs, self.scheme)

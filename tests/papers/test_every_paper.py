@@ -15,6 +15,8 @@ def test_smoke_training(paper, phantoms, ct_phantoms, tmp_path):
     else:
         options = ("--data.cohort", ct_phantoms if data.get("data.phantoms") else phantoms, *SMALL)
     options += ("--model.pretrained", "false") * ("model.pretrained" in data)
+    options += ("--model.backbone", "test_resnet") * ("model.backbone" in data)
+    options += ("--model.backbones", "test_resnet,test_vit") * ("model.backbones" in data)
     thoraxnet("fit", "--config", paper, *options, "--out", tmp_path)
     tested = [row["case"] for row in rows_of(tmp_path / "splits.csv") if row["split"] == "test"]
     assert [row["case"] for row in rows_of(tmp_path / "predictions.csv")] == tested

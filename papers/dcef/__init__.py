@@ -1,0 +1,1 @@
+"""Deep cross-entropy fusion of several networks, for ultrasound of lung nodules."""

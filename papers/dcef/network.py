@@ -1,0 +1,57 @@
+"""Section 2.6: a sub-network is a backbone, pyramid pooling, ROI weighting and a classifier."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from thoraxnet.common.networks.backbone import MapBackbone
+
+BINS = (1, 2, 3, 6)
+
+
+class PyramidPooling(nn.Module):
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        # The backbones' outputs differ a hundredfold in scale, and share one learning rate.
+        self.reduce = nn.Sequential(nn.GroupNorm(1, channels), nn.Conv2d(channels, width, 1))
+        self.branches = nn.ModuleList(
+            nn.Sequential(nn.AdaptiveAvgPool2d(bins), nn.Conv2d(width, width // 4, 1), nn.ReLU())
+            for bins in BINS
+        )
+
+    def forward(self, maps: Tensor) -> Tensor:
+        own = self.reduce(maps)
+        pooled = (
+            F.interpolate(branch(own), own.shape[-2:], mode="bilinear") for branch in self.branches
+        )
+        return torch.cat([own, *pooled], dim=1)
+
+
+def roi_weighted(maps: Tensor, mask: Tensor | None) -> Tensor:
+    """Equations 3 and 4, for each channel, over the cells that the mask touches, or over all."""
+    responses = scores = maps.float().flatten(2)
+    if mask is not None:
+        inside = F.adaptive_avg_pool2d(mask.float(), (maps.shape[2], maps.shape[3])).flatten(2) > 0
+        scores = responses.masked_fill(~inside & inside.any(dim=2, keepdim=True), -1e9)
+    return (scores.softmax(dim=2) * responses).sum(dim=2)
+
+
+class SubNetwork(nn.Module):
+    def __init__(self, name: str, image_size: int, width: int) -> None:
+        super().__init__()
+        self.backbone = MapBackbone(name, image_size)
+        self.pyramid = PyramidPooling(self.backbone.network.num_features, width)
+        self.head = nn.Linear(width + len(BINS) * (width // 4), 2)
+        nn.init.zeros_(self.head.weight)  # so that the first steps spare the pretrained weights
+
+    def forward(self, pixels: Tensor, mask: Tensor | None) -> Tensor:
+        return self.head(roi_weighted(self.pyramid(self.backbone(pixels)), mask))
+
+
+class Fusion(nn.Module):
+    pi: Tensor
+
+    def __init__(self, names: list[str], image_size: int, width: int) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(SubNetwork(name, image_size, width) for name in names)
+        self.register_buffer("pi", torch.full((len(names),), 1 / len(names)))

@@ -1,0 +1,92 @@
+"""The loss and the schedule of the supplement's "Segmentation of region of interest"."""
+
+import contextlib
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.training.segmenter import Segmenter
+from thoraxnet.data.errors import require
+from thoraxnet.papers.ebusnet.unets import LEVELS, Architecture, UNet
+
+EPOCHS, WARM_UP = 200, 10
+DROPS, DROP = (40, 80, 150, 180), 0.4
+TITLES = {
+    "unet": "U-Net",
+    "attention_unet": "Attention U-Net",
+    "r2unet": "R2U-Net",
+    "attention_r2unet": "Attention R2U-Net",
+}
+
+
+def rate_share(epoch: float) -> float:
+    """Of the highest rate, at one of the paper's 200 epochs. The warm-up starts from a tenth."""
+    return min(1, 0.1 + 0.9 * epoch / WARM_UP) * DROP ** sum(epoch >= drop for drop in DROPS)
+
+
+def bce_dice(logits: Tensor, masks: Tensor, bce_weight: float) -> Tensor:
+    """For each frame."""
+    bce = F.binary_cross_entropy_with_logits(logits, masks, reduction="none").mean(dim=(1, 2, 3))
+    inside = logits.sigmoid()
+    dice = (2 * (inside * masks).sum(dim=(1, 2, 3)) + 1) / ((inside + masks).sum(dim=(1, 2, 3)) + 1)
+    return bce_weight * bce + (1 - bce_weight) * (1 - dice)
+
+
+class UNetModule(Segmenter):
+    """One of four U-Nets, from random weights.
+
+    Args:
+        architecture: The network.
+        width: The channels of its first level. They double in each of the next four.
+        bce_weight: The cross-entropy's share of the loss. Dice has the rest.
+        lr: The highest learning rate, which the warm-up ends at.
+        weight_decay: Adam's weight decay.
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture = "unet",
+        width: int = 32,
+        bce_weight: float = 0.5,
+        lr: float = 0.01,
+        weight_decay: float = 5e-4,
+    ) -> None:
+        super().__init__()
+        require(width >= 2, "model.width", width, "2 or more")
+        require(0 <= bce_weight <= 1, "model.bce_weight", bce_weight, "0 to 1")
+        require(lr > 0, "model.lr", lr, "above 0")
+        require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
+        self.architecture, self.width, self.bce_weight = architecture, width, bce_weight
+        self.lr, self.weight_decay = lr, weight_decay
+
+    def default_epochs(self) -> int:
+        return EPOCHS
+
+    def build_network(self, channels: dict[str, int]) -> nn.Module:
+        size, cell = self.card.inputs["size"], 2 ** (LEVELS - 1)
+        require(size % cell == 0 and size > cell, "data.image_size", size, "32, 48, 64 and so on")
+        with contextlib.redirect_stdout(None):  # MONAI prints its widths
+            return UNet(self.architecture, self.width)
+
+    def loss(self, batch: Batch) -> Tensor:
+        pixels, masks, counted = self.frames_of(batch)
+        losses = bce_dice(self.network(pixels).float(), masks, self.bce_weight)
+        return (losses * counted).sum() / counted.sum()
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        """A run of another length passes through the same schedule, stretched to fit."""
+        optimizer = torch.optim.Adam(self.parameters(), self.lr, weight_decay=self.weight_decay)
+        stretch = EPOCHS / self.planned_epochs()
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: rate_share(n * stretch))
+        return [optimizer], [schedule]
+
+    def describe(self) -> str:
+        return (
+            f"The network was {TITLES[self.architecture]}, with {self.width} channels in its first "
+            f"level, from random weights. The loss was {self.bce_weight:g} of the binary "
+            f"cross-entropy and {1 - self.bce_weight:g} of the Dice loss. Adam had a weight decay "
+            f"of {self.weight_decay:g}, and a rate that warmed up to {self.lr:g} and fell in steps."
+        )

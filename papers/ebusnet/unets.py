@@ -1,0 +1,87 @@
+"""The supplement's four segmenters. MONAI has the first two, and the attention gate."""
+
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from monai.networks.nets import AttentionUnet, BasicUNet
+from monai.networks.nets.attentionunet import AttentionBlock
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+LEVELS, RECURRENCES = 5, 2
+
+Architecture = Literal["unet", "attention_unet", "r2unet", "attention_r2unet"]
+
+
+def _unit(before: int, after: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU()
+    )
+
+
+class Recurrent(nn.Module):
+    """One convolution, applied again to its input plus its own output.
+
+    Each pass has its own batch norm: their statistics differ, and a shared one fails in testing.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(channels, channels, 3, padding=1, bias=False)
+        self.norms = nn.ModuleList(nn.BatchNorm2d(channels) for _ in range(RECURRENCES + 1))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        state = torch.zeros_like(maps)
+        for norm in self.norms:
+            state = norm(self.convolution(maps + state)).relu()
+        return state
+
+
+class RecurrentResidual(nn.Module):
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        self.project = nn.Conv2d(before, after, 1)
+        self.recurrent = nn.Sequential(Recurrent(after), Recurrent(after))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        projected = self.project(maps)
+        return projected + self.recurrent(projected)
+
+
+class R2UNet(nn.Module):
+    def __init__(self, widths: list[int], attention: bool) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(RecurrentResidual(*pair) for pair in pairwise([3, *widths]))
+        rising = widths[-2::-1]
+        self.narrow = nn.ModuleList(_unit(2 * width, width) for width in rising)
+        self.gates = nn.ModuleList(AttentionBlock(2, w // 2, w, w) for w in rising if attention)
+        self.up = nn.ModuleList(RecurrentResidual(2 * width, width) for width in rising)
+        self.head = nn.Conv2d(widths[0], 1, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        skips: list[Tensor] = []
+        for block in self.down:
+            skips.append(block(F.max_pool2d(skips[-1], 2) if skips else maps))
+        maps = skips.pop()
+        for level, skip in enumerate(reversed(skips)):
+            maps = self.narrow[level](F.interpolate(maps, scale_factor=2))
+            skip = self.gates[level](maps, skip) if self.gates else skip
+            maps = self.up[level](torch.cat([skip, maps], dim=1))
+        return self.head(maps)
+
+
+class UNet(nn.Module):
+    def __init__(self, architecture: Architecture, width: int) -> None:
+        super().__init__()
+        widths = [width << level for level in range(LEVELS)]
+        self.body: nn.Module
+        if architecture == "unet":
+            self.body = BasicUNet(2, 3, 1, (*widths, width), act="relu", norm="batch", bias=False)
+        elif architecture == "attention_unet":
+            self.body = AttentionUnet(2, 3, 1, widths, strides=[2] * (LEVELS - 1))
+        else:
+            self.body = R2UNet(widths, attention=architecture == "attention_r2unet")
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.body(pixels / 127.5 - 1)
