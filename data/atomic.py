@@ -8,14 +8,16 @@ from pathlib import Path
 
 from filelock import FileLock
 
-PARTIAL = ".partial-"
-"""How an unfinished file's name begins. It ends as the finished one's, since writers go by that."""
+PARTIAL = ".partial"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which becomes `path` if the block succeeds."""
-    partial = path.with_name(f"{PARTIAL}{secrets.token_hex(4)}.{path.name}")
+def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
+    """Yield a temporary path, which becomes `path` if the block succeeds.
+
+    `suffix` is for a writer that goes by a file's ending.
+    """
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL}{suffix}")
     try:
         yield partial
         partial.replace(path)

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from thoraxnet.data.cohort import Case, Cohort, Row, by_image, unlabelled
-from thoraxnet.data.errors import InputError, Problem, listing
+from thoraxnet.data.errors import InputError, Problem, counted, listing
 from thoraxnet.data.files import is_volume, needs_itk
 from thoraxnet.data.fingerprints import FINGERPRINT, fingerprint, shared_pictures
 from thoraxnet.data.masks import read_mask
@@ -56,7 +56,9 @@ def describe(cases: list[Case], classes: tuple[str, str]) -> str:
         for label, name in names.items()
         if labels[label]
     )
-    whole = f"{len(cases)} cases of {len({case.patient for case in cases})} patients"
+    whole = (
+        f"{counted(len(cases), 'case')} of {counted(len({c.patient for c in cases}), 'patient')}"
+    )
     return whole if labels[None] == len(cases) else f"{whole} ({counts})"
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.labels import Classes, read_labels
-from thoraxnet.data.table import as_number, read_table
+from thoraxnet.data.layout import Layout
+from thoraxnet.data.table import Table, as_number
 
 REQUIRED = ("patient", "image")
 OWN_COLUMNS = (*REQUIRED, "label", "case", "mask", "mode", "split")
@@ -118,9 +119,10 @@ def read_cohort(
     trained_on: Classes | None = None,
     labelled: bool = True,
     required: tuple[str, ...] = REQUIRED,
+    layout: Layout | None = None,
 ) -> Cohort:
     """Read a cohort table, and raise `InputError` if it has a fault. Opens no image."""
-    cohort, problems = parse_cohort(Path(path), positive, trained_on, labelled, required)
+    cohort, problems = parse_cohort(Path(path), positive, trained_on, labelled, required, layout)
     stop_on(problems, cohort.path)
     return cohort
 
@@ -131,20 +133,48 @@ def parse_cohort(
     trained_on: Classes | None = None,
     labelled: bool = True,
     required: tuple[str, ...] = REQUIRED,
+    layout: Layout | None = None,
 ) -> tuple[Cohort, list[Problem]]:
     """As much of the cohort as can be read, and every fault in its table.
 
     Unless it is `labelled`, the `label` column is passed over.
     """
-    table = read_table(path, required)
+    layout = layout or Layout()
+    whole, failed = layout.read(path, required)
+    kept = {number: cells for number, cells in whole.rows.items() if number not in failed}
+    if not kept:
+        raise InputError(f"{path}: no row is left, because {next(iter(failed.values()))}")
+    reading = (positive, trained_on, labelled, required, layout.image_dir)
+    cohort, problems = cohort_of(path, replace(whole, rows=kept), *reading)
+    names, left_out = {case.name for case in cohort.cases}, {}
+    for number, why in sorted(failed.items()):
+        cells = whole.rows[number]
+        name = cells.get("case") or _portable(cells.get("image", "")) or cells["patient"]
+        if name not in names:
+            left_out[name] = Case(name, cells["patient"], None, "", ()), why
+    return replace(cohort, left_out=[*left_out.values()]), problems
+
+
+def cohort_of(
+    path: Path,
+    table: Table,
+    positive: str | None = None,
+    trained_on: Classes | None = None,
+    labelled: bool = True,
+    required: tuple[str, ...] = REQUIRED,
+    image_dir: Path | None = None,
+) -> tuple[Cohort, list[Problem]]:
     words = {number: cells.get("label", "") for number, cells in table.rows.items() if labelled}
     labels, classes, problems = read_labels(words, positive, trained_on)
     # These columns are optional, but a gap in one that is in use has no safe reading.
     in_use = [c for c in ("case", "mode", "split") if any(r.get(c) for r in table.rows.values())]
     uses = Counter(_portable(cells.get("image", "")) for cells in table.rows.values())
-    located = cache(path.absolute().parent.joinpath)  # a scan may have a thousand rows
+    located = cache(
+        (image_dir or path.absolute().parent).joinpath
+    )  # a scan may have a thousand rows
     rows = []
     for number, cells in table.rows.items():
+        cells.setdefault("patient", cells.get("case", ""))  # a feature table to predict on has none
         if empty := [column for column in (*required, *in_use) if not cells[column]]:
             problems.append(Problem(number, f"{listing(empty)} is empty; fill it in every row"))
             continue

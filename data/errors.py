@@ -45,6 +45,10 @@ def listing(values: Sequence[object]) -> str:
     return shown + (f" and {len(values) - MAX_LISTED} more" if len(values) > MAX_LISTED else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def require(holds: bool, setting: str, value: object, allowed: str) -> None:
     """Refuse a setting, naming its value and the allowed ones."""
     if not holds:

@@ -42,8 +42,12 @@ def read_labels(
         meaning = STANDARD
         allowed = "use benign/malignant or 0/1, or name the positive class with --data.positive"
     problems = [
-        Problem(row, f"label {cells[row]!r} is not known; {allowed}")
+        Problem(row, f"label {cells[row]!r} is not known; {allowed}. {_way_out(word)}")
         for row, word in words.items()
         if word not in meaning
     ]
     return {row: meaning[word] for row, word in words.items() if word in meaning}, classes, problems
+
+
+def _way_out(word: str) -> str:
+    return f"--data.filter 'label!={word}' leaves such rows out of a cohort"

@@ -79,11 +79,11 @@ def _require_bytes(path: Path, needed: int) -> None:
 
 
 def write_volume(volume: sitk.Image, path: Path) -> None:
-    with replacing(path) as partial:
+    with replacing(path, volume_suffix(path)) as partial:
         try:
             sitk.WriteImage(volume, str(partial), useCompression=True)
         except RuntimeError as error:
-            raise OSError(f"{path} could not be written; is the disk full?") from error
+            raise OSError(f"{path} could not be written; check that the disk has room") from error
 
 
 def to_voxels(volume: sitk.Image, world: np.ndarray) -> np.ndarray:

@@ -47,8 +47,11 @@ def run(phantoms, tmp_path_factory, _private_folders):
 
 
 @pytest.fixture(scope="session")
-def real_data():
+def real_data_if_any():
     folder = os.environ.get("THORAXNET_TEST_DATA")
-    if not folder:
-        pytest.skip("THORAXNET_TEST_DATA is not set")
-    return (Path(__file__).parent.parent / folder).resolve()
+    return folder and (Path(__file__).parent.parent / folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data(real_data_if_any):
+    return real_data_if_any or pytest.skip("THORAXNET_TEST_DATA is not set")

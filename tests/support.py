@@ -61,7 +61,7 @@ def metrics_of(folder):
 def edited(table, path, change):
     """A copy of a cohort table, whose list of rows has passed through `change`."""
     rows = [
-        row | {name: str(table.parent / row[name]) for name in ("image", "mask")}
+        row | {name: str(table.parent / row[name]) for name in ("image", "mask") if name in row}
         for row in rows_of(table)
     ]
     rows = change(rows)

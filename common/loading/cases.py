@@ -1,10 +1,9 @@
 """What every data module does: read the cohort, hold its split, and make batches by index."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -13,25 +12,37 @@ from torch.utils.data import DataLoader
 
 from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.loading.cohorts import CohortSource
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.common.loading.sampling import Pick, TrainingSampler, evaluation_picks
 from thoraxnet.common.loading.splits import PART
 from thoraxnet.common.loading.store import Store, fits
 from thoraxnet.common.training.card import Card
-from thoraxnet.data.cohort import REQUIRED, Cohort, read_cohort
+from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.errors import require
 from thoraxnet.data.files import cache_root
 from thoraxnet.data.labels import Classes
+from thoraxnet.data.layout import layout_of
 from thoraxnet.data.phantom import PhantomKind, default_phantoms
-from thoraxnet.data.tasks import find_task, with_task
+from thoraxnet.data.tasks import find_task
 
 
-class CaseData(LightningDataModule, ABC):
-    """A cohort's cases. A subclass says what a model reads of them.
+class Source(Protocol):
+    def read(self, cohort: Cohort, trained: Card | None, cache: Path) -> Inputs:
+        """For a new model, or as a trained one expects them."""
+
+
+class CaseData(LightningDataModule):
+    """A cohort's cases. A subclass has a `source`, which says what a model reads of them.
 
     Args:
-        cohort: The cohort table. Without one, synthetic phantoms are used.
+        cohort: The cohort table. Without one, synthetic phantoms are used. `predict` also takes an
+            image, or a folder of them.
+        columns: Your table's names for a cohort's columns, such as `patient=ID,image=File`.
+        image_dir: The folder that the table's paths start from. By default, the table's own.
+        filter: The rows to keep, such as `label!=normal` or `site=A|B`. Join several by `;`.
+        mask: For `predict` on one image: its mask.
         positive: The label of the positive class, if not `malignant` or `1`.
         task: Another target than `label`: a task on LIDC-IDRI's ratings, such as `Spi2`, or a
             column with its positive and its negative grades, such as `spiculation=4,5:1,2`.
@@ -48,7 +59,7 @@ class CaseData(LightningDataModule, ABC):
     parts: dict[str, np.ndarray]
     seed: int
     phantoms: PhantomKind
-    required_columns: tuple[str, ...] = REQUIRED
+    source: Source
     wanted_modes: list[str] | None = None
     allow_similar = False
     pipeline: Pipeline | None = None
@@ -59,6 +70,10 @@ class CaseData(LightningDataModule, ABC):
     def __init__(
         self,
         cohort: str | None = None,
+        columns: dict[str, str] | str | None = None,
+        image_dir: str | None = None,
+        filter: list[str] | str | None = None,
+        mask: str | None = None,
         positive: str | int | None = None,
         task: str | None = None,
         test_draws: int = 5,
@@ -79,8 +94,11 @@ class CaseData(LightningDataModule, ABC):
         require(cohort != "", "data.cohort", cohort, "the path of a table")
         require(not (task and positive), "data.positive", positive, "left out with --data.task")
         self.table = cohort
-        self.positive = None if positive is None else str(positive)
-        self.task = find_task(task) if task and task != "label" else None
+        self.cohorts = CohortSource(
+            layout_of(columns, image_dir, filter, mask),
+            None if positive is None else str(positive),
+            find_task(task) if task and task != "label" else None,
+        )
         self.test_draws = test_draws
         self.val_fraction = val_fraction
         self.test_fraction = test_fraction
@@ -90,20 +108,14 @@ class CaseData(LightningDataModule, ABC):
         self.cache = cache_root(cache_dir)
         self._resident_store: Store | None = None
 
-    @abstractmethod
-    def read_inputs(self, cohort: Cohort, trained: Card | None) -> Inputs:
-        """For a new model, or as a trained one expects them."""
-
     def read_cohort(
         self, trained_on: Classes | None = None, to_predict: bool = False, labelled: bool = True
     ) -> Cohort:
         table = Path(self.table or default_phantoms(self.cache, self.phantoms))
-        labelled = labelled and not self.task
-        cohort = read_cohort(table, self.positive, trained_on, labelled, self.required_columns)
-        return with_task(cohort, self.task, to_predict) if self.task else cohort
+        return self.cohorts.read(table, trained_on, to_predict, labelled)
 
     def load(self, cohort: Cohort, trained: Card | None = None) -> Inputs:
-        self.inputs, self._resident_store = self.read_inputs(cohort, trained), None
+        self.inputs, self._resident_store = self.source.read(cohort, trained, self.cache), None
         return self.inputs
 
     def assign(self, splits: Mapping[str, str], seed: int = 0) -> None:

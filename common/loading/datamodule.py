@@ -6,12 +6,9 @@ from thoraxnet.common.loading.augment import Augment, augmented
 from thoraxnet.common.loading.balance import Balance
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.cases import CaseData
-from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.pictures import PictureSource
 from thoraxnet.common.loading.pipeline import Pipeline
-from thoraxnet.common.training.card import Card
 from thoraxnet.data.clips import FrameChoice
-from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.errors import require
 from thoraxnet.data.geometry import Crop, Geometry, Planes, Square
@@ -49,6 +46,8 @@ class CohortData(CaseData):
         phantoms: What to draw when no cohort is given.
     """
 
+    source: PictureSource
+
     def __init__(
         self,
         modes: list[str] | str | None = None,
@@ -81,6 +80,7 @@ class CohortData(CaseData):
         geometry = Geometry(image_size, crop, roi is True, roi_margin, *view)
         recipe = Recipe(geometry, frames_per_clip, masks, frame_choice=frame_choice)
         self.source = PictureSource(recipe, self.wanted_modes, roi == "auto", allow_padding)
+        self.cohorts = self.cohorts.in_mode(self.wanted_modes)
         self.balance = balance
         self.allow_similar = allow_similar
         self.augment = augment
@@ -88,9 +88,6 @@ class CohortData(CaseData):
         self.resident = resident
         self.workers = min(usable_cores() - 1, 8) if num_workers is None else num_workers
         self.phantoms = phantoms
-
-    def read_inputs(self, cohort: Cohort, trained: Card | None) -> Inputs:
-        return self.source.read(cohort, trained, self.cache)
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         on_device = self._trainer().training and self.pipeline is None

@@ -1,26 +1,13 @@
-"""The LightningDataModule that serves radiomic features: extracted here, or from a ready table."""
+"""The LightningDataModule that serves radiomic features."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from thoraxnet.common.loading.cases import CaseData
-from thoraxnet.common.loading.inputs import Inputs, gather_inputs
-from thoraxnet.common.training.card import Card
-from thoraxnet.data.cohort import Cohort, Row
-from thoraxnet.data.errors import InputError, listing, require, stop_on
-from thoraxnet.data.fingerprints import FINGERPRINT, exact_print
-from thoraxnet.data.frames import Frames
-from thoraxnet.data.radiomics.extraction import Engine, Extractor, extract, read_extractor
-from thoraxnet.data.radiomics.names import DIAGNOSTICS
-from thoraxnet.data.radiomics.table import read_features
-from thoraxnet.data.sizes import SIZE
-
-MODE = "features"
-FEWEST_FRACTIONS = 8
-"""Two patients may well share a few grades and counts. Only more measurements tell a copy."""
+from thoraxnet.common.loading.feature_rows import FeatureSource
+from thoraxnet.data.errors import require
+from thoraxnet.data.radiomics.extraction import Engine
 
 
 class FeatureData(CaseData):
@@ -44,64 +31,12 @@ class FeatureData(CaseData):
     ) -> None:
         super().__init__(**kwargs)
         require(features != "", "data.features", features, "the path of a table")
-        self.features = Path(features) if features else None
-        self.params = Path(params) if params else None
-        self.engine = engine
-        self.is_cohort_too = bool(features) and not self.table
-        if features:
-            self.table, self.required_columns = self.table or features, ("patient", "case")
-
-    def read_inputs(self, cohort: Cohort, trained: Card | None) -> Inputs:
-        extractor = self._extractor(trained)
-        if self.features:
-            cohort, names, rows, values = self._ready(cohort, self.features)
-        elif extractor:
-            found = extract(cohort.rows, extractor, self.cache)
-            stop_on(found.problems, cohort.path)
-            names, rows, values = found.names, found.rows, found.values
-        else:
-            raise InputError(
-                "the model was trained on a ready feature table, whose settings it does not know; "
-                "give --data.features, or --data.params with the file that made that table"
-            )
-        columns = {name.lower(): place for place, name in enumerate(names)}
-        names = trained.inputs["names"] if trained else names
-        names = [name for name in names if not name.startswith(DIAGNOSTICS)]
-        if absent := [name for name in names if name.lower() not in columns]:
-            source = self.features or self.params
-            raise InputError(f"{source} lacks the model's features {listing(absent)}")
-        values = values[:, [columns[name.lower()] for name in names]]
-        about = {"kind": MODE, "names": names, "extractor": extractor and asdict(extractor)}
-        return gather_inputs(cohort, {MODE: _frames(rows, values)}, about)
-
-    def _extractor(self, trained: Card | None) -> Extractor | None:
-        stored = trained and trained.inputs["extractor"]
-        if not self.params and (trained or self.features):
-            return Extractor(**stored) if stored else None
-        extractor = read_extractor(self.params, self.engine)
-        same = not stored or extractor == Extractor(**stored)
-        require(same, "data.params", str(self.params), "left out: the checkpoint holds its own")
-        return extractor
-
-    def _ready(self, cohort: Cohort, path: Path) -> tuple[Cohort, list[str], list[Row], np.ndarray]:
-        others = [(self.fold_column or "").lower(), self.task.column if self.task else "", SIZE]
-        names, by_case = read_features(
-            path, others if self.is_cohort_too else [*others, *cohort.other_columns]
+        task = self.cohorts.task
+        others = ((self.fold_column or "").lower(), task.column if task else "")
+        table, file = (Path(path) if path else None for path in (features, params))
+        self.source = FeatureSource(
+            table, file, engine, (*others, *self.cohorts.layout.columns.values())
         )
-        lacking = [case for case in cohort.cases if np.isnan(by_case.get(case.name, np.nan)).all()]
-        cohort = cohort.without(lacking, "the feature table has no values for them")
-        taken = {name.lower() for name in names}
-        kept = [c for c in cohort.other_columns if c not in taken and not c.startswith(DIAGNOSTICS)]
-        rows = [case.rows[0] for case in cohort.cases]
-        values = np.array([by_case[row.case] for row in rows])
-        return replace(cohort, other_columns=kept), names, rows, values
-
-
-def _frames(rows: list[Row], values: np.ndarray) -> Frames:
-    """A fingerprint takes the values as a table rounds them, and in no order of its columns."""
-    prints = np.zeros(len(rows), FINGERPRINT)
-    for place, (row, own) in enumerate(zip(rows, np.sort(values).astype(np.float32), strict=True)):
-        telling = np.count_nonzero(own % 1 > 0) >= FEWEST_FRACTIONS
-        prints[place] = exact_print(own.tobytes() + (b"" if telling else row.case.encode()))
-    stored = np.vstack([np.zeros(values.shape[1]), values])
-    return Frames(stored, 1, values.shape[1], False, rows, prints["digest"], rows, prints)
+        if features:
+            self.table = self.table or features
+            self.cohorts = replace(self.cohorts, required=("patient", "case"))

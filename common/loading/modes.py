@@ -33,7 +33,11 @@ def choose_modes(
         return [Mode(name, chosen[0], channels) for name, channels in trained_on.items()]
     if not set(chosen) & set(trained_on):
         unnamed = UNNAMED_MODE in trained_on
-        advice = "choose one with --data.modes" if unnamed else "name them in its `mode` column"
+        advice = (
+            "choose one with --data.modes"
+            if unnamed
+            else "name them in its `mode` column, or for loose images with --data.modes"
+        )
         raise InputError(
             f"the model reads {listing([*trained_on])}, but {cohort.path} gives "
             f"{listing(chosen)}; {advice}"
