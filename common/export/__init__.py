@@ -1,0 +1,1 @@
+"""One ONNX file from a trained model, and prediction with it."""
