@@ -4,9 +4,11 @@ import argparse
 import sys
 from pathlib import Path
 
+from thoraxnet.common.loading.cohorts import add_layout_options
 from thoraxnet.data.cohort import read_cohort
 from thoraxnet.data.errors import InputError, Problem, in_row_order, stop_on
 from thoraxnet.data.files import cache_root
+from thoraxnet.data.layout import layout_of
 
 
 def run(command: str, argv: list[str]) -> None:
@@ -18,6 +20,7 @@ def run(command: str, argv: list[str]) -> None:
     add("--engine", choices=("builtin", "pyradiomics"), default="builtin")
     add("--diagnostics", action="store_true", help="add PyRadiomics' 13 numbers on scan and mask")
     add("--cache_dir", "--data.cache_dir", help="by default, the user's cache folder")
+    add_layout_options(parser)
     args = parser.parse_args(argv)
 
     from thoraxnet.data.radiomics.extraction import extract, read_extractor
@@ -25,7 +28,9 @@ def run(command: str, argv: list[str]) -> None:
 
     _require_replaceable(args.out)
     extractor = read_extractor(args.params, args.engine, args.diagnostics)
-    cohort = read_cohort(args.table, labelled=False)
+    cohort = read_cohort(
+        args.table, labelled=False, layout=layout_of(args.columns, args.image_dir, args.filter)
+    )
     message = "case {!r} has several rows, and gets one row of features; keep one"
     several = [case for case in cohort.cases if len(case.rows) > 1]
     stop_on([Problem(c.rows[1].number, message.format(c.name)) for c in several], args.table)

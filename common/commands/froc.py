@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 
 from thoraxnet.common.report.detection import write_froc
-from thoraxnet.common.report.page import PAGE
-from thoraxnet.common.report.record import require_no_run
+from thoraxnet.common.report.record import PAGE, require_no_run
 from thoraxnet.common.report.wording import with_interval
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.luna16.tables import DIAMETER, PROBABILITY, read_points, read_scans

@@ -1,21 +1,39 @@
 """Stack a command's settings: config files, then a checkpoint's own, then the options."""
 
 import argparse
-import copy
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from thoraxnet.common.commands.configs import find_config, read_config, shipped_configs
-from thoraxnet.common.report.record import CONFIG, METRICS
+from thoraxnet.common.report.record import BEST, CONFIG, LAST, METRICS
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.stored import TABLES, flat, require_unchanged
+from thoraxnet.common.runs.folder import never_saved
+from thoraxnet.common.runs.stored import LAYOUT, TABLES, flat, portable, require_unchanged
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
-from thoraxnet.common.training.keeper import BEST, LAST
 from thoraxnet.data.errors import InputError, listing
 from thoraxnet.data.phantom import SYNTHETIC
+
+IMPORTED = {"class_path", "init_args", "model", "data", "trainer", "config", "albumentations"}
+IMPORTED |= {
+    "callbacks",
+    "logger",
+    "plugins",
+    "strategy",
+    "accelerator",
+    "profiler",
+    "augment",
+    "balance",
+}
+PLAIN = re.compile(r"\w*")
+"""Such as `ddp` or `cpu`."""
+TRUSTED = re.compile(
+    r"(thoraxnet\.(common|papers)|lightning\.pytorch\.(callbacks|plugins|strategies))(\.\w+)+"
+)
 
 Config = Path | dict[str, Any]
 
@@ -37,6 +55,8 @@ def split_arguments(argv: list[str]) -> Arguments:
     parser = argparse.ArgumentParser("thoraxnet", add_help=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="append", default=[])
     parser.add_argument("--ckpt_path")
+    if argv and not argv[0].startswith("-"):  # as in `predict scan.png`
+        argv = [f"--data.cohort={argv[0]}", *argv[1:]]
     known, options = parser.parse_known_args(argv)
     configs: list[Config] = [find_config(name) for name in known.config]
     in_files = [_read(path).get("ckpt_path") for path in configs]
@@ -64,6 +84,9 @@ def checkpoints_of(command: str, given: Arguments) -> list[Path]:
             to_train(command, given)
         raise InputError(f"{command} needs --ckpt_path, such as runs/NAME/best.ckpt")
     path = Path(given.ckpt_path)
+    run = path if path.is_dir() else path.parent
+    if command == "fit" and never_saved(run):
+        raise InputError(f"{run} was stopped in its first epoch; its first command starts it again")
     if not path.is_dir():
         return [path]
     folds = sorted(path.glob(f"fold-*/{BEST}"))
@@ -72,15 +95,17 @@ def checkpoints_of(command: str, given: Arguments) -> list[Path]:
     return folds or [path / (LAST if command == "fit" else BEST)]
 
 
-def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experiment, bool]:
+def from_checkpoint(
+    command: str, given: Arguments, path: Path, needs_cohort: bool = True
+) -> tuple[Experiment, bool]:
     """The settings to resume or to score with, and whether the cohort is the run's own."""
     card = read_card(load_checkpoint(path))
     resuming = command == "fit"
-    stored = copy.deepcopy(card.settings)
+    stored = portable(card.settings)  # a checkpoint that was edited may hold more
     if not resuming:  # these describe a cohort, and the card says what they came to
         for name in ("positive", "modes", "allow_similar"):
             stored["data"]["init_args"].pop(name, None)
-    _require_trusted(stored, given)
+    _require_trusted(stored, given, path)
 
     beside = path.with_name(CONFIG)
     run = read_config(beside) if beside.is_file() else {}
@@ -88,6 +113,8 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
         raise InputError(
             f"{path} is a fold's; `crossval` with --out {path.parent.parent} resumes it"
         )
+    if resuming:
+        _require_trusted(run, given, beside)
     layers = [*given.configs, beside if resuming and run else stored]
     if "frames_per_clip" in stored["data"]["init_args"]:  # format 1 took a clip's frames evenly
         layers.append(
@@ -111,10 +138,10 @@ def from_checkpoint(command: str, given: Arguments, path: Path) -> tuple[Experim
     data = experiment.config.data.init_args
     own_cohort = data.cohort is None and (resuming or data.get("features") is None)
     if own_cohort:
-        for name in (name for name in (*TABLES, "cache_dir") if name in data):
-            data[name] = data[name] or flat(run).get(f"data.{name}")
+        for name in (name for name in (*TABLES, *LAYOUT, "cache_dir") if name in data):
+            data[name] = data[name] or run.get("data", {}).get("init_args", {}).get(name)
         named = any(data.get(name) for name in TABLES)
-        if not named and not card.synthetic:
+        if not named and not card.synthetic and needs_cohort:
             raise InputError(
                 f"give --data.cohort: a checkpoint holds no path, and {beside} names no cohort"
             )
@@ -137,14 +164,26 @@ def _names_model(given: Arguments) -> bool:
     )
 
 
-def _require_trusted(stored: dict[str, Any], given: Arguments) -> None:
+def _require_trusted(stored: dict[str, Any], given: Arguments, source: Path) -> None:
     """Parsing imports each class that is named, so one from elsewhere needs the user's word."""
-    named = {value for path in given.configs for value in map(str, flat(_read(path)).values())}
+    named = {name for config in given.configs for name in _code_in(_read(config))}
     named |= {option.split("=")[-1] for option in given.options}
-    for key, value in flat(stored).items():
-        is_class = key.endswith("class_path") or key in ("model", "data")
-        if is_class and not str(value).startswith("thoraxnet.") and value not in named:
+    for name in _code_in(stored):
+        if not (name in named or TRUSTED.fullmatch(name)):
+            advice = source if source.suffix == ".yaml" else "FILE, with a file that names it"
             raise InputError(
-                f"{given.ckpt_path} needs the class {value!r}, which is not part of thoraxnet. "
-                "If you trust it, give the --config that names it"
+                f"{source} needs {name!r}, which is not part of thoraxnet. If you trust it, give "
+                f"--config {advice}"
             )
+
+
+def _code_in(settings: Any, key: str = "") -> Iterator[str]:
+    """Every text in these settings that parsing could import, or read as more settings."""
+    if isinstance(settings, dict):
+        for name, value in settings.items():
+            yield from _code_in(value, str(name).rpartition(".")[2].rstrip("+"))
+    elif isinstance(settings, list):
+        for value in settings:
+            yield from _code_in(value, key)
+    elif isinstance(settings, str) and key in IMPORTED and not PLAIN.fullmatch(settings):
+        yield settings

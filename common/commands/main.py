@@ -1,12 +1,16 @@
 """The entry point. It imports a command's module, and so torch, only when that command runs."""
 
+import errno
 import importlib
+import signal
 import sys
 from collections.abc import Sequence
 
 from thoraxnet import __version__
 from thoraxnet.common.commands.usage import COMMANDS, overview
 from thoraxnet.data.errors import InputError, listing
+
+SCORING = ("predict", "test", "validate")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -21,8 +25,27 @@ def main(argv: Sequence[str] | None = None) -> None:
         elif rest in (["-h"], ["--help"]) and COMMANDS[name].options:
             print(COMMANDS[name].usage(name))
         else:
-            importlib.import_module(f"{__package__}.{COMMANDS[name].module}").run(name, rest)
-    except (InputError, OSError) as error:
-        # An error in a DataLoader's worker arrives with that worker's traceback in its text.
-        print(f"error: {str(error).rpartition('InputError: ')[2].strip()}", file=sys.stderr)
+            dispatch(name, rest)
+    except (InputError, OSError, MemoryError) as error:
+        print(f"error: {_message(error)}", file=sys.stderr)
         raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None
+
+
+def dispatch(name: str, argv: list[str]) -> None:
+    exported = name in SCORING and any(part.lower().endswith(".onnx") for part in argv)
+    module = "exported" if exported else COMMANDS[name].module
+    importlib.import_module(f"{__package__}.{module}").run(name, argv)
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; close other programs, or lower --data.image_size"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"the disk is full ({error.strerror}). Free some space, or put --out and "
+            "--data.cache_dir on another disk. What was finished is kept, and a run can be resumed"
+        )
+    # An error in a DataLoader's worker arrives with that worker's traceback in its text.
+    return str(error).rpartition("InputError: ")[2].strip()

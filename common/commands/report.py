@@ -6,9 +6,9 @@ from pathlib import Path
 
 from thoraxnet.common.report.comparison import write_comparison
 from thoraxnet.common.report.options import HELP, Options
-from thoraxnet.common.report.page import PAGE
 from thoraxnet.common.report.record import (
     METRICS,
+    PAGE,
     PREDICTIONS,
     Record,
     read_record,

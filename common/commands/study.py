@@ -12,8 +12,7 @@ from thoraxnet.common.commands import layers
 from thoraxnet.common.commands.study_file import Study, Variant, read_study
 from thoraxnet.common.loading.modes import choose_modes
 from thoraxnet.common.report.comparison import write_comparison
-from thoraxnet.common.report.page import PAGE
-from thoraxnet.common.report.record import PREDICTIONS, STUDY, Record, read_record
+from thoraxnet.common.report.record import PAGE, PREDICTIONS, STUDY, Record, read_record
 from thoraxnet.common.report.segmentation import compare_segmenters
 from thoraxnet.common.report.tasks import write_tasks
 from thoraxnet.common.report.wording import headline, scorer, with_interval

@@ -1,8 +1,10 @@
 """The commands that need Lightning."""
 
+import re
 import signal
 import sys
 
+import torch
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from thoraxnet.common.commands import layers
@@ -12,6 +14,7 @@ from thoraxnet.common.runs.fit import fit
 from thoraxnet.common.runs.score import score
 from thoraxnet.data.errors import InputError
 
+OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|ALLOC_FAILED")
 CAUSED_BY_SETTINGS = {
     "Early stopping conditioned on metric": "",
     "Expected more than 1 value per channel": "; raise --data.image_size or --data.batch_size",
@@ -30,6 +33,12 @@ def run(command: str, argv: list[str]) -> None:
         print("error: stopped by SIGTERM; the run can be resumed", file=sys.stderr)
         raise SystemExit(128 + signal.SIGTERM) from None
     except (RuntimeError, ValueError) as error:
+        if isinstance(error, torch.OutOfMemoryError) or OUT_OF_MEMORY.search(str(error)):
+            raise InputError(
+                "the device ran out of memory. Lower --data.batch_size (for DCEF, --model.at_once) "
+                "or --data.image_size, or give --data.resident false. A run can be resumed with a "
+                "smaller batch"
+            ) from error
         for opening, advice in CAUSED_BY_SETTINGS.items():
             if str(error).startswith(opening):
                 raise InputError(f"{error}{advice}") from error

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 DATA = """\
   --data.cohort TABLE      the cohort: CSV, TSV or xlsx
   --data.positive LABEL    the positive class, if not malignant or 1
+  --data.columns patient=ID,image=File   your own names; also --data.image_dir
+  --data.filter RULE       the rows to keep, such as label!=normal
   --data.task NAME         another target, from a column of ratings, such as Spi2
   --data.features TABLE    for radiomics, a ready table of features
   --data.modes A,B         use only these modes
@@ -12,6 +14,7 @@ DATA = """\
 """
 WANDB = "  --wandb true|PROJECT     log to Weights & Biases\n"
 REPORT = """\
+  --explain true           add activation maps, shares and the worst errors, with pictures
   --subgroups A,B:50:70    break the results down by these columns
   --covariates A,B         compare with a clinical model on these columns
   --readers A --grades 2,3,4a,4b,5   compare with the readers' scores in these columns
@@ -46,6 +49,11 @@ SCORING = f"""\
 {DATA}\
   --allow_synthetic true   let a model that was trained on phantoms score real images
 """
+LOOSE = """\
+  IMAGE|FOLDER|TABLE       comes first, or as --data.cohort
+  --data.mask FILE         the mask of a single image
+  --ckpt_path MODEL.onnx   an exported model, which needs no torch
+"""
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"
 TESTING = SCORING + PATIENTS + WANDB + REPORT
 MORE = """
@@ -76,7 +84,8 @@ COMMANDS = {
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),
     "validate": Command("train", "Score a model's validation cases.", TESTING),
     "test": Command("train", "Score the cases a model has not seen.", TESTING),
-    "predict": Command("train", "Score a cohort, with or without labels.", SCORING),
+    "predict": Command("train", "Score an image, a folder or a cohort.", LOOSE + SCORING),
+    "export": Command("export", "Write a model as one ONNX file, with its weights and a card."),
     "report": Command("report", "Write the figures and the report of a prediction table."),
     "compare": Command("report", "Test runs, prediction tables or readers against each other."),
     "froc": Command("froc", "Score marks in scans by LUNA16's rules."),

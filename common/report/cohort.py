@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.record import CASES, EXCLUDED, FRAMES_USED, PART, Record
-from thoraxnet.common.report.wording import counted
+from thoraxnet.common.report.record import CASES, EXCLUDED, FRAMES_USED, PART, SHARE, Record
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import Predictions, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import as_categories, as_measurement
 from thoraxnet.data.cohort import POSITION
+from thoraxnet.data.errors import counted
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
 
@@ -55,7 +55,7 @@ def cohort_section(table: Predictions, classes: Classes, record: Record | None) 
         ["Patients", *(f"{len(set(columns['patient'][members])):,}" for members in parts.values())],
     ]
     for name, cells in columns.items():
-        if name not in NOT_DESCRIBED and not name.startswith(PART):
+        if name not in NOT_DESCRIBED and not name.startswith((PART, SHARE)):
             body += _describe(name, cells, parts)
     caption = "Measurements are the median (quartiles). Categories are cases (%)."
     if SIZE in columns:

@@ -10,12 +10,11 @@ from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
 from thoraxnet.common.report.plots import UNIT, Line
 from thoraxnet.common.report.record import METRICS, write_json
-from thoraxnet.common.report.wording import counted, with_interval
-from thoraxnet.common.stats.froc import MOST_MARKS, RATES, match, sensitivities
+from thoraxnet.common.report.wording import with_interval
+from thoraxnet.common.stats.froc import MOST_MARKS, RATES, marks_of, match, sensitivities
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.resampling import RESAMPLES
-from thoraxnet.common.stats.scores import numbers
-from thoraxnet.data.cohort import POSITION
+from thoraxnet.data.errors import counted
 from thoraxnet.data.luna16.tables import DIAMETER, EXCLUDED, NODULES, Points, points_of, read_points
 
 STEPS = 8
@@ -67,17 +66,6 @@ def write_froc(
     write_page(out, Page("Nodule detection", result, [], warnings, [section]))
     write_json(out / METRICS, figures)
     return figures, warnings
-
-
-def marks_of(table: Predictions) -> Points | None:
-    """One a case that has a position: from the first repeat, and the mean of its models there."""
-    if not all(name in table.columns for name in POSITION):
-        return None
-    own = table.where(table.repeat == table.repeat[0])
-    first, scores = own.first_rows, np.bincount(own.cases, own.score * own.weights)
-    values = np.column_stack([*(numbers(own.columns[name][first]) for name in POSITION), scores])
-    placed = np.isfinite(values).all(axis=1)
-    return points_of(own.patient[first][placed], values[placed]) if placed.any() else None
 
 
 def run_section(table: Predictions, folder: Path) -> tuple[Section | None, dict[str, Any]]:

@@ -14,6 +14,14 @@ from thoraxnet.data.table import write_table
 
 GALLERY = "gallery"
 SIDE = 256
+OVERLAYS = {"worst": "The worst", "typical": "Typical", "best": "The best"}
+OUTCOMES = {
+    "false_positive": "The most confident false positives",
+    "false_negative": "The most confident false negatives",
+    "right": "The most confident right calls",
+}
+SHOWN = 4
+"""Of each group."""
 
 
 @dataclass(frozen=True)

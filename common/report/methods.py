@@ -4,9 +4,9 @@ from typing import Any
 
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.report.record import Record
-from thoraxnet.common.report.wording import counted
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.data.cohort import UNNAMED_MODE
+from thoraxnet.data.errors import counted
 
 STATISTICS = (
     "The AUC's interval is DeLong's, on the logit scale. Across folds, the AUC is the mean within "

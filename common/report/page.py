@@ -10,10 +10,10 @@ from pathlib import Path
 import jinja2
 
 from thoraxnet import __version__
+from thoraxnet.common.report.record import PAGE
 from thoraxnet.data.atomic import write_text
 from thoraxnet.data.table import write_table
 
-PAGE = "report.html"
 OWN_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z_]+\.(?:svg|csv))"')
 
 

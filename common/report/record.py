@@ -16,9 +16,11 @@ CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
 SPLITS_TABLE, STUDY = "splits.csv", "study.yaml"
 IMPORTANCES, MARKS = "importances.csv", "marks.csv"
+BEST, LAST = "best.ckpt", "last.ckpt"
+PAGE, COHORT = "report.html", "cohort.csv"
 FRAMES_USED = "frames_used"
-PART = "part_"
-"""How the columns of a model's parts begin, in a prediction table."""
+PART, SHARE = "part_", "share_"
+"""How the columns of the scores and the shares of a model's parts begin, in a prediction table."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.comparison import COMPARISON
-from thoraxnet.common.report.gallery import exhibited
+from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, exhibited
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
@@ -22,9 +22,6 @@ from thoraxnet.common.stats.overlap import MEASURES, compare_dice, mean_figures
 from thoraxnet.common.stats.pairs import aligned
 from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.subgroups import parse_subgroup, subgroups
-
-OVERLAYS = {"worst": "The worst", "typical": "Typical", "best": "The best"}
-SHOWN = 4
 
 
 def write_segmentation(
@@ -47,7 +44,9 @@ def write_segmentation(
     drawn = [Plot("dice", "Each case's Dice.", svg), *_fold_boxes([table])]
     dice = with_interval(figures["dice"], lead="95% CI ")
     legend = "The true outline is green, and the model's mask is yellow."
-    legend += "" if record.config.get("images") else " --images true puts the pictures under them."
+    legend += (
+        "" if record.config.get("explain") else " --explain true puts the pictures under them."
+    )
     page = Page(
         title=f"{record.about.paper}: segmentation, {KINDS[kind][0]}",
         result=f"On {sample(figures)}, the mean Dice is {dice}.",

@@ -9,6 +9,7 @@ import numpy as np
 from thoraxnet.common.report import performance
 from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.detection import run_section
+from thoraxnet.common.report.explanations import explanation_sections
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
@@ -85,6 +86,7 @@ def write_report(
             detection,
             Section("Against other scorers", tables=versus) if others else None,
             own_parts,
+            *explanation_sections(table, classes, record),
             importance_section(record) if record else None,
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
             performance.folds(table),

@@ -5,6 +5,7 @@ from typing import Any
 
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
+from thoraxnet.data.errors import counted
 from thoraxnet.data.sizes import SIZE
 
 TITLES = {
@@ -60,10 +61,6 @@ def p_value(value: float | None) -> str:
 
 def p_equals(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def sample(figures: Mapping[str, Any], noun: str = "case") -> str:

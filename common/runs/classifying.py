@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from lightning.pytorch import Trainer
@@ -10,6 +11,7 @@ from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.common.report.record import IMPORTANCES, PREDICTIONS
 from thoraxnet.common.runs.console import is_first_process
+from thoraxnet.common.runs.explaining import explain
 from thoraxnet.common.runs.results import part_columns, single_draw_auc, write_feature_aucs
 from thoraxnet.common.runs.tasks import Figures, Job, Task
 from thoraxnet.common.stats.clinical import encode, stacked
@@ -53,6 +55,9 @@ class Classifying(Task):
         for scores in (val, test):
             image[scores.cases] = point.probabilities(scores.logits)
         more = part_columns(model.parts(), point.probabilities(test.parts))
+        if job.explain:
+            scored = (test.cases, image[test.cases], point.threshold)
+            more |= explain([model.to(trainer.strategy.root_device)], job.data, *scored, folder)
         if covariates := job.options.covariates:
             features = encode(results.columns, covariates)
             both = stacked(features, targets, image, job.data.parts["train"], val.cases)
@@ -75,16 +80,23 @@ class Classifying(Task):
         folder: Path,
     ) -> Figures:
         """An ensemble's score is the mean of its models' probabilities, and so is its threshold."""
-        each, thresholds = [], []
+        each, thresholds, kept = [], [], []
         for model in models:
             getattr(trainer, command)(model, datamodule=job.data)
             scores, point = watcher.scores, model.card.point
             each.append(point.probabilities(np.column_stack([scores.logits, scores.parts])))
             thresholds.append(point.threshold)
+            kept += [model] * job.explain
         if not is_first_process():
             return {}
         mean = np.mean(each, axis=0)
-        more = {"threshold": np.mean(thresholds), **part_columns(model.parts(), mean[:, 1:])}
+        more: dict[str, Any] = {
+            "threshold": np.mean(thresholds),
+            **part_columns(model.parts(), mean[:, 1:]),
+        }
+        if job.explain:
+            kept = [own.to(trainer.strategy.root_device) for own in kept]
+            more |= explain(kept, job.data, scores.cases, mean[:, 0], more["threshold"], folder)
         job.results.write_scores(folder, scores.cases, mean[:, 0], more)
         if command == "predict" or len(each) > 1:
             return {}

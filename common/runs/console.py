@@ -5,16 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.utilities import rank_zero_only
+from lightning_utilities.core.rank_zero import rank_zero_only
 
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.report.page import PAGE
+from thoraxnet.common.report.record import COHORT, PAGE, PREDICTIONS
 from thoraxnet.common.report.wording import headline, of_detection, with_interval
 from thoraxnet.data.check import describe
+from thoraxnet.data.errors import MAX_LISTED, listing
+from thoraxnet.data.labels import Classes
+from thoraxnet.data.table import read_table
 
 
 def is_first_process() -> bool:
-    return rank_zero_only.rank == 0  # type: ignore[attr-defined]
+    return getattr(rank_zero_only, "rank", 0) == 0  # Lightning sets it, once it is imported
 
 
 def say(message: str) -> None:
@@ -32,7 +35,10 @@ def say_gaps(inputs: Inputs) -> None:
     for case, reason in inputs.left_out():
         reasons[reason].append(case)
     for reason, cases in reasons.items():
-        say(f"Left out, because {reason}: {describe(cases, classes)}. excluded.csv names them.")
+        few = f": {listing([case.name for case in cases])}" if len(cases) <= MAX_LISTED else ""
+        say(
+            f"Left out, because {reason}: {describe(cases, classes)}. excluded.csv names them{few}."
+        )
 
 
 def say_results(title: str, folder: Path, figures: Mapping[str, Any]) -> None:
@@ -42,3 +48,16 @@ def say_results(title: str, folder: Path, figures: Mapping[str, Any]) -> None:
     for sentence in of_detection(figures):
         say(sentence)
     say(f"Report: {folder / PAGE}")
+
+
+def say_scores(folder: Path, classes: Classes) -> None:
+    """A few cases are shown, since whoever predicts on one image wants to see its score."""
+    if (folder / PREDICTIONS).is_file():
+        rows = read_table(folder / PREDICTIONS, ["case"]).rows.values()
+        for row in rows if len(rows) <= MAX_LISTED else ():
+            score, threshold = float(row["score"]), float(row["threshold"])
+            called = classes[score >= threshold]
+            say(f"  {row['case']}: {score:.3f}, called {called} at a threshold of {threshold:.3f}")
+        say(f"Predictions: {folder / PREDICTIONS}")
+    else:
+        say(f"Masks, and a cohort that names them: {folder / COHORT}")

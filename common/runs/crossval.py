@@ -1,15 +1,16 @@
 """`crossval`: a run folder for each fold, and the out-of-fold results above them."""
 
 import hashlib
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds
-from thoraxnet.common.report.record import METRICS, PREDICTIONS, SPLITS_TABLE, read_record
+from thoraxnet.common.report.record import LAST, METRICS, PREDICTIONS, SPLITS_TABLE, read_record
 from thoraxnet.common.report.wording import headline, number
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say, say_gaps, say_results
@@ -17,13 +18,13 @@ from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.masks import gather_masks
 from thoraxnet.common.runs.prepared import Prepared, prepare
-from thoraxnet.common.runs.results import SINGLE_DRAW, report_on
+from thoraxnet.common.runs.reporting import report_on
+from thoraxnet.common.runs.results import SINGLE_DRAW
 from thoraxnet.common.runs.stored import paper_name, repeatable
 from thoraxnet.common.runs.training import Training, train
-from thoraxnet.common.training.keeper import LAST
 from thoraxnet.common.training.reseeding import derived_seed
 from thoraxnet.data.check import describe
-from thoraxnet.data.errors import require
+from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.table import read_table, write_table
 
 
@@ -134,11 +135,12 @@ def _run_fold(prepared: Prepared, fold: Fold, parent: Path, names: dict[str, str
     folder = parent / f"fold-{fold.number}"
     folder.mkdir(exist_ok=True)
     try:
-        lock = FileLock(folder / folders.LOCK).acquire(blocking=False)
-    except Timeout:
+        lock = folders.hold(folder)
+    except InputError:
         say(f"Fold {fold.number} is running in another job.")
         return
-    with lock:
+    with ExitStack() as held:
+        held.callback(lock.release)
         if (folder / METRICS).is_file():
             say(f"Fold {fold.number} is finished already.")
             return

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,17 @@ class Dashboard:
             points = wandb.Table(columns=list(axes), data=np.column_stack(curve).tolist())
             logged[f"{part}/roc"] = wandb.plot.line(points, axes[0], axes[1], title="ROC curve")
         self.run.log({name: value for name, value in logged.items() if value is not None})
+
+    def log_files(self, files: Sequence[Path]) -> None:
+        """As one artifact, under names that tell nothing of this machine."""
+        if not self.run:
+            return
+        import wandb
+
+        artifact = wandb.Artifact("model", "model")
+        for file in files:
+            artifact.add_file(str(file), f"model{file.suffix}")
+        self.run.log_artifact(artifact)
 
     def show_study(self, scorers: Mapping[str, Mapping[str, Any]]) -> None:
         if not self.run:

@@ -26,6 +26,7 @@ PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 THRESHOLD_HELP = "Chosen on validation: youden, sensitivity=0.9, specificity=0.9, or a probability."
 FIXED_TEST_HELP = "Score one held-out test set with every fold. By default, if `split` names one."
 ALLOW_SYNTHETIC_HELP = "Score real images with a model that was trained on phantoms."
+EXPLAIN_HELP = "Explain the scores in the report. This puts patients' pictures into it."
 TRAINER_DEFAULTS = {
     "devices": 1,  # more would multiply the paper's batch size, so the user has to ask
     "num_sanity_val_steps": 0,
@@ -106,7 +107,7 @@ class Experiment(LightningCLI):
             default=1,
             help="Train in this many cycles, and average their ends.",
         )
-        add("--images", type=bool, default=False, help="Put patients' pictures into the report.")
+        add("--explain", type=bool, default=False, help=EXPLAIN_HELP)
         for name, text in HELP.items():
             add(f"--{name}", type=list[str | int | float] | str | int | float | None, help=text)
         if self.command == "crossval":

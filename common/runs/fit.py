@@ -1,15 +1,16 @@
 """`fit`: one training on one split."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 from thoraxnet.common.loading.splits import split_cohort
+from thoraxnet.common.report.record import LAST
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.prepared import prepare
 from thoraxnet.common.runs.stored import paper_name
 from thoraxnet.common.runs.training import Training, train
-from thoraxnet.common.training.keeper import LAST
 from thoraxnet.data.check import describe
 from thoraxnet.data.cohort import SPLITS
 from thoraxnet.data.errors import require
@@ -18,7 +19,8 @@ from thoraxnet.data.errors import require
 def fit(experiment: Experiment) -> None:
     settings = experiment.settings
     resume, out = Path(settings["ckpt_path"]) if settings["ckpt_path"] else None, settings["out"]
-    if is_first_process() and not resume:
+    again = bool(out) and folders.never_saved(Path(out))
+    if is_first_process() and not (resume or again):
         resumable = out and Path(out, LAST).is_file()
         advice = f", or resume with --ckpt_path {out}/{LAST}" if resumable else ""
         folders.require_unused(out, f"choose another --out{advice}")
@@ -36,9 +38,15 @@ def fit(experiment: Experiment) -> None:
 
     def claim_folder() -> Path:
         if resume:
+            held.callback(folders.hold(resume.parent).release)
             return folders.resumed_folder(resume.parent, out)
-        return folders.new_folder(out, paper_name(settings))
+        folder = Path(out) if again else folders.new_folder(out, paper_name(settings))
+        held.callback(folders.hold(folder).release)
+        (folder / folders.STARTED).touch()
+        return folder
 
-    folder, figures = train(prepared, Training(splits, experiment.seed, claim_folder, resume))
+    with ExitStack() as held:
+        folder, figures = train(prepared, Training(splits, experiment.seed, claim_folder, resume))
     if figures:
+        (folder / folders.STARTED).unlink(missing_ok=True)
         say_results("Test", folder, figures)

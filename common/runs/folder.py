@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import BaseFileLock, FileLock, Timeout
 
 from thoraxnet import __version__
-from thoraxnet.common.report.page import PAGE
-from thoraxnet.common.report.record import CONFIG, METRICS, PREDICTIONS
+from thoraxnet.common.report.record import CONFIG, LAST, METRICS, PAGE, PREDICTIONS
 from thoraxnet.common.runs.stored import flat
 from thoraxnet.data.atomic import PARTIAL, write_text
 from thoraxnet.data.errors import InputError
@@ -29,12 +29,13 @@ LIBRARIES: tuple[str, ...] = (
     "albumentations",
 )
 LIBRARIES += ("SimpleITK", "PyWavelets", "numba", "scikit-learn")
-LOCK = ".lock"
+LOCK, STARTED = ".lock", ".started"
 MAY_CHANGE = (
     "wandb",
     "model.at_once",
     "data.cohort",
     "data.features",
+    "data.image_dir",
     "data.cache_dir",
     "data.resident",
     "data.num_workers",
@@ -49,10 +50,26 @@ def require_unused(out: str | Path | None, advice: str = "choose another --out")
     """A lock, or the part of a file that a killed job left, does not count."""
     if not out or not Path(out).exists():
         return
-    if Path(out).is_file() or any(
-        not (name.endswith(LOCK) or name.startswith(PARTIAL)) for name in os.listdir(out)
-    ):
+    if Path(out).is_file() or any(not name.endswith((LOCK, PARTIAL)) for name in os.listdir(out)):
         raise InputError(f"{out} is in use, and nothing is ever written over; {advice}")
+
+
+def never_saved(folder: Path) -> bool:
+    """Whether `fit` began here, and was stopped before it had anything to resume from."""
+    began = (folder / STARTED).is_file()
+    return began and not any((folder / name).exists() for name in (LAST, METRICS))
+
+
+def hold(folder: Path) -> BaseFileLock:
+    """For one training at a time. It clears away the unfinished files of one that was killed."""
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"{folder} is in use by a job that is running") from error
+    for partial in folder.rglob(f".*{PARTIAL}"):
+        partial.unlink()
+    return lock
 
 
 def new_folder(out: str | Path | None, name: str) -> Path:
@@ -121,6 +138,10 @@ def write_config(
     versions = {"thoraxnet": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in LIBRARIES} | (more or {})
     write_text(folder / CONFIG, yaml.safe_dump({**settings, "versions": versions}, sort_keys=False))
+    mark_synthetic(folder, synthetic)
+
+
+def mark_synthetic(folder: Path, synthetic: bool) -> None:
     if synthetic:
         write_text(folder / "SYNTHETIC.txt", SYNTHETIC + "\n")
 

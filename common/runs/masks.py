@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from thoraxnet.common.report.gallery import Exhibit, shrunk, write_gallery
-from thoraxnet.common.report.record import PREDICTIONS
-from thoraxnet.common.report.segmentation import OVERLAYS, SHOWN
+from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, Exhibit, shrunk, write_gallery
+from thoraxnet.common.report.record import COHORT, PREDICTIONS
 from thoraxnet.common.runs.results import Results
 from thoraxnet.common.stats.overlap import MEASURES, overlap
 from thoraxnet.data.atomic import replacing
@@ -20,7 +19,6 @@ from thoraxnet.data.masks import read_mask
 from thoraxnet.data.outlining import Outlined, Outliner, outline_rows
 from thoraxnet.data.table import read_table, write_table
 
-COHORT = "cohort.csv"
 GREEN, YELLOW = (0, 200, 90), (255, 220, 0)
 
 
@@ -43,7 +41,7 @@ def write_masks(
     for found in outline_rows(rows, recipe, outliner):
         row, name = found.row, f"masks/{found.row.image.stem[:80]}_{found.row.number}.png"
         with replacing(folder / name) as partial:
-            Image.fromarray(found.mask.astype(np.uint8) * 255).save(partial)
+            Image.fromarray(found.mask.astype(np.uint8) * 255).save(partial, "PNG")
         own = {"case": row.case, "image": os.path.abspath(row.image), "mask": name}
         table.append(row.cells | own | ({"synthetic": "true"} if results.synthetic else {}))
         if measured:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.training.card import Seen
-from thoraxnet.data.cohort import SPLITS
+from thoraxnet.common.training.card import Card, Seen
+from thoraxnet.data.cohort import SPLITS, Cohort
 from thoraxnet.data.errors import InputError, listing
 from thoraxnet.data.fingerprints import matching_sketches, sketches
 
@@ -42,3 +42,12 @@ def earlier_splits(
             "--same_patients false if they are other people"
         )
     return splits
+
+
+def refuse_phantom_model(card: Card, cohort: Cohort, allowed: bool) -> None:
+    if card.synthetic and not (cohort.synthetic or allowed):
+        raise InputError(
+            f"the model was trained on synthetic phantoms, and {cohort.path} is not marked as "
+            "synthetic. Its scores would mean nothing. Train on real cases, or to try the pipeline "
+            "give --allow_synthetic true"
+        )

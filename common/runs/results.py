@@ -1,4 +1,4 @@
-"""Write a run's tables, and the report on them. No torch."""
+"""Write a run's tables. No torch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.report.detection import marks_of
-from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.record import (
     CASES,
     EXCLUDED,
@@ -19,16 +17,14 @@ from thoraxnet.common.report.record import (
     MARKS,
     PART,
     PREDICTIONS,
-    read_record,
+    SHARE,
 )
-from thoraxnet.common.report.segmentation import write_segmentation
-from thoraxnet.common.report.single import write_report
 from thoraxnet.common.runs.membership import USED
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.delong import plain_auc
-from thoraxnet.common.stats.overlap import MEASURES, read_overlaps
+from thoraxnet.common.stats.froc import marks_of
+from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.common.stats.predictions import ROW_FIELDS, Predictions, texts
-from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.data.cohort import POSITION
 from thoraxnet.data.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
 from thoraxnet.data.luna16.tables import EXCLUDED as FINDINGS
@@ -53,7 +49,7 @@ class Results:
         """What is known of each case, as text: the cohort's other columns, and a few of ours."""
         cohort, cases = self.inputs.cohort, self.inputs.cases
         columns = {
-            f"cohort_{name}" if name in RESERVED or name.startswith(PART) else name: texts(
+            f"cohort_{name}" if name in RESERVED or name.startswith((PART, SHARE)) else name: texts(
                 case.cell(name) for case in cases
             )
             for name in cohort.other_columns
@@ -133,17 +129,3 @@ def write_feature_aucs(folder: Path, labels: np.ndarray, features: np.ndarray) -
     areas = [plain_auc(labels, column) for column in features.T]
     if rows := [{"feature": n, "auc": area} for n, area in enumerate(areas) if area is not None]:
         write_table(folder / FEATURES, list(rows[0]), rows)
-
-
-def report_on(folder: Path) -> dict[str, Any]:
-    """The run's report comes from its files, exactly as `thoraxnet report` would make it."""
-    record = read_record(folder)
-    assert record is not None
-    if record.about.task == "segment":
-        return write_segmentation(
-            read_overlaps(folder / PREDICTIONS, "Model"), Options.of(record.config), folder, record
-        )
-    table, _ = read_predictions(folder / PREDICTIONS, "Model")
-    if marks := marks_of(table):
-        marks.write(folder / MARKS, PROBABILITY)
-    return write_report(table, record.about.classes, Options.of(record.config), folder, record)

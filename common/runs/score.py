@@ -8,21 +8,16 @@ from typing import Any
 
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.record import PREDICTIONS
 from thoraxnet.common.report.single import KINDS
-from thoraxnet.common.report.wording import counted
 from thoraxnet.common.runs import folder as folders
-from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results
+from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results, say_scores
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.masks import COHORT
-from thoraxnet.common.runs.membership import USED, earlier_splits
+from thoraxnet.common.runs.membership import USED, earlier_splits, refuse_phantom_model
 from thoraxnet.common.runs.prepared import task_of
-from thoraxnet.common.runs.results import (
-    Results,
-    report_on,
-)
-from thoraxnet.common.runs.stored import TABLES, paper_name, repeatable
+from thoraxnet.common.runs.reporting import report_on
+from thoraxnet.common.runs.results import Results
+from thoraxnet.common.runs.stored import LAYOUT, TABLES, paper_name, repeatable
 from thoraxnet.common.runs.tasks import Job
 from thoraxnet.common.runs.training import about
 from thoraxnet.common.stats.operating_point import Policy
@@ -31,7 +26,7 @@ from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.check import describe
 from thoraxnet.data.cohort import SPLITS
-from thoraxnet.data.errors import InputError, require, stop_on
+from thoraxnet.data.errors import InputError, counted, require, stop_on
 from thoraxnet.data.phantom import SYNTHETIC
 
 ALL_BATCHES: dict[str, Any] = {
@@ -62,12 +57,7 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     model, data = experiment.build()
     task = task_of(model)
     cohort = data.read_cohort(cards[0].classes, command == "predict", model.task == "classify")
-    if cards[0].synthetic and not (cohort.synthetic or settings["allow_synthetic"]):
-        raise InputError(
-            f"{checkpoints[0]} was trained on synthetic phantoms, and {cohort.path} is not marked "
-            "as synthetic. Its scores would mean nothing. Train on real cases, or to try the "
-            "pipeline give --allow_synthetic true"
-        )
+    refuse_phantom_model(cards[0], cohort, settings["allow_synthetic"])
     if command == "predict" and model.task == "segment":
         cohort = cohort.without_masks()
     inputs = data.load(cohort, cards[0])
@@ -93,7 +83,7 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     if is_first_process():
         folder = folders.new_folder(settings["out"], f"{paper_name(settings)}-{command}")
     met = {p: split for p, split in chosen.earlier.items() if p in splits and command == "predict"}
-    job = Job(data, replace(results, met=met), Options.of(settings), settings["images"])
+    job = Job(data, replace(results, met=met), Options.of(settings), settings["explain"])
     models = (trained_model(experiment, path) for path in checkpoints)
     extra = task.score(job, command, trainer, watcher, models, folder)
     if not is_first_process():
@@ -102,11 +92,11 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     config = repeatable(settings) | {"ckpt_path": os.path.abspath(settings["ckpt_path"])}
     if own_cohort:  # naming the cohort would make `predict` score all of it
         own = config["data"]["init_args"]
-        own |= dict.fromkeys(own.keys() & TABLES)
+        own |= dict.fromkeys(own.keys() & {*TABLES, *LAYOUT})
     folders.write_config(folder, config, results.synthetic)
     results.write_cases(folder, splits, WHY_NOT[chosen.part])
     if command == "predict":
-        say(f"Predictions: {folder / (COHORT if model.task == 'segment' else PREDICTIONS)}")
+        say_scores(folder, cards[0].classes)
         return
     kind = command if chosen.earlier else "external"
     model.build(cards[0])

@@ -86,5 +86,5 @@ def _write(
         command != "predict",
     )
     write_masks(
-        folder, job.results, places, job.data.source.recipe, outliner, measured, job.images, fold
+        folder, job.results, places, job.data.source.recipe, outliner, measured, job.explain, fold
     )

@@ -9,8 +9,10 @@ from thoraxnet.data.errors import InputError
 DEFINING = ("seed_everything", "model", "data", "threshold", "calibrate", "ema", "snapshots")
 TABLES = ("cohort", "features")
 """The data settings that name a user's own cases."""
-PATHS = (*TABLES, "cache_dir", "params")
-LOCAL = (*PATHS, "albumentations", "resident", "num_workers")
+LAYOUT = ("columns", "image_dir", "filter")
+"""They describe one table, and a filter may name patients."""
+PATHS = (*TABLES, "cache_dir", "params", "image_dir", "mask")
+LOCAL = (*PATHS, *LAYOUT, "albumentations", "resident", "num_workers")
 """Data settings that name a path or suit one machine. They stay out of checkpoints and W&B."""
 FREE_TO_RESUME = ("batch_size", "test_draws", "allow_padding")
 FREE_TO_SCORE: tuple[str, ...] = (
@@ -26,7 +28,7 @@ FREE_TO_SCORE += ("frame_choice",)
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that define a model, with no path in them."""
-    kept = copy.deepcopy({key: settings[key] for key in DEFINING})
+    kept = copy.deepcopy({key: settings[key] for key in DEFINING if key in settings})
     for name in LOCAL:
         kept["data"]["init_args"].pop(name, None)
     for name in ("weights_file", "weights_dir", "at_once"):
@@ -50,7 +52,7 @@ def require_unchanged(stored: dict[str, Any], settings: dict[str, Any], resuming
     """Refuse an option that contradicts the checkpoint, rather than ignore either."""
     free = {f"data.{name}" for name in (FREE_TO_RESUME if resuming else FREE_TO_SCORE)}
     now = flat(portable(settings))
-    for name, was in flat(stored).items():
+    for name, was in flat(portable(stored)).items():
         if name not in free and now.get(name) != was and (resuming or name != "seed_everything"):
             raise InputError(
                 f"--{name} is {now.get(name)!r}, but the checkpoint was trained with {was!r}; "

@@ -26,7 +26,8 @@ class Job:
     data: CaseData
     results: Results
     options: Options
-    images: bool
+    explain: bool
+    """Whether to explain the scores, and to put patients' pictures into the report."""
 
 
 class Task(ABC):

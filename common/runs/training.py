@@ -8,23 +8,22 @@ from typing import Any
 from lightning.pytorch import Callback, seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
-from thoraxnet.common.report.record import SPLITS_TABLE, About
-from thoraxnet.common.report.wording import counted
+from thoraxnet.common.report.record import BEST, LAST, SPLITS_TABLE, About
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.prepared import Prepared
-from thoraxnet.common.runs.results import report_on
+from thoraxnet.common.runs.reporting import report_on
 from thoraxnet.common.runs.stored import paper_name, portable, repeatable
 from thoraxnet.common.runs.tasks import Job
 from thoraxnet.common.training.averaging import MovingAverage, Snapshots
 from thoraxnet.common.training.card import Card, record_seen
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card, write_card
 from thoraxnet.common.training.curves import TrainingCurves
-from thoraxnet.common.training.keeper import BEST, LAST, Keeper
+from thoraxnet.common.training.keeper import Keeper
 from thoraxnet.common.training.model import Model
 from thoraxnet.common.training.reseeding import Reseeding
-from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.errors import InputError, counted, require
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.table import write_table
 
@@ -90,7 +89,7 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         )
         model.load_state_dict(best["state_dict"])
         trainer.limit_val_batches = trainer.limit_test_batches = 1.0
-        scored = Job(data, prepared.results, prepared.options, settings["images"])
+        scored = Job(data, prepared.results, prepared.options, settings["explain"])
         extra = prepared.task.finish(scored, trainer, model, keeper.watcher, folder, job.fold)
         if not is_first_process():
             return folder, {}

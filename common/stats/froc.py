@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from thoraxnet.common.stats.figure import Figure
-from thoraxnet.common.stats.predictions import groups
+from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.resampling import percentile_interval, resamples
-from thoraxnet.data.luna16.tables import Points
+from thoraxnet.common.stats.scores import numbers
+from thoraxnet.data.cohort import POSITION
+from thoraxnet.data.luna16.tables import Points, points_of
 
 RATES = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 """False positives a scan."""
@@ -85,3 +87,14 @@ def sensitivities(froc: Froc, rates: np.ndarray) -> tuple[list[Figure], Figure]:
     columns = np.column_stack([curves[:, : len(rates)], curves[:, len(rates) :].mean(axis=1)])
     *at_rates, cpm = (percentile_interval(column[0], column[1:]) for column in columns.T)
     return at_rates, cpm
+
+
+def marks_of(table: Predictions) -> Points | None:
+    """One a case that has a position: from the first repeat, and the mean of its models there."""
+    if not all(name in table.columns for name in POSITION):
+        return None
+    own = table.where(table.repeat == table.repeat[0])
+    first, scores = own.first_rows, np.bincount(own.cases, own.score * own.weights)
+    values = np.column_stack([*(numbers(own.columns[name][first]) for name in POSITION), scores])
+    placed = np.isfinite(values).all(axis=1)
+    return points_of(own.patient[first][placed], values[placed]) if placed.any() else None

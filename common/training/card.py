@@ -8,6 +8,7 @@ from typing import Any
 
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.stats.operating_point import OperatingPoint
+from thoraxnet.data.errors import InputError
 from thoraxnet.data.fingerprints import sketches
 from thoraxnet.data.labels import Classes
 
@@ -40,6 +41,17 @@ class Card:
     """The calibration and the threshold, from the validation cases."""
     inputs: dict[str, Any] = field(default_factory=lambda: {"kind": "pictures"})
     """As `Inputs.about`. Format 1 has none, and reads pictures."""
+
+
+def card_of(stored: dict[str, Any]) -> Card:
+    try:
+        parts: dict[str, Any] = {
+            "seen": Seen(**stored["seen"]),
+            "point": OperatingPoint(**stored["point"]),
+        }
+        return Card(**stored | parts)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"the model's description is damaged: {error!r}") from error
 
 
 def record_seen(inputs: Inputs, splits: Mapping[str, str]) -> Seen:

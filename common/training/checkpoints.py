@@ -8,8 +8,7 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from thoraxnet import __version__
-from thoraxnet.common.stats.operating_point import OperatingPoint
-from thoraxnet.common.training.card import Card, Seen
+from thoraxnet.common.training.card import Card, card_of
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.errors import InputError
 
@@ -24,9 +23,7 @@ def write_card(checkpoint: dict[str, Any], card: Card) -> None:
 
 
 def read_card(checkpoint: dict[str, Any]) -> Card:
-    stored = checkpoint["card"]
-    parts = {"seen": Seen(**stored["seen"]), "point": OperatingPoint(**stored["point"])}
-    return Card(**stored | parts)
+    return card_of(checkpoint["card"])
 
 
 def load_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -57,7 +54,10 @@ class SafeCheckpointIO(TorchCheckpointIO):
     ) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(path)) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # it hides the system's own, such as a full disk
+                raise error.__context__ or error from None
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return load_checkpoint(path)

@@ -35,6 +35,17 @@ class Classifier(Model):
         """The layer whose input is the learned features, for the report on their AUCs."""
         return None
 
+    def map_layers(self, mode: int) -> list[nn.Module]:
+        """The layers whose output the class activation map of a mode is drawn from.
+
+        By default, the last convolution that gives more than one pixel.
+        """
+        return []
+
+    def part_weights(self) -> dict[str, float]:
+        """For a mixture: the weight of each of its `parts` that is mixed."""
+        return {}
+
     def validated(self, part_losses: np.ndarray) -> None:
         """Called in training with each part's cross-entropy on the validation cases."""
 

@@ -6,7 +6,7 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-BEST, LAST = "best.ckpt", "last.ckpt"
+from thoraxnet.common.report.record import BEST, LAST
 
 
 class Keeper(Checkpoint):

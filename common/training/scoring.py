@@ -62,6 +62,7 @@ class Scoring(Callback):
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()
         self._batches: list[torch.Tensor] = []
+        self._hooks: list[Any] = []
         self._features: list[torch.Tensor] = []
 
     @property
@@ -71,7 +72,11 @@ class Scoring(Callback):
 
     def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
         if isinstance(module, Classifier) and (head := module.head()) is not None:
-            head.register_forward_pre_hook(lambda _, inputs: self._features.append(inputs[0]))
+            self._hooks = [head.register_forward_pre_hook(lambda _, x: self._features.append(x[0]))]
+
+    def on_test_end(self, trainer: Trainer, module: LightningModule) -> None:
+        while self._hooks:
+            self._hooks.pop().remove()
 
     def _collect(self, trainer: Trainer, module: Any, logits: Any, batch: Batch, *_: Any) -> None:
         columns = (batch.index, batch.draw, batch.target, logits, *self._features)

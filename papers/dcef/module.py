@@ -185,6 +185,12 @@ class DCEFModule(Classifier):
         alone = {re.sub(r"\W", "_", title.lower()): title for title in self._titles()}
         return alone | {"equal": "The same networks, weighted equally"} if len(alone) > 1 else {}
 
+    def map_layers(self, mode: int) -> list[nn.Module]:
+        return [member.get_submodule("pyramid") for member in self.network.members]
+
+    def part_weights(self) -> dict[str, float]:
+        return dict(zip(self.parts(), on_simplex(self.network.pi).tolist(), strict=False))
+
     def tracked(self) -> dict[str, Tensor]:
         shares = zip(self._titles(), on_simplex(self.network.pi), strict=True)
         return {f"pi/{title}": share for title, share in shares}

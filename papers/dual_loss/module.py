@@ -72,6 +72,9 @@ class DualLossModule(Classifier):
     def head(self) -> nn.Module:
         return self.network.head
 
+    def map_layers(self, mode: int) -> list[nn.Module]:
+        return [] if self.network.fusion is None else [self.network.fusion]
+
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         return self.network.head(self.network(images[0]))[:, 0]
 

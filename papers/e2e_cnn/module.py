@@ -35,6 +35,9 @@ class EndToEndModule(Classifier):
     def head(self) -> nn.Module:
         return self.network.head
 
+    def map_layers(self, mode: int) -> list[nn.Module]:
+        return [self.network.convolutions]
+
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         return self.network(images[0])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
-from thoraxnet.papers.ebusnet.network import ENET_WIDTH, Compared, EBUSNet, ENet
+from thoraxnet.papers.ebusnet.network import ENET_WIDTH, Branch, Compared, EBUSNet, ENet
 
 HOLD = 20
 """Epochs at the first rate, and again at the last."""
@@ -114,6 +114,11 @@ class EBUSNetModule(Classifier):
         if isinstance(self.network, ENet):
             return self.network.branch.head
         return self.network.head if isinstance(self.network, EBUSNet) else None
+
+    def map_layers(self, mode: int) -> list[nn.Module]:
+        if isinstance(self.network, EBUSNet):
+            return [cast(Branch, self.network.branches[mode]).blocks[-1]]
+        return [self.network.branch.blocks[-1]] if isinstance(self.network, ENet) else []
 
     def describe(self) -> str:
         if self.backbone:

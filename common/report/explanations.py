@@ -1,0 +1,42 @@
+"""The sections that `--explain` adds: the shares of a model's inputs and parts, and a gallery."""
+
+import numpy as np
+
+from thoraxnet.common.report.gallery import OUTCOMES, SHOWN, exhibited
+from thoraxnet.common.report.page import Section, Table
+from thoraxnet.common.report.record import SHARE, Record
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.scores import numbers
+from thoraxnet.data.labels import Classes
+
+SHARES = (
+    "The mean share of a prediction. A mode's is the size of its Shapley value in log-odds, as a "
+    "share of all the modes'. A network's is its part of the probability of the likelier class."
+)
+MAPS = (
+    "Each picture is what the network saw. Beside it, the brighter the class activation map, the "
+    "more that place spoke for the call. These are patients' pictures."
+)
+
+
+def explanation_sections(
+    table: Predictions, classes: Classes, record: Record | None
+) -> list[Section]:
+    if record is None:
+        return []
+    calls = {"All": np.ones(len(table.case), bool)}
+    calls |= {f"Called {name}": table.called == side for side, name in enumerate(classes)}
+    rows = []
+    for column, cells in table.columns.items():
+        if column.startswith(SHARE):
+            name, shares = column.removeprefix(SHARE), np.abs(numbers(cells))
+            means = (f"{shares[own].mean():.0%}" if own.any() else "–" for own in calls.values())
+            rows.append([record.about.parts.get(name, name), *means])
+    shares_table = Table("shares", SHARES, ["Mode or network", *calls], rows)
+    sections = [Section("What the scores rest on", tables=[shares_table])] if rows else []
+    groups = {
+        title: own for group, title in OUTCOMES.items() if (own := exhibited(record, group, SHOWN))
+    }
+    for place, (title, pictures) in enumerate(groups.items()):
+        sections.append(Section(title, [MAPS] * (place == 0), pictures=pictures))
+    return sections
