@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
 from thoraxnet.data.errors import Problem, listing
 
@@ -12,6 +13,7 @@ Classes = tuple[str, str]
 """The names of the negative class and of the positive one."""
 
 
+@lru_cache(1024)
 def label_word(cell: str) -> str:
     """`Malignant` is `malignant`, and a spreadsheet's `1.0` is `1`."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip().lower())

@@ -93,7 +93,8 @@ def rewrite_table(path: Path, rows: Sequence[Mapping[str, object]]) -> Path | No
 
 
 def _guard(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+    suspect = isinstance(value, str) and value[:1] in "'=+-@\t\r"
+    return f"'{value}" if suspect and FORMULA.match(str(value)) else value
 
 
 def _clean(cell: str) -> str:

@@ -1,6 +1,7 @@
 """The entry point. It imports a command's module, and so torch, only when that command runs."""
 
 import errno
+import gc
 import importlib
 import signal
 import sys
@@ -14,6 +15,8 @@ SCORING = ("predict", "test", "validate")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # At its default of 700, the collector takes a third of the time of imports and large tables.
+    gc.set_threshold(100_000)
     name, *rest = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
         if name in ("-h", "--help"):

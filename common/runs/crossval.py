@@ -1,5 +1,6 @@
 """`crossval`: a run folder for each fold, and the out-of-fold results above them."""
 
+import gc
 import hashlib
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -153,6 +154,7 @@ def _run_fold(prepared: Prepared, fold: Fold, parent: Path, names: dict[str, str
             on_board=names | {"name": f"{names['job_type']}-{fold.number}"},
         )
         _, figures = train(prepared, job)
+    gc.collect()  # a trainer and its model refer to each other, and would keep their memory
     name, title = next(iter(headline(figures).items()))
     say(f"Fold {fold.number}: {title} {number(figures[name]['value'])}")
 

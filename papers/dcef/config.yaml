@@ -14,7 +14,7 @@ model:
     pi_from: training
     tau: 1.0
     minority_weight: 2.0
-    lr: 0.1
+    lr: null # 0.01 from pretrained weights, and the paper's 0.1 from random ones
     momentum: 0.9
     weight_decay: 5.0e-4
 

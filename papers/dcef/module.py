@@ -42,7 +42,8 @@ class DCEFModule(Classifier):
         tau: The higher, the nearer to equal the weights stay.
         minority_weight: The weight in the loss of the class with fewer training cases.
         criterion: `complement` is the complement cross-entropy.
-        lr: SGD's first learning rate, which falls by a cosine.
+        lr: SGD's first learning rate, which falls by a cosine. By default the paper's 0.1
+            from random weights, and 0.01 from pretrained ones.
         momentum: SGD's momentum.
         weight_decay: SGD's weight decay.
         width: The channels of the pyramid pooling.
@@ -62,7 +63,7 @@ class DCEFModule(Classifier):
         tau: float = 1.0,
         minority_weight: float = 2.0,
         criterion: Literal["cross_entropy", "complement"] = "cross_entropy",
-        lr: float = 0.1,
+        lr: float | None = None,
         momentum: float = 0.9,
         weight_decay: float = 5e-4,
         width: int = 256,
@@ -71,13 +72,14 @@ class DCEFModule(Classifier):
         super().__init__()
         self.names = backbones.split(",") if isinstance(backbones, str) else backbones
         require(bool(self.names), "model.backbones", backbones, "one of timm's names or more")
+        self.pretrained, self.weights_dir = pretrained or bool(weights_dir), weights_dir
+        lr = (0.01 if self.pretrained else 0.1) if lr is None else lr
         for name, value in {"tau": tau, "minority_weight": minority_weight, "lr": lr}.items():
             require(value > 0, f"model.{name}", value, "above 0")
         require(0 <= momentum < 1, "model.momentum", momentum, "at least 0 and below 1")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
         require(width >= 4, "model.width", width, "4 or more")
         require(at_once is None or at_once >= 4, "model.at_once", at_once, "4 or more")
-        self.pretrained, self.weights_dir = pretrained or bool(weights_dir), weights_dir
         self.pi_from, self.tau, self.criterion = pi_from, tau, criterion
         self.minority_weight, self.width, self.at_once = minority_weight, width, at_once
         self.sgd = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}

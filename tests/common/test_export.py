@@ -102,7 +102,7 @@ def test_the_weights_and_the_card_tell_no_name_or_path(run, exported):
 
 def test_one_image_needs_no_torch(exported, phantoms, tmp_path):
     image = shutil.copy(phantoms.parent / rows_of(phantoms)[0]["image"], tmp_path / "é 1.png")
-    code = "import sys; sys.modules['torch'] = None; import thoraxnet.__main__"
+    code = "import runpy, sys; sys.modules['torch'] = None; runpy._run_module_as_main('thoraxnet')"
     options = [image, "--ckpt_path", exported, "--data.modes", "gray", "--allow_synthetic", "true"]
     done = subprocess.run(
         [sys.executable, "-c", code, "predict", *options], capture_output=True, text=True
