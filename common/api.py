@@ -19,7 +19,7 @@ from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import cache_root
 from thoraxnet.data.layout import layout_of
-from thoraxnet.data.table import as_number, read_table
+from thoraxnet.data.table import as_number, read_table, write_table
 
 PathName = str | PathLike[str]
 Rows = list[dict[str, Any]]
@@ -76,20 +76,24 @@ def load_run(folder: PathName) -> Run:
 
 def predict(
     model: PathName,
-    source: PathName,
+    source: Cohort | PathName,
     *,
     out: PathName | None = None,
     allow_synthetic: bool = False,
     **data: Any,
 ) -> Rows:
-    """Score an image, a folder or a cohort's table with a run, a checkpoint or an exported file.
+    """Score an image, a folder or a cohort with a run, a checkpoint or an exported file.
 
     `data` holds any `--data.*` options, such as `mask` or `columns`. Files are kept only in `out`,
     which a segmenter needs for its masks.
     """
-    options = [f"--data.{name}={_option(name, value)}" for name, value in data.items()]
+    options = [
+        f"--data.{name}={_option(name, value)}" for name, value in data.items() if value is not None
+    ]
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(out or temporary)
+        folder = Path(out or Path(temporary, "out"))
+        if isinstance(source, Cohort):
+            source = _as_table(source, Path(temporary, COHORT))
         options += [f"--out={folder}", f"--allow_synthetic={str(allow_synthetic).lower()}"]
         _quietly("predict", f"--ckpt_path={Path(model)}", f"--data.cohort={Path(source)}", *options)
         if (folder / PREDICTIONS).is_file():
@@ -124,6 +128,16 @@ def extract_features(
     found = extract(rows, extractor, cache_root(str(cache_dir or "")))
     problems = [problem.describe(cohort.path) for problem in found.problems]
     return FeatureTable([row.case for row in found.rows], found.names, found.values, problems)
+
+
+def _as_table(cohort: Cohort, path: Path) -> Path:
+    """With what its own names, folder and filter made of it."""
+    rows: Rows = [
+        row.cells | {"case": row.case, "image": row.image, "mask": row.mask, "label": row.label}
+        for row in cohort.rows
+    ]
+    write_table(path, list(rows[0]), rows)
+    return path
 
 
 def _option(name: str, value: Any) -> str:

@@ -19,7 +19,7 @@ from thoraxnet.data.fingerprints import FINGERPRINT
 from thoraxnet.data.frames import Frames
 from thoraxnet.data.parallel import over_files
 
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
 FRAME = np.dtype(

@@ -35,7 +35,7 @@ def video_frames(path: Path) -> Iterator[Pixels]:
                 for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
             )
         )
-        check_length(int(video.get(cv2.CAP_PROP_FRAME_COUNT)))
+        check_length(promised := int(video.get(cv2.CAP_PROP_FRAME_COUNT)))
         while (frame := video.read()[1]) is not None:
             check_length(count := count + 1)
             yield np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
@@ -43,6 +43,8 @@ def video_frames(path: Path) -> Iterator[Pixels]:
         video.release()
     if not count:
         raise InputError("no frame could be decoded; it is damaged, or its codec is unknown")
+    if count < 0.9 * promised - 2:  # some headers only estimate it
+        raise InputError(f"it is cut off: only {count:,} of its {promised:,} frames decode")
 
 
 def check_length(frames: int) -> None:

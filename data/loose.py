@@ -6,7 +6,7 @@ from pathlib import Path
 from thoraxnet.data.cohort import MODE_SPELLINGS, Cohort, cohort_of, mode_name
 from thoraxnet.data.errors import InputError, listing, require, stop_on
 from thoraxnet.data.files import files_under, is_dicom, is_volume, volume_suffix
-from thoraxnet.data.folder import IMAGE_FOLDERS, MASK_ENDING, MASK_FOLDERS, MODE_WORD
+from thoraxnet.data.folder import DOUBTFUL, IMAGE_FOLDERS, MASK_ENDING, MASK_FOLDERS, MODE_WORD
 from thoraxnet.data.layout import Layout
 from thoraxnet.data.pictures import SUFFIXES
 from thoraxnet.data.table import Table
@@ -25,28 +25,22 @@ def loose_cohort(path: Path, layout: Layout) -> Cohort:
     require(not layout.mask or len(images) == 1, "data.mask", str(layout.mask), "for one image")
     rows = {}
     for number, image in enumerate(images, start=1):
-        name = image.relative_to(root).as_posix() if image != root else root.resolve().name
-        words = [
-            *MODE_WORD.findall(image.name),
-            *(p for p in Path(name).parts if p.lower() in MODE_SPELLINGS),
-        ]
-        case = (
-            MODE_WORD.sub("", _key(image, root)).replace("//", "/").strip("-_. /")
-            if words
-            else name
-        )
-        own = masks.get(_key(image, root), [])
-        if len(own) > 1:
+        name, key = image.relative_to(root).as_posix(), _key(image, root)
+        named = [part for part in Path(name).parts if part.lower() in MODE_SPELLINGS]
+        words = [*MODE_WORD.findall(image.name), *named] if image != root else []
+        case = MODE_WORD.sub("", key).replace("//", "/").strip("-_. /") if words else name
+        case = case if case.strip(".") else root.resolve().name
+        if len(own := masks.get(key, [])) > 1:
             raise InputError(f"{image} has several masks: {listing([*map(str, own)])}; keep one")
         mask = layout.mask or (own[0].absolute() if own else "")
-        rows[number] = {
-            "patient": case or name,
-            "case": case or name,
-            "image": str(image.absolute()),
-        }
+        rows[number] = {"patient": case, "case": case, "image": str(image.absolute())}
         rows[number] |= {"mask": str(mask), "mode": mode_name(words[0]) if words else layout.mode}
-    columns = [*rows[1]]
-    cohort, problems = cohort_of(path, Table(columns, rows, {}))
+    if len(unnamed := [row["case"] for row in rows.values() if not row["mode"]]) % len(rows):
+        raise InputError(
+            f"some names in {path} tell their mode, and {listing(unnamed)} do not; rename them, or "
+            "give theirs as --data.modes"
+        )
+    cohort, problems = cohort_of(path, Table([*rows[1]], rows, {}))
     stop_on(problems, path)
     return cohort
 
@@ -70,16 +64,25 @@ def _sorted(folder: Path) -> tuple[list[Path], dict[str, list[Path]]]:
     """A folder of CT slices is one image."""
     files = [f for f in files_under(folder) if "__MACOSX" not in f.parts and f.name != "DICOMDIR"]
     files = [f for f in files if f.suffix.lower() == ".json" or _is_image(f)]
-    keys, masks = {_key(file, folder) for file in files}, defaultdict(list)
+    marked = {file for file in files if _looks_like_a_mask(file, folder)}
+    keys, masks = {_key(file, folder) for file in files if file not in marked}, defaultdict(list)
     images: dict[Path, None] = {}
     for file in files:
         key = _key(file, folder)
         bare = MASK_ENDING.sub("", key)
-        in_mask_folder = MASK_FOLDERS & {
-            part.lower() for part in file.relative_to(folder).parts[:-1]
-        }
-        if in_mask_folder or file.suffix.lower() == ".json" or (bare != key and bare in keys):
-            masks[bare if bare in keys else key].append(file)
-        else:
+        if bare != key and bare in keys:
+            masks[bare].append(file)
+        elif file not in marked:
             images[file.parent if not volume_suffix(file) and is_volume(file) else file] = None
+        elif key in keys:
+            masks[key].append(file)
+        elif file.suffix.lower() != ".json":
+            raise InputError(f"by its name {file} is a mask, but no image goes with it; rename it")
     return [*images], masks
+
+
+def _looks_like_a_mask(file: Path, root: Path) -> bool:
+    ending = MASK_ENDING.search(_stem(file))
+    folders = {part.lower() for part in file.relative_to(root).parts[:-1]}
+    named = ending is not None and ending[1].lower() not in DOUBTFUL
+    return named or bool(folders & MASK_FOLDERS) or file.suffix.lower() == ".json"

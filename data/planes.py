@@ -1,5 +1,6 @@
 """From a place in a CT scan to the square that a network sees, at a fixed size in millimetres."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import cv2
@@ -10,7 +11,7 @@ from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.geometry import Geometry
 from thoraxnet.data.volume_masks import Outline, read_outline
-from thoraxnet.data.volumes import locate, upright
+from thoraxnet.data.volumes import locate, not_hounsfield, upright
 
 X, Y, Z = range(3)
 PLANES = {
@@ -19,8 +20,8 @@ PLANES = {
     "orthogonal": [(Z, 0), (Y, 0), (X, 0)],
 }
 """For each channel: the axis that its plane cuts, and how many slices from the centre."""
-FLATTEST = 20
-"""In Hounsfield units. Noise alone spans more."""
+WIDEST_CROP = 150
+"""In millimetres. The middle of a wider volume is not taken for a nodule."""
 
 
 class Scan:
@@ -30,13 +31,8 @@ class Scan:
         self.image, self.geometry = upright(volume), geometry
         self.voxels = sitk.GetArrayViewFromImage(self.image)
         self.size, self.spacing = np.array(self.image.GetSize()), np.array(self.image.GetSpacing())
-        sample = self.voxels[:: max(1, len(self.voxels) // 8)]
-        low, high = float(sample.min()), float(sample.max())
-        if geometry.window[0] < 0 and not (low < 0 and high - low >= FLATTEST):
-            raise InputError(
-                f"its values run from {low:g} to {high:g}, so they are not Hounsfield units. "
-                "Convert them, or for a new model give their range as --data.window"
-            )
+        if geometry.window[0] < 0 and (why := not_hounsfield(self.image)):
+            raise InputError(f"{why}. Convert them, or train with their range as --data.window")
 
     def places(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Outline | None] | str]:
         """Each row's centre, as a continuous index, with its mask; or what is wrong with it."""
@@ -49,10 +45,17 @@ class Scan:
 
     def _centre(self, world: tuple[float, ...] | None, outline: Outline | None) -> np.ndarray:
         """Its position, or else the middle of its mask's box, or else that of the scan."""
-        if world is None:
-            masked = outline is not None and outline.inside.size
-            return (outline.start + outline.stop - 1 if outline and masked else self.size - 1) / 2
-        return locate(self.image, world, self.geometry.field_of_view / 2)
+        if world is not None:
+            return locate(self.image, world, self.geometry.field_of_view / 2)
+        if outline is not None and outline.inside.size:
+            return (outline.start + outline.stop - 1) / 2
+        width = (self.size * self.spacing)[:2].max()
+        if width > max(WIDEST_CROP, 2 * self.geometry.field_of_view):
+            raise InputError(
+                f"its scan is {width:.0f} mm wide, and nothing says where the nodule is; give x, y "
+                "and z in a cohort, or a mask that is not empty"
+            )
+        return (self.size - 1) / 2
 
     def square(self, centre: np.ndarray) -> np.ndarray:
         """(size, size, channels), from 0 to 255 over the window. Outside the scan it is 0."""
@@ -69,26 +72,27 @@ class Scan:
         return self._plane(inside, centre - outline.start + 1, Z, 0, 0) > 0.5
 
     def padded(self, centre: np.ndarray) -> float:
-        """The share of the axial square that lies outside the scan."""
-        half = self.geometry.field_of_view / 2 / self.spacing[:2]
-        covered = np.minimum(centre[:2] + half, self.size[:2] - 0.5)
-        covered -= np.maximum(centre[:2] - half, -0.5)
-        return float(1 - (covered.clip(0) / (2 * half)).prod())
+        """The share of what is read that lies outside the scan."""
+        half = self.geometry.field_of_view / 2 / self.spacing
+        half[Z] = {"axial": 0.01, "adjacent": 1.5}.get(self.geometry.planes, half[Z])
+        covered = np.minimum(centre + half, self.size - 0.5) - np.maximum(centre - half, -0.5)
+        return round(float(1 - (covered.clip(0) / (2 * half)).prod()), 4)
 
     def _plane(
         self, voxels: np.ndarray, centre: np.ndarray, axis: int, offset: int, outside: float
     ) -> np.ndarray:
         """The nearest stored plane, resampled bilinearly."""
         side, view = self.geometry.image_size, voxels.T
-        nearest = min(max(int(centre[axis] + 0.5) + offset, 0), view.shape[axis] - 1)
+        nearest = math.floor(centre[axis] + 0.5) + offset
         others = [other for other in (X, Y, Z) if other != axis]
         step = self.geometry.field_of_view / side / self.spacing[others]
         first = centre[others] - step * (side - 1) / 2
         left, top = np.maximum(first.astype(int) - 1, 0).tolist()
         right, bottom = np.maximum((first + step * side).astype(int) + 2, 0).tolist()
-        part = np.moveaxis(view, axis, 0)[nearest, left:right, top:bottom].T.astype(np.float32, "C")
-        if not part.size:
+        part = np.moveaxis(view, axis, 0)[:, left:right, top:bottom]
+        if not (part.size and 0 <= nearest < len(part)):
             return np.full((side, side), outside, np.float32)
+        part = part[nearest].T.astype(np.float32, "C")
         matrix = np.array([[step[0], 0, first[0] - left], [0, step[1], first[1] - top]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(part, matrix, (side, side), flags=flags, borderValue=[outside])

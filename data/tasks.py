@@ -77,7 +77,8 @@ def with_task(cohort: Cohort, task: Task, keep_all: bool) -> Cohort:
     if task.column not in cohort.other_columns and not keep_all:
         raise InputError(
             f"--data.task needs the column {task.column!r}, but the other columns of "
-            f"{cohort.path} are {listing(cohort.other_columns) or 'none'}"
+            f"{cohort.path} are {listing(cohort.other_columns) or 'none'}. To use its `label`, "
+            "give --data.task label"
         )
     cases, problems = [], []
     for case in cohort.cases:

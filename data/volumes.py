@@ -1,22 +1,23 @@
 """CT volumes and their masks, with their place in the scanner's millimetres."""
 
-import gzip
 import math
-import os
 import re
-import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.atomic import replacing
+from thoraxnet.data.compressed import verified
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import READERS, data_file, is_dicom, reading, volume_suffix
 from thoraxnet.data.fingerprints import exact_print
 from thoraxnet.data.pixels import MAX_VOXELS, spread
 
+LARGE = 1 << 20
+"""In bytes. A smaller file unpacks within a second, whatever it holds."""
+FLATTEST = 20
+"""In Hounsfield units. Noise alone spans more."""
 SLACK = 0.05
 """In voxels: how far a mask's grid may lie from its image's. File formats round their origins."""
 
@@ -39,15 +40,28 @@ def read_volume(path: Path, kind: str = "image") -> sitk.Image:
             return _read(path)
         except RuntimeError as error:  # ITK's messages open with a path in its own source
             cause = re.split(r"ERROR: (?:\w+\(\w+\): )?", str(error))[-1].strip()
-            raise InputError(" ".join(cause.split())) from error
+            cut_off = cause.endswith("Success")  # the system's word for a read that came up short
+            raise InputError("it is cut off" if cut_off else " ".join(cause.split())) from error
 
 
 def _read(path: Path) -> sitk.Image:
-    if volume_suffix(path) == ".nii.gz" and path.with_suffix("").exists():
-        with tempfile.TemporaryDirectory() as alone:  # ITK would take the voxels from that .nii
-            return _read(Path(shutil.copy(path, alone)))
     reader = sitk.ImageFileReader()
     reader.SetImageIO(READERS[volume_suffix(path)])
+    if path.stat().st_size > LARGE:  # refuse before unpacking
+        _size(reader, path)
+    with verified(path) as plain:
+        size = _size(reader, plain)
+        if volume_suffix(plain) == ".nii":  # ITK would fill a file that was cut off with zeros
+            offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+            if plain.stat().st_size < offset + math.prod(size) * bits // 8:
+                raise InputError("it is cut off")
+        volume = reader.Execute()
+    if len(size) > 3:
+        return volume[(slice(None),) * 3 + (0,) * (len(size) - 3)]
+    return volume if len(size) == 3 else sitk.JoinSeries([volume])
+
+
+def _size(reader: sitk.ImageFileReader, path: Path) -> tuple[int, ...]:
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     size = reader.GetSize()
@@ -55,27 +69,7 @@ def _read(path: Path) -> sitk.Image:
         raise InputError(f"{size} is past the limit of {MAX_VOXELS:,} voxels")
     if reader.GetNumberOfComponents() > 1 or math.prod(size[3:]) > 1:
         raise InputError("it holds several volumes or channels; save one as a file of its own")
-    if reader.GetImageIO() == "NiftiImageIO":
-        offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
-        _require_bytes(path, offset + math.prod(size) * bits // 8)
-    volume = reader.Execute()
-    if len(size) > 3:
-        return volume[(slice(None),) * 3 + (0,) * (len(size) - 3)]
-    return volume if len(size) == 3 else sitk.JoinSeries([volume])
-
-
-def _require_bytes(path: Path, needed: int) -> None:
-    """ITK fills a NIfTI file that was cut off with zeros, and says nothing."""
-    size = path.stat().st_size
-    if path.suffix.lower() == ".gz":
-        with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)  # gzip ends with its content's length
-            if int.from_bytes(file.read(), "little") == needed % 2**32:
-                return
-        with gzip.open(path) as content:
-            size = content.seek(0, os.SEEK_END)
-    if size < needed:
-        raise InputError(f"it is cut off, at {size:,} of {needed:,} bytes")
+    return size
 
 
 def write_volume(volume: sitk.Image, path: Path) -> None:
@@ -137,3 +131,12 @@ def volume_print(volume: sitk.Image) -> np.ndarray:
     turned = upright(volume)
     voxels = sitk.GetArrayViewFromImage(turned)
     return exact_print(voxels[spread(len(voxels), 9)].astype(np.float32))
+
+
+def not_hounsfield(volume: sitk.Image) -> str:
+    """Why its values cannot be Hounsfield units, or nothing."""
+    voxels = sitk.GetArrayViewFromImage(volume)
+    sample = voxels[spread(len(voxels), 9)]
+    low, high = float(sample.min()), float(sample.max())
+    why = f"its values run from {low:g} to {high:g}, so they are not Hounsfield units"
+    return "" if low < 0 and high - low >= FLATTEST else why

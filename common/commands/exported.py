@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import yaml
@@ -14,8 +14,9 @@ from thoraxnet.common.loading.pictures import PictureSource
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say, say_gaps, say_scores
 from thoraxnet.common.runs.masks import write_masks
-from thoraxnet.common.runs.membership import refuse_phantom_model
+from thoraxnet.common.runs.membership import as_trained, refuse_phantom_model
 from thoraxnet.common.runs.results import Results
+from thoraxnet.data.clips import FrameChoice
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.files import cache_root
 from thoraxnet.data.layout import layout_of
@@ -34,10 +35,15 @@ def run(command: str, argv: list[str]) -> None:
     add("--ckpt_path", type=Path, required=True)
     add("--out", help="the folder to write; by default, a new one in runs/")
     add("--allow_synthetic", type=str.lower, choices=("true", "false"))
+    add("--data.allow_padding", dest="allow_padding", type=str.lower, choices=("true", "false"))
     for name in ("cohort", "mask", "features", "modes", "positive", "crop", "cache_dir"):
         add(f"--data.{name}", dest=name, help="as for a checkpoint")
+    add("--data.frames_per_clip", dest="frames_per_clip", type=int)
+    add("--data.frame_choice", dest="frame_choice", choices=get_args(FrameChoice))
     add_layout_options(parser)
-    args = parser.parse_args(argv)
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        raise InputError(f"{unknown[0]} does not apply to an exported model")
     path = args.source or args.cohort or args.features
     require(bool(path), "--data.cohort", path, "an image, a folder or a cohort")
     folders.require_unused(args.out)
@@ -55,7 +61,7 @@ def run(command: str, argv: list[str]) -> None:
     cohort = cohorts.read(Path(path), card.classes, True, about.task == "classify")
     refuse_phantom_model(card, cohort, args.allow_synthetic == "true")
     source = _source(about, args, modes)
-    cohort = cohort.without_masks() if about.task == "segment" else cohort
+    cohort = as_trained(cohort, card, about.task, predicting=True)
     inputs = source.read(cohort, card, cache_root(args.cache_dir))
     results = Results(inputs, card.synthetic or cohort.synthetic, measure_masks=False)
     if results.synthetic:
@@ -86,4 +92,8 @@ def _source(about: Description, args: argparse.Namespace, modes: list[str] | Non
         is_box = isinstance(crop, list) and [*map(type, crop)] == [int] * 4
         require(is_box or crop in ("scan", "none"), "--data.crop", args.crop, "scan, none or a box")
         geometry = replace(geometry, crop=tuple(crop) if is_box else crop)
-    return PictureSource(replace(about.recipe, geometry=geometry), modes)
+    count = about.recipe.frames_per_clip if args.frames_per_clip is None else args.frames_per_clip
+    require(count >= 1, "--data.frames_per_clip", count, "1 or more")
+    choice = args.frame_choice or about.recipe.frame_choice
+    recipe = replace(about.recipe, geometry=geometry, frames_per_clip=count, frame_choice=choice)
+    return PictureSource(recipe, modes, allow_padding=args.allow_padding == "true")

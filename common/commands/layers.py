@@ -114,7 +114,7 @@ def from_checkpoint(
             f"{path} is a fold's; `crossval` with --out {path.parent.parent} resumes it"
         )
     if resuming:
-        _require_trusted(run, given, beside)
+        _require_trusted(run | {"versions": None}, given, beside)
     layers = [*given.configs, beside if resuming and run else stored]
     if "frames_per_clip" in stored["data"]["init_args"]:  # format 1 took a clip's frames evenly
         layers.append(

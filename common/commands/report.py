@@ -42,6 +42,7 @@ def run(command: str, argv: list[str]) -> None:
     if command == "report":
         for name in ("subgroups", "covariates", "readers", "at_specificity"):
             parser.add_argument(f"--{name}", help=HELP[name])
+        parser.add_argument("--explain", choices=("true", "false"), help="show the run's pictures")
     args = parser.parse_args(argv)
     require_no_run(args.out)
     (_report if command == "report" else _compare)(args)
@@ -57,6 +58,7 @@ def _report(args: argparse.Namespace) -> None:
     path, record = _locate(args.tables[0])
     require(not (record and args.positive), "--positive", args.positive, "left out for a run")
     given = {name: value for name, value in vars(args).items() if value is not None}
+    given["explain"] = args.explain == "true"
     options = Options.of((record.config if record else {}) | given)
     if record and record.about.task == "segment":
         figures = write_segmentation(read_overlaps(path, "Model"), options, args.out, record)

@@ -36,8 +36,7 @@ def run(command: str, argv: list[str]) -> None:
         if isinstance(error, torch.OutOfMemoryError) or OUT_OF_MEMORY.search(str(error)):
             raise InputError(
                 "the device ran out of memory. Lower --data.batch_size (for DCEF, --model.at_once) "
-                "or --data.image_size, or give --data.resident false. A run can be resumed with a "
-                "smaller batch"
+                "or --data.image_size, or give --data.resident false"
             ) from error
         for opening, advice in CAUSED_BY_SETTINGS.items():
             if str(error).startswith(opening):

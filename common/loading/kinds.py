@@ -40,13 +40,16 @@ def refuse_telling_padding(cohort: Cohort, modes: Iterable[Frames], field_of_vie
     for frames in modes:
         if frames.padded is None or not frames.padded.any():
             continue
-        labels = np.array([label_of[row.case] or 0 for row in frames.rows])
+        labels = np.array([label_of[row.case] for row in frames.rows], float)  # NaN for none
         area = plain_auc(labels, frames.padded) or 0.5
-        if max(area, 1 - area) > TELLING and np.bincount(labels).min() >= FEWEST:
+        if (
+            max(area, 1 - area) > TELLING
+            and min((labels == 0).sum(), (labels == 1).sum()) >= FEWEST
+        ):
             raise InputError(
                 f"{cohort.path}: its volumes are smaller than the field of view of "
                 f"{field_of_view:g} mm, and the padding alone tells the classes apart (AUC "
-                f"{max(area, 1 - area):.2f}). A network would learn how they were cropped. Use "
+                f"{max(area, 1 - area):.2f}). A network can tell how they were cropped. Use "
                 "wider crops, a smaller --data.field_of_view, or --data.allow_padding true"
             )
 

@@ -32,6 +32,8 @@ class PictureSource:
             masked = kind != CT and all(row.mask for own in rows.values() for row in own)
             geometry = replace(geometry, roi=trained.inputs["roi"] if trained else masked)
         require(kind != CT or not geometry.roi, "data.roi", True, "false for CT; set field_of_view")
+        fits = kind == CT or geometry.planes == "axial"
+        require(fits, "data.planes", geometry.planes, "axial for pictures, which have one plane")
         frames = {}
         problems: list[Problem] = []
         for mode, own in rows.items():
@@ -42,9 +44,11 @@ class PictureSource:
             except UnreadableRows as error:
                 problems += error.problems
         stop_on(problems, cohort.path)
-        if kind == CT and not trained and not self.allow_padding:
+        if kind == CT and not self.allow_padding:
             refuse_telling_padding(cohort, frames.values(), geometry.field_of_view)
-        if self.recipe.masks and not trained:
+        if self.recipe.masks:
             refuse_telling_gaps(cohort)
-        about = {"kind": kind, "size": geometry.image_size, "roi": geometry.roi}
+        about: dict[str, object] = {"kind": kind, "size": geometry.image_size, "roi": geometry.roi}
+        masked_rows = {bool(row.mask) for own in rows.values() for row in own}
+        about |= {"masked": sorted(masked_rows)} if self.recipe.masks else {}
         return gather_inputs(cohort, frames, about)

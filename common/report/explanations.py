@@ -20,7 +20,7 @@ MAPS = (
 
 
 def explanation_sections(
-    table: Predictions, classes: Classes, record: Record | None
+    table: Predictions, classes: Classes, record: Record | None, with_pictures: bool
 ) -> list[Section]:
     if record is None:
         return []
@@ -34,6 +34,8 @@ def explanation_sections(
             rows.append([record.about.parts.get(name, name), *means])
     shares_table = Table("shares", SHARES, ["Mode or network", *calls], rows)
     sections = [Section("What the scores rest on", tables=[shares_table])] if rows else []
+    if not with_pictures:
+        return sections
     groups = {
         title: own for group, title in OUTCOMES.items() if (own := exhibited(record, group, SHOWN))
     }

@@ -8,11 +8,10 @@ import cv2
 import numpy as np
 
 from thoraxnet.common.report.page import Picture
-from thoraxnet.common.report.record import Record
+from thoraxnet.common.report.record import GALLERY, Record
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.table import write_table
 
-GALLERY = "gallery"
 SIDE = 256
 OVERLAYS = {"worst": "The worst", "typical": "Typical", "best": "The best"}
 OUTCOMES = {

@@ -117,7 +117,8 @@ def _target(record: Record) -> list[str]:
         record.config["data"]["init_args"].get("task"),
         record.about.classes,
     )
-    return [f"The target was {positive} against {negative}, from the ratings."] if task else []
+    rated = task not in (None, "label")
+    return [f"The target was {positive} against {negative}, from the ratings."] * rated
 
 
 def _features(data: dict[str, Any]) -> str:
@@ -204,7 +205,7 @@ def _training(record: Record) -> list[str]:
         *[f"The weights were a moving average, with a decay of {decay}."] * bool(decay),
         *[f"Instead, {cycles} cosine cycles each gave a model, and their scores were averaged."]
         * (cycles > 1),
-        f"The epoch with the highest validation {merit} was kept.",
+        *[f"The epoch with the highest validation {merit} was kept."] * (cycles == 1),
     ]
 
 

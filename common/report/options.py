@@ -30,6 +30,8 @@ class Options:
     readers: tuple[str, ...] = ()
     scale: Scale = Scale()
     at_specificity: float | None = None
+    pictures: bool = False
+    """Whether the report may hold patients' pictures."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Options":
@@ -46,7 +48,14 @@ class Options:
         wanted = settings.get("at_specificity") or (amount if aim == "specificity" else None)
         specificity = None if wanted is None else as_number(str(wanted))
         require(specificity is None or 0 < specificity <= 1, "at_specificity", wanted, "0 to 1")
-        return cls(listed("subgroups"), listed("covariates"), listed("readers"), scale, specificity)
+        return cls(
+            listed("subgroups"),
+            listed("covariates"),
+            listed("readers"),
+            scale,
+            specificity,
+            settings.get("explain") is True,
+        )
 
     def check(self, columns: Mapping[str, np.ndarray]) -> None:
         """Refuse now what would fail in the report, which may be hours of training away."""

@@ -17,7 +17,7 @@ ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "fea
 SPLITS_TABLE, STUDY = "splits.csv", "study.yaml"
 IMPORTANCES, MARKS = "importances.csv", "marks.csv"
 BEST, LAST = "best.ckpt", "last.ckpt"
-PAGE, COHORT = "report.html", "cohort.csv"
+PAGE, COHORT, GALLERY = "report.html", "cohort.csv", "gallery"
 FRAMES_USED = "frames_used"
 PART, SHARE = "part_", "share_"
 """How the columns of the scores and the shares of a model's parts begin, in a prediction table."""

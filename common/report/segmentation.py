@@ -47,6 +47,8 @@ def write_segmentation(
     legend += (
         "" if record.config.get("explain") else " --explain true puts the pictures under them."
     )
+    overlays = [picture for group in OVERLAYS for picture in exhibited(record, group, SHOWN)]
+    allowed = options.pictures or not record.config.get("explain")
     page = Page(
         title=f"{record.about.paper}: segmentation, {KINDS[kind][0]}",
         result=f"On {sample(figures)}, the mean Dice is {dice}.",
@@ -55,11 +57,7 @@ def write_segmentation(
         sections=[
             cohort_section(table, record.about.classes, record),
             Section("Performance", plots=drawn, tables=[_figures_table("Subgroup", rows)]),
-            Section(
-                "Overlays",
-                [legend],
-                pictures=[p for g in OVERLAYS for p in exhibited(record, g, SHOWN)],
-            ),
+            Section("Overlays", [legend], pictures=overlays) if allowed else None,
             training_section(record),
             methods_section(table, record, []),
         ],

@@ -86,7 +86,7 @@ def write_report(
             detection,
             Section("Against other scorers", tables=versus) if others else None,
             own_parts,
-            *explanation_sections(table, classes, record),
+            *explanation_sections(table, classes, record, options.pictures),
             importance_section(record) if record else None,
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
             performance.folds(table),

@@ -11,7 +11,14 @@ import numpy as np
 from filelock import FileLock
 
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds
-from thoraxnet.common.report.record import LAST, METRICS, PREDICTIONS, SPLITS_TABLE, read_record
+from thoraxnet.common.report.record import (
+    COHORT,
+    LAST,
+    METRICS,
+    PREDICTIONS,
+    SPLITS_TABLE,
+    read_record,
+)
 from thoraxnet.common.report.wording import headline, number
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say, say_gaps, say_results
@@ -99,6 +106,8 @@ def run_plan(planned: Plan, folder: Path, group: str, variant: str = "") -> dict
             say(f"Folds still to finish: {waiting}. The last one writes the results.")
             return None
         figures = _gather(folder, parts)
+    if planned.fixed_test and "dice" in figures:
+        say(f"{folder / COHORT} has the test set alone. --fixed_test false outlines every picture.")
     if not variant:
         names = {"group": group, "job_type": "summary", "name": "summary"}
         with dashboard(settings, folder, prepared.results.synthetic, **names) as board:

@@ -13,7 +13,7 @@ import yaml
 from filelock import BaseFileLock, FileLock, Timeout
 
 from thoraxnet import __version__
-from thoraxnet.common.report.record import CONFIG, LAST, METRICS, PAGE, PREDICTIONS
+from thoraxnet.common.report.record import CONFIG, GALLERY, LAST, METRICS, PAGE, PREDICTIONS
 from thoraxnet.common.runs.stored import flat
 from thoraxnet.data.atomic import PARTIAL, write_text
 from thoraxnet.data.errors import InputError
@@ -44,6 +44,8 @@ MAY_CHANGE = (
     "trainer.enable_progress_bar",
 )
 """Between the jobs that share a folder. The cohort may move, since its content is checked."""
+REMEDIES = ("data.batch_size", "model.lr", "trainer.precision")
+"""For a job that failed in its first epoch. Later, its folds would differ in their recipe."""
 
 
 def require_unused(out: str | Path | None, advice: str = "choose another --out") -> None:
@@ -91,6 +93,7 @@ def resumed_folder(run: Path, out: str | None) -> Path:
         _copy(folder, _numbered(folder / "earlier" / "run"))
         for name in (METRICS, PREDICTIONS, PAGE):
             (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / GALLERY, ignore_errors=True)  # it shows the earlier model
     return folder
 
 
@@ -122,13 +125,17 @@ def start_or_continue(
     if "folds" not in recorded:
         require_unused(folder)
     was, now = flat(earlier), flat(settings)
-    if name := next((n for n in was if n not in MAY_CHANGE and was[n] != now.get(n)), None):
+    untrained = not any(folder.glob(f"fold-*/{LAST}"))
+    free = MAY_CHANGE + REMEDIES * untrained
+    if name := next((n for n in was if n not in free and was[n] != now.get(n)), None):
         raise InputError(
             f"{folder} holds a run with --{name} {was[name]!r}, not {now.get(name)!r}; "
             "give the same settings to resume it, or choose another --out"
         )
     if recorded["folds"] != signature:
         raise InputError(f"{folder} holds a run on other cases or pictures; choose another --out")
+    if untrained:
+        write_config(folder, settings, synthetic, {"folds": signature})
     return not (folder / METRICS).is_file()
 
 

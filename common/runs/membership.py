@@ -3,9 +3,10 @@
 from collections import defaultdict
 
 from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.kinds import CT
 from thoraxnet.common.training.card import Card, Seen
 from thoraxnet.data.cohort import SPLITS, Cohort
-from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.fingerprints import matching_sketches, sketches
 
 USED = ("train", "val")
@@ -51,3 +52,19 @@ def refuse_phantom_model(card: Card, cohort: Cohort, allowed: bool) -> None:
             "synthetic. Its scores would mean nothing. Train on real cases, or to try the pipeline "
             "give --allow_synthetic true"
         )
+
+
+def as_trained(cohort: Cohort, card: Card, task: str, predicting: bool) -> Cohort:
+    """A classifier that reads masks scores differently without one, or with one it never had."""
+    if task == "segment":
+        return cohort.without_masks() if predicting else cohort
+    masked = card.inputs.get("masked")
+    if masked == [True]:
+        message = (
+            "it has no mask, and the model was trained with one for every picture; give masks "
+            "(for one image, --data.mask), or train with --data.roi false --data.masks false"
+        )
+        modes = {*card.channels, *(cohort.modes if len(cohort.modes) == 1 else ())}
+        read = [row for row in cohort.rows if row.mode in modes]
+        stop_on([Problem(row.number, message) for row in read if not row.mask], cohort.path)
+    return cohort.without_masks() if masked == [False] and card.inputs["kind"] != CT else cohort

@@ -94,7 +94,9 @@ class Results:
             patient=texts(case.patient for case in own),
             columns={name: cells[places] for name, cells in self.columns.items()},
         )
-        if marks := marks_of(table):
+        unseen = np.array([self.met.get(case.patient) not in USED for case in own])
+        # The challenge's format cannot flag a training scan, so `froc` must not get one.
+        if unseen.any() and (marks := marks_of(table.where(unseen))):
             marks.write(folder / MARKS, PROBABILITY)
 
     def write_cases(self, folder: Path, splits: Mapping[str, str], why_not: str = "") -> None:

@@ -13,7 +13,7 @@ from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results, say_scores
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.membership import USED, earlier_splits, refuse_phantom_model
+from thoraxnet.common.runs.membership import USED, as_trained, earlier_splits, refuse_phantom_model
 from thoraxnet.common.runs.prepared import task_of
 from thoraxnet.common.runs.reporting import report_on
 from thoraxnet.common.runs.results import Results
@@ -56,10 +56,12 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     cards = [read_card(load_checkpoint(path)) for path in checkpoints]
     model, data = experiment.build()
     task = task_of(model)
-    cohort = data.read_cohort(cards[0].classes, command == "predict", model.task == "classify")
+    by_label = settings["data"]["init_args"]["task"] == "label"  # and not in a task's words
+    cohort = data.read_cohort(
+        None if by_label else cards[0].classes, command == "predict", model.task == "classify"
+    )
     refuse_phantom_model(cards[0], cohort, settings["allow_synthetic"])
-    if command == "predict" and model.task == "segment":
-        cohort = cohort.without_masks()
+    cohort = as_trained(cohort, cards[0], model.task, command == "predict")
     inputs = data.load(cohort, cards[0])
     cohort = inputs.cohort
     results = Results(inputs, cards[0].synthetic or cohort.synthetic, command != "predict")

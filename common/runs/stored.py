@@ -52,6 +52,7 @@ def require_unchanged(stored: dict[str, Any], settings: dict[str, Any], resuming
     """Refuse an option that contradicts the checkpoint, rather than ignore either."""
     free = {f"data.{name}" for name in (FREE_TO_RESUME if resuming else FREE_TO_SCORE)}
     now = flat(portable(settings))
+    free |= {"data.task"} if now.get("data.task") == "label" and not resuming else set()
     for name, was in flat(portable(stored)).items():
         if name not in free and now.get(name) != was and (resuming or name != "seed_everything"):
             raise InputError(

@@ -58,7 +58,7 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
     else:
         model.load_pretrained()
 
-    keeper = Keeper(prepared.task.watcher(prepared.policy))
+    keeper = Keeper(prepared.task.watcher(prepared.policy), keeps_last=settings["snapshots"] > 1)
     callbacks = [
         Reseeding(job.seed),
         *_averaging(model, settings, epochs),

@@ -15,9 +15,9 @@ class Keeper(Checkpoint):
     Lightning's ModelCheckpoint breaks no ties, and stores the run's paths in each checkpoint.
     """
 
-    def __init__(self, watcher: Any) -> None:
+    def __init__(self, watcher: Any, keeps_last: bool = False) -> None:
         self.folder = Path()  # only the first process writes, and only it is told where
-        self.watcher = watcher
+        self.watcher, self.keeps_last = watcher, keeps_last
         self.merit: tuple[float, ...] | None = None
         self.epoch = 0
 
@@ -25,7 +25,7 @@ class Keeper(Checkpoint):
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         merit = self.watcher.merit
-        if self.merit is None or merit > self.merit:
+        if self.merit is None or merit > self.merit or self.keeps_last:
             self.merit, self.epoch = merit, trainer.current_epoch
             trainer.save_checkpoint(self.folder / BEST, weights_only=True)
 

@@ -137,5 +137,6 @@ def _series(rules: Rules, out: Path, job: Job) -> dict[str, Any]:
     except InputError as error:
         rows, skipped = [], [{"what": what, "reason": str(error)}]
     record = {"rows": rows, "skipped": skipped, "files": [str(piece.path) for piece in job.slices]}
-    write_text(job.record, json.dumps(record))
+    if not any("cannot be read" in item["reason"] for item in skipped):  # else, try again next time
+        write_text(job.record, json.dumps(record))
     return record

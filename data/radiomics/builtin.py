@@ -25,6 +25,7 @@ class BuiltIn:
     def __init__(self, params: Mapping[str, Any]) -> None:
         settings = parse_settings(params)
         self.general, self.image_types = settings.general, settings.image_types
+        self.bins = self.image_types.get("Original") or next(iter(self.image_types.values()))
         self.chosen = {
             kind: np.array([CLASSES[kind].index(name) for name in names])
             for kind, names in settings.features.items()

@@ -24,7 +24,7 @@ from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.volume_masks import Outline, read_outline
 from thoraxnet.data.volumes import read_volume
 
-FEATURES_VERSION = 1
+FEATURES_VERSION = 2
 """Raise this with any change to a feature's value."""
 PAPER = Path(__file__).with_name("params.yaml")
 
@@ -78,7 +78,7 @@ def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
 
     done = [(row, file) for row, file in zip(rows, files, strict=True) if file not in faults]
     stored = np.reshape([np.load(file) for _, file in done], (len(done), 1 + len(engine.names)))
-    _require_grey_levels(stored[:, 0], engine.general)
+    _require_grey_levels(stored[:, 0], engine.bins)
     problems = [
         Problem(row.number, f"case {row.case!r}: {faults[file]}")
         for row, file in zip(rows, files, strict=True)
@@ -106,7 +106,7 @@ def _scan(extractor: Extractor, job: tuple[Path, dict[Path, Path | None]]) -> di
     for file, mask in masks.items():
         try:
             outline = _outline(mask, image, engine.general["label"])
-            values = np.append(_span(image, outline, engine.general), engine(image, outline))
+            values = np.append(_span(image, outline, engine.bins), engine(image, outline))
         except InputError as error:
             faults[file] = str(error)
             continue
@@ -130,7 +130,15 @@ def _span(image: sitk.Image, outline: Outline, settings: dict[str, Any]) -> floa
     voxels = sitk.GetArrayViewFromImage(image)
     inside = voxels[outline.box][outline.inside]
     scale = settings["normalizeScale"] / (voxels.std() or 1) if settings["normalize"] else 1
-    return float((float(inside.max()) - float(inside.min())) * scale)
+    span, width = (float(inside.max()) - float(inside.min())) * scale, settings["binWidth"]
+    if span < width and not settings["binCount"]:
+        low, high = float(voxels.min()), float(voxels.max())
+        if (high - low) * scale < width:
+            raise InputError(
+                f"its image runs from {low:g} to {high:g}, which is one grey level at a binWidth "
+                f"of {width}; use Hounsfield units, or a smaller binWidth"
+            )
+    return float(span)
 
 
 def _require_grey_levels(spans: np.ndarray, settings: dict[str, Any]) -> None:

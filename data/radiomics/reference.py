@@ -34,6 +34,8 @@ class PyRadiomics:
             raise InputError(f"PyRadiomics refuses it: {getattr(error, 'msg', error)}") from error
         self.general = {"binWidth": 25, "binCount": None} | self.extractor.settings
         self.general["label"] = (params.get("setting") or {}).get("label")
+        own = self.extractor.enabledImagetypes
+        self.bins = self.general | (own.get("Original", next(iter(own.values()))) or {})
         wanted = (params.get("setting") or {}).get("additionalInfo", False)
         self.extractor.settings["additionalInfo"] = wanted
         features = [name for name in self._on_a_block() if not name.startswith(DIAGNOSTICS)]

@@ -3,7 +3,9 @@ import shutil
 import pytest
 
 import thoraxnet
-from tests.support import rows_of, scores_of
+from tests.support import rows_of, save, scores_of, speckle
+from thoraxnet.data.layout import Layout
+from thoraxnet.data.loose import loose_cohort
 
 
 def test_a_run_its_predictions_and_a_comparison(run, phantoms):
@@ -24,6 +26,31 @@ def test_a_folders_files_make_cases_by_their_names(run, phantoms, tmp_path):
     found = thoraxnet.predict(run, tmp_path, allow_synthetic=True)
     assert [row["case"] for row in found] == ["phantom0-0000a", "phantom0-0001a"]
     assert not any(row.get("missing_modes") for row in found)
+
+
+def test_a_cohort_that_was_read_can_be_scored(run, phantoms):
+    cohort = thoraxnet.read_cohort(phantoms, filter="patient=phantom0-0009")
+    assert [row["label"] for row in thoraxnet.predict(run, cohort, filter=None)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["gray.png", "doppler.png"], ["P01"]),
+        (["images/a.png", "masks/a.png", "b_tumor.png"], ["b_tumor.png", "images/a.png"]),
+        (["a.png", "GT/b.png"], "no image goes with it"),
+        (["a.png", "b_mask.png"], "no image goes with it"),
+        (["a.png", "b_gray.png"], "'a.png' do not"),
+    ],
+)
+def test_no_file_of_a_folder_is_lost_or_misread(tmp_path, names, expected):
+    for name in names:
+        save(tmp_path / "P01" / name, speckle(0))
+    if isinstance(expected, str):
+        with pytest.raises(thoraxnet.InputError, match=expected):
+            loose_cohort(tmp_path / "P01", Layout())
+    else:
+        assert [case.name for case in loose_cohort(tmp_path / "P01", Layout()).cases] == expected
 
 
 def test_features(ct_phantoms):

@@ -110,6 +110,14 @@ def test_one_image_needs_no_torch(exported, phantoms, tmp_path):
     assert re.search(r"é 1\.png: [01]\.\d+, called", done.stdout), done.stderr
 
 
+def test_the_files_are_logged_on_request(run, exported, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "traced", lambda *_: writing.onnx.load(exported))
+    thoraxnet("export", run, "--out", tmp_path / "secret.onnx", "--wandb", "true")
+    (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    for name in ("model.onnx", "model.safetensors", "model.md"):
+        assert name.encode() in log.read_bytes()
+
+
 def test_refusals(run, exported, phantoms, tmp_path, capsys, monkeypatch):
     assert "not written over" in refusal(capsys, "export", run, "--out", exported)
     assert "needs a checkpoint" in refusal(capsys, "test", "--ckpt_path", exported)

@@ -50,6 +50,13 @@ def test_a_file_that_is_no_video_is_named(tmp_path, content):
         numbered_frames(tmp_path / "a.mp4", 3, "best")
 
 
+def test_a_video_that_was_cut_off_is_refused(tmp_path):
+    path = write_video(tmp_path / "a.avi", clip())
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match="of its 54 frames"):
+        numbered_frames(path, 3, "best")
+
+
 def test_a_video_gets_one_score_and_its_frames_are_named(run, tmp_path):
     used = "|".join(map(str, numbered_frames(write_video(tmp_path / "a.avi", clip()), 3, "best")))
     table = table_file(

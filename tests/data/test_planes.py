@@ -56,6 +56,20 @@ def test_a_candidate_at_the_border_is_padded_with_air():
         square_at(volume((tissue(0) + 1000) / 2000), (-25, 20, -95))
 
 
+def test_beyond_the_last_slice_is_air_and_counts_as_padding():
+    scan = Scan(volume(tissue(0)), Geometry(16, field_of_view=8, planes="adjacent"))
+    last = np.array([10, 10, 6])
+    assert scan.square(last).any(axis=(0, 1)).tolist() == [True, True, False]
+    assert scan.padded(last) == pytest.approx(1 / 3, abs=1e-3)
+
+
+def test_a_whole_scan_needs_a_position_or_a_mask(tmp_path):
+    saved(tmp_path / "a.nrrd", volume(tissue(0), (15, 15, 2)))
+    rows = read_cohort(table_file(tmp_path / "c.csv", patient="a", image=["a.nrrd"])).rows
+    (problem,) = crop_file(Recipe(Geometry(16), 1, False, 1, ct=True), rows).problems
+    assert "nothing says where the nodule is" in problem.message
+
+
 def test_the_centre_is_the_masks_or_else_the_scans(tmp_path):
     inside = np.roll(ball(radii=(1, 2, 2)), (2, -4, 5), (0, 1, 2))
     saved(tmp_path / "a.nrrd", volume(tissue(0) + 2000 * inside.astype(np.int16)))

@@ -82,6 +82,18 @@ def test_a_failed_step_says_what_to_do(phantoms, capsys, monkeypatch, loss, advi
     assert advice in refusal(capsys, "fit", *QUICK, "--data.cohort", phantoms)
 
 
+def test_a_crossval_that_never_began_takes_a_smaller_batch(phantoms, tmp_path, capsys, monkeypatch):
+    command = ("crossval", *QUICK, "--data.cohort", phantoms, "--fold", 0, "--out", tmp_path)
+    command += ("--data.modes", "gray", "--trainer.max_epochs", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(EBUSNetModule, "loss", out_of_memory)
+        refusal(capsys, *command, "--data.batch_size", 32)
+    thoraxnet(*command)
+    assert "holds a run with --data.batch_size 8" in refusal(
+        capsys, *command, "--data.batch_size", 4
+    )
+
+
 def test_a_strangers_run_imports_nothing(run, tmp_path, capsys, monkeypatch):
     (tmp_path / "canary.py").write_text("raise SystemError('imported')")
     monkeypatch.syspath_prepend(tmp_path)

@@ -83,3 +83,5 @@ def test_a_report_holds_pictures_only_on_request(run, phantoms, tmp_path):
     ) == pytest.approx(1, abs=1e-3)
     thoraxnet("test", "--ckpt_path", tmp_path / "a", "--out", tmp_path / "b")
     assert "image/png" not in (tmp_path / "b/report.html").read_text()
+    thoraxnet("report", tmp_path / "a", "--out", tmp_path / "c")
+    assert "image/png" not in (tmp_path / "c/report.html").read_text()

@@ -49,7 +49,7 @@ def test_snapshots_restart_the_rate_and_keep_each_cycles_end(phantoms, tmp_path)
     thoraxnet(*fit, "--trainer.max_epochs", 4, "--out", tmp_path)
     rates = [row["train/lr"] for row in rows_of(tmp_path / "logs/version_0/metrics.csv")]
     assert [float(rate) for rate in rates if rate] == pytest.approx([0.005, 0.0025] * 2)
-    state = torch.load(tmp_path / "last.ckpt", weights_only=True)["state_dict"]
+    state = torch.load(tmp_path / "best.ckpt", weights_only=True)["state_dict"]
     assert state["taken"].tolist() == [1]
     assert not torch.equal(
         *(state[f"{own}network.branch.head.weight"] for own in ("", "snapshots.0."))

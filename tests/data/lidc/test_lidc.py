@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -62,6 +64,19 @@ def test_it_resumes_and_follows_its_options(download, tmp_path, capsys):
     (download / "deep/down/1.2.3-994.dcm").unlink()
     assert "gave no nodule" in refusal(capsys, *command)
     assert "slices are not in the download" in (tmp_path / "out/skipped.csv").read_text()
+
+
+def test_a_repaired_slice_is_tried_again(download, tmp_path, capsys):
+    command, path = (
+        ("prepare", "lidc", download, "--out", tmp_path / "out"),
+        download / "deep/down/1.2.3-994.dcm",
+    )
+    whole = shutil.copy2(path, tmp_path)
+    path.write_bytes(path.read_bytes()[:-99])
+    assert "gave no nodule" in refusal(capsys, *command)
+    shutil.copy2(whole, path)
+    thoraxnet(*command)
+    assert len(rows_of(tmp_path / "out/cohort.csv")) == 1
 
 
 def test_the_real_case(real_data, tmp_path):

@@ -128,7 +128,7 @@ def test_a_network_fed_noise_falls_to_the_floor():
     assert on_simplex(module.network.pi)[2].item() == pytest.approx(0.1 / 3, abs=0.01)
 
 
-def test_it_resumes_exactly_and_reports_its_weights(phantoms, tmp_path, monkeypatch):
+def test_it_resumes_exactly_and_reports_its_weights(phantoms, tmp_path, monkeypatch, capsys):
     fit = ("fit", *TINY, *PAIR, "--data.cohort", phantoms, "--ema", 0.9)
     thoraxnet(*fit, "--out", tmp_path / "whole")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -145,6 +145,8 @@ def test_it_resumes_exactly_and_reports_its_weights(phantoms, tmp_path, monkeypa
     ):
         torch.testing.assert_close(part(whole), part(resumed), atol=0, rtol=0)
     assert (tmp_path / "whole/figures/learned_pi.svg").exists()
+    bare = edited(phantoms, tmp_path / "c.csv", lambda rows: [row | {"mask": ""} for row in rows])
+    assert "trained with one" in refusal(capsys, "predict", bare, "--ckpt_path", tmp_path / "whole")
     assert "test_resnet" in metrics_of(tmp_path / "whole")["parts"]
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from tests.support import metrics_of, rows_of, thoraxnet
+from tests.support import metrics_of, rows_of, scores_of, thoraxnet
 from thoraxnet.data.luna16.phantom import write_candidate_phantoms
 from thoraxnet.papers.e2e_cnn.network import EndToEndNet
 
@@ -39,3 +39,5 @@ def test_a_run_on_candidates_writes_marks_that_froc_scores_alike(tmp_path):
     assert metrics_of(tmp_path / "froc")["cpm"] == figures["cpm"]
     thoraxnet("predict", "--ckpt_path", run, "--out", tmp_path / "predicted")
     assert rows_of(tmp_path / "predicted/marks.csv") == marks
+    thoraxnet("predict", table, "--ckpt_path", run, "--out", tmp_path / "all")
+    assert len(rows_of(tmp_path / "all/marks.csv")) == len(marks) < len(scores_of(tmp_path / "all"))

@@ -62,5 +62,10 @@ def test_a_study_of_tasks(ct_phantoms, tmp_path):
     assert [row["case"] for row in rows_of(tmp_path / "out/Tex/excluded.csv")] == middle
     assert [pair["cases"] for pair in result["pairs"]] == [66, 66 - len(middle)]
     assert result["scorers"]["Tex"]["auc"]["value"] > 0.95
+    test = ("test", "--ckpt_path", tmp_path / "out/Mal1/fold-0", "--data.task", "label")
+    thoraxnet(*test, "--out", tmp_path / "by_label")
+    assert (
+        metrics_of(tmp_path / "by_label")["auc"] == metrics_of(tmp_path / "out/Mal1/fold-0")["auc"]
+    )
     own = metrics_of(tmp_path / "out/Mal1")["parts"]["M1, equal weights"]["pair"]
     assert result["pairs"][0]["p"] == own["p"]
