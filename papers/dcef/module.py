@@ -46,7 +46,7 @@ class DCEFModule(Classifier):
             from random weights, and 0.01 from pretrained ones.
         momentum: SGD's momentum.
         weight_decay: SGD's weight decay.
-        width: The channels of the pyramid pooling.
+        width: The channels that the pyramid pooling adds.
         at_once: How many pictures pass through a network together. It sets the memory that is
             needed, and not the batch. By default 32 at 224 pixels.
     """

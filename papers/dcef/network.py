@@ -10,17 +10,19 @@ BINS = (1, 2, 3, 6)
 
 
 class PyramidPooling(nn.Module):
+    """As PSPNet's: the map itself, beside its averages over four grids."""
+
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        # The backbones' outputs differ a hundredfold in scale, and share one learning rate.
-        self.reduce = nn.Sequential(nn.GroupNorm(1, channels), nn.Conv2d(channels, width, 1))
+        # The backbones' outputs differ a hundredfold in scale, which a softmax would feel.
+        self.norm = nn.GroupNorm(1, channels, affine=False)
         self.branches = nn.ModuleList(
-            nn.Sequential(nn.AdaptiveAvgPool2d(bins), nn.Conv2d(width, width // 4, 1), nn.ReLU())
+            nn.Sequential(nn.AdaptiveAvgPool2d(bins), nn.Conv2d(channels, width // 4, 1), nn.ReLU())
             for bins in BINS
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        own = self.reduce(maps)
+        own = self.norm(maps)
         pooled = (
             F.interpolate(branch(own), own.shape[-2:], mode="bilinear") for branch in self.branches
         )
@@ -40,12 +42,14 @@ class SubNetwork(nn.Module):
     def __init__(self, name: str, image_size: int, width: int) -> None:
         super().__init__()
         self.backbone = MapBackbone(name, image_size)
-        self.pyramid = PyramidPooling(self.backbone.network.num_features, width)
-        self.head = nn.Linear(width + len(BINS) * (width // 4), 2)
+        channels = self.backbone.network.num_features
+        self.pyramid = PyramidPooling(channels, width)
+        features = channels + len(BINS) * (width // 4)
+        self.norm, self.head = nn.BatchNorm1d(features, affine=False), nn.Linear(features, 2)
         nn.init.zeros_(self.head.weight)  # so that the first steps spare the pretrained weights
 
     def forward(self, pixels: Tensor, mask: Tensor | None) -> Tensor:
-        return self.head(roi_weighted(self.pyramid(self.backbone(pixels)), mask))
+        return self.head(self.norm(roi_weighted(self.pyramid(self.backbone(pixels)), mask)))
 
 
 class Fusion(nn.Module):

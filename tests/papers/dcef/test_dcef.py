@@ -96,7 +96,7 @@ def bright_or_dark(count):
 
 def test_pieces_give_the_gradient_of_the_whole_batch():
     module, batch = module_of("test_vit", "test_convnext", at_once=4), bright_or_dark(10)
-    module.network.pi = torch.tensor([0.7, 0.3])
+    module.eval().network.pi = torch.tensor([0.7, 0.3])  # batch norm would see each piece alone
     for member in module.network.members:
         torch.nn.init.normal_(member.head.weight)
     (3 * module.loss(batch)).backward()
