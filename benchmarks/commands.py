@@ -4,6 +4,7 @@ import argparse
 import json
 import statistics
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,22 @@ def prediction_table(path: Path, cases: int, seed: int) -> Path:
     return path
 
 
+def with_a_model(work: Path) -> dict[str, float]:
+    """ENet at 224 pixels. Each is timed once, with an empty cache."""
+    few, many = (work / f"phantoms{patients}" / "cohort.csv" for patients in (10, 1000))
+    run, file, grey = work / "run", work / "model.onnx", ("--data.modes", "gray")
+    cohort = ("--data.cohort", write_phantoms(work / "training", 36), "--data.cache_dir", work)
+    fit = ("fit", "--config", "ebusnet", *cohort, *grey, "--trainer.max_epochs", 1, "--out", run)
+    seconds("-m", "thoraxnet", *fit)
+    times = {"export": seconds("-m", "thoraxnet", "export", run, "--out", file)}
+    sources = {"one image": min(few.parent.glob("images/*gray*")), "2200 images": many}
+    for number, (model, size) in enumerate(product((run, file), sources)):
+        own = ("--out", work / f"out{number}", "--data.cache_dir", work / f"cache{number}")
+        words = (sources[size], "--ckpt_path", model, *grey, "--allow_synthetic", "true", *own)
+        times[f"predict, {model.name}, {size}"] = seconds("-m", "thoraxnet", "predict", *words)
+    return {name: round(value, 2) for name, value in times.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="the JSON file to write")
@@ -43,6 +60,7 @@ def main() -> None:
             name: round(statistics.median(seconds("-m", "thoraxnet", *words) for _ in range(3)), 2)
             for name, words in commands.items()
         }
+        times |= with_a_model(work)
     result = json.dumps({"seconds": times, "hardware": hardware()}, indent=2)
     args.out.write_text(result + "\n")
     print(result)

@@ -119,7 +119,7 @@ def test_a_network_fed_noise_falls_to_the_floor():
         lambda _, x: (255 * torch.rand_like(x[0]), None)
     )
     module.lagrangian = Lagrangian(module.network.pi, module.tau)
-    optimizer = torch.optim.SGD(module.parameters(), 0.1, 0.9)
+    optimizer = torch.optim.SGD(module.parameters(), 0.01, 0.9)
     for _ in range(60):
         optimizer.zero_grad()
         module.loss(bright_or_dark(8)).backward()
