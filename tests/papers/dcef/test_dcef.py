@@ -90,7 +90,7 @@ def module_of(*names, **options):
 
 def bright_or_dark(count):
     target = torch.arange(count) % 2
-    pixels = 100 * torch.rand(count, 1, 32, 32) + 120 * target.view(-1, 1, 1, 1) * torch.eye(32)
+    pixels = 100 * torch.rand(count, 1, 32, 32) + 120 * target.view(-1, 1, 1, 1) * torch.eye(4).repeat(8, 8)
     return Batch({"gray": pixels}, {}, torch.ones(count, 1, dtype=torch.bool), target, None, None)
 
 
@@ -122,7 +122,7 @@ def test_a_network_fed_noise_falls_to_the_floor():
     optimizer = torch.optim.SGD(module.parameters(), 0.01, 0.9)
     for _ in range(60):
         optimizer.zero_grad()
-        module.loss(bright_or_dark(8)).backward()
+        module.loss(bright_or_dark(32)).backward()
         optimizer.step()
         module._step_pi(module.losses, 1)
     assert on_simplex(module.network.pi)[2].item() == pytest.approx(0.1 / 3, abs=0.01)
