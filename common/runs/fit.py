@@ -38,7 +38,8 @@ def fit(experiment: Experiment) -> None:
 
     def claim_folder() -> Path:
         if resume:
-            held.callback(folders.hold(resume.parent).release)
+            if not out or Path(out).resolve() == resume.parent.resolve():
+                held.callback(folders.hold(resume.parent).release)
             return folders.resumed_folder(resume.parent, out)
         folder = Path(out) if again else folders.new_folder(out, paper_name(settings))
         held.callback(folders.hold(folder).release)

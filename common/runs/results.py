@@ -115,6 +115,8 @@ class Results:
         rows = [{"case": c.name, "patient": c.patient, "reason": why} for c, why in reasons]
         if rows:
             write_table(folder / EXCLUDED, list(rows[0]), rows)
+        else:  # of a start that failed, on another cohort
+            (folder / EXCLUDED).unlink(missing_ok=True)
 
 
 def single_draw_auc(labels: np.ndarray, draws: np.ndarray) -> dict[str, Any]:

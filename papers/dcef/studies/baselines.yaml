@@ -6,11 +6,11 @@ variants:
   XGBoost:
     model: thoraxnet.papers.dcef.baselines.FrozenFeatures
     model.estimator: xgboost
-    trainer.max_epochs: 1
+    trainer: {max_epochs: 1, accelerator: cpu}
   deep forest:
     model: thoraxnet.papers.dcef.baselines.FrozenFeatures
     model.estimator: deep_forest
-    trainer.max_epochs: 1
+    trainer: {max_epochs: 1, accelerator: cpu}
   EMA: {model.backbones: [resnet50.a1_in1k], ema: 0.95}
   snapshot ensemble: {model.backbones: [resnet50.a1_in1k], snapshots: 5}
   complement cross-entropy: {model.backbones: [resnet50.a1_in1k], model.criterion: complement}

@@ -90,7 +90,9 @@ def module_of(*names, **options):
 
 def bright_or_dark(count):
     target = torch.arange(count) % 2
-    pixels = 100 * torch.rand(count, 1, 32, 32) + 120 * target.view(-1, 1, 1, 1) * torch.eye(4).repeat(8, 8)
+    pixels = 100 * torch.rand(count, 1, 32, 32) + 120 * target.view(-1, 1, 1, 1) * torch.eye(
+        4
+    ).repeat(8, 8)
     return Batch({"gray": pixels}, {}, torch.ones(count, 1, dtype=torch.bool), target, None, None)
 
 
