@@ -3,7 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from thoraxnet.data.cohort import MODE_SPELLINGS, Cohort, cohort_of, mode_name
+from thoraxnet.data.cohort import MODE_SPELLINGS, Cohort, mode_name
+from thoraxnet.data.cohort_table import cohort_of
 from thoraxnet.data.errors import InputError, listing, require, stop_on
 from thoraxnet.data.files import files_under, is_dicom, is_volume, volume_suffix
 from thoraxnet.data.folder import DOUBTFUL, IMAGE_FOLDERS, MASK_ENDING, MASK_FOLDERS, MODE_WORD

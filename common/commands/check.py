@@ -6,7 +6,7 @@ from pathlib import Path
 from thoraxnet.common.loading.cohorts import add_layout_options
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
 from thoraxnet.data.check import check_cohort, describe
-from thoraxnet.data.cohort import parse_cohort
+from thoraxnet.data.cohort_table import parse_cohort
 from thoraxnet.data.errors import InputError, in_row_order, listing
 from thoraxnet.data.layout import layout_of
 

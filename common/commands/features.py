@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from thoraxnet.common.loading.cohorts import add_layout_options
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError, Problem, in_row_order, stop_on
 from thoraxnet.data.files import cache_root
 from thoraxnet.data.layout import layout_of

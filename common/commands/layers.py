@@ -2,13 +2,12 @@
 
 import argparse
 import json
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from thoraxnet.common.commands.configs import find_config, read_config, shipped_configs
+from thoraxnet.common.commands.trust import require_trusted
 from thoraxnet.common.report.record import BEST, CONFIG, LAST, METRICS
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
@@ -17,23 +16,6 @@ from thoraxnet.common.runs.stored import LAYOUT, TABLES, flat, portable, require
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
 from thoraxnet.data.errors import InputError, listing
 from thoraxnet.data.phantom import SYNTHETIC
-
-IMPORTED = {"class_path", "init_args", "model", "data", "trainer", "config", "albumentations"}
-IMPORTED |= {
-    "callbacks",
-    "logger",
-    "plugins",
-    "strategy",
-    "accelerator",
-    "profiler",
-    "augment",
-    "balance",
-}
-PLAIN = re.compile(r"\w*")
-"""Such as `ddp` or `cpu`."""
-TRUSTED = re.compile(
-    r"(thoraxnet\.(common|papers)|lightning\.pytorch\.(callbacks|plugins|strategies))(\.\w+)+"
-)
 
 Config = Path | dict[str, Any]
 
@@ -105,7 +87,8 @@ def from_checkpoint(
     if not resuming:  # these describe a cohort, and the card says what they came to
         for name in ("positive", "modes", "allow_similar"):
             stored["data"]["init_args"].pop(name, None)
-    _require_trusted(stored, given, path)
+    users_own = [*map(_read, given.configs)], given.options
+    require_trusted(stored, path, *users_own)
 
     beside = path.with_name(CONFIG)
     run = read_config(beside) if beside.is_file() else {}
@@ -114,7 +97,7 @@ def from_checkpoint(
             f"{path} is a fold's; `crossval` with --out {path.parent.parent} resumes it"
         )
     if resuming:
-        _require_trusted(run | {"versions": None}, given, beside)
+        require_trusted(run | {"versions": None}, beside, *users_own)
     layers = [*given.configs, beside if resuming and run else stored]
     if "frames_per_clip" in stored["data"]["init_args"]:  # format 1 took a clip's frames evenly
         layers.append(
@@ -162,28 +145,3 @@ def _names_model(given: Arguments) -> bool:
     return any(
         option.split("=")[0] in ("--model", "--model.class_path") for option in given.options
     )
-
-
-def _require_trusted(stored: dict[str, Any], given: Arguments, source: Path) -> None:
-    """Parsing imports each class that is named, so one from elsewhere needs the user's word."""
-    named = {name for config in given.configs for name in _code_in(_read(config))}
-    named |= {option.split("=")[-1] for option in given.options}
-    for name in _code_in(stored):
-        if not (name in named or TRUSTED.fullmatch(name)):
-            advice = source if source.suffix == ".yaml" else "FILE, with a file that names it"
-            raise InputError(
-                f"{source} needs {name!r}, which is not part of thoraxnet. If you trust it, give "
-                f"--config {advice}"
-            )
-
-
-def _code_in(settings: Any, key: str = "") -> Iterator[str]:
-    """Every text in these settings that parsing could import, or read as more settings."""
-    if isinstance(settings, dict):
-        for name, value in settings.items():
-            yield from _code_in(value, str(name).rpartition(".")[2].rstrip("+"))
-    elif isinstance(settings, list):
-        for value in settings:
-            yield from _code_in(value, key)
-    elif isinstance(settings, str) and key in IMPORTED and not PLAIN.fullmatch(settings):
-        yield settings

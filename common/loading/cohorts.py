@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from thoraxnet.data.cohort import REQUIRED, Cohort, read_cohort
+from thoraxnet.data.cohort import REQUIRED, Cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.layout import Layout

@@ -6,7 +6,7 @@ import pytest
 from tests.support import save, speckle
 from thoraxnet.data import cropping
 from thoraxnet.data.cache import UnreadableRows, cached_frames
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.geometry import Geometry
 

@@ -1,6 +1,6 @@
 import pytest
 
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support import save, speckle
 from thoraxnet.data import fingerprints
 from thoraxnet.data.check import check_cohort
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 
 
 def problems(folder, patients):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support import save, speckle
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.folder import import_folder
 from thoraxnet.data.masks import read_mask

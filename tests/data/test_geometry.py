@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import speckle
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.geometry import Geometry, apply_geometry, undo_geometry
 from thoraxnet.data.masks import read_mask

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import SMALL, refusal, rows_of, scores_of, thoraxnet
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.layout import layout_of
 

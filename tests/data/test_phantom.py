@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.masks import read_mask
 from thoraxnet.data.phantom import write_phantoms
 from thoraxnet.data.pictures import read_frames

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.ct import ball, saved, tissue, volume
 from tests.support import table_file
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.cropping import Recipe, crop_file
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.geometry import Geometry

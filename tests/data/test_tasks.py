@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import table_file
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.tasks import find_task, with_task
 

@@ -16,10 +16,10 @@ from thoraxnet.papers.ebusnet.module import EBUSNetModule
 SLOW_CACHE = """
 import sys, time
 from pathlib import Path
-from thoraxnet.data import cache, cohort, cropping, geometry
+from thoraxnet.data import cache, cohort_table, cropping, geometry
 crop = cache.crop_file
 cache.crop_file = lambda *job: time.sleep(0.02) or crop(*job)
-rows = [row for row in cohort.read_cohort(sys.argv[1]).rows if row.mode == "gray"]
+rows = [row for row in cohort_table.read_cohort(sys.argv[1]).rows if row.mode == "gray"]
 cache.cached_frames(rows, cropping.Recipe(geometry.Geometry(32), 3, False, 1), Path(sys.argv[2]))
 """
 

@@ -6,7 +6,7 @@ from tests.ct import saved, tissue, volume
 from tests.support import refusal, rows_of, table_file, thoraxnet
 from thoraxnet.data import volumes
 from thoraxnet.data.cache import cached_frames
-from thoraxnet.data.cohort import read_cohort
+from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.geometry import Geometry
 
