@@ -65,6 +65,7 @@ class CaseData(LightningDataModule):
     pipeline: Pipeline | None = None
     resident: bool | None = True
     workers = 0
+    even_batches = False
     balance = Balance()
 
     def __init__(
@@ -135,6 +136,7 @@ class CaseData(LightningDataModule):
             epoch=trainer.fit_loop.epoch_progress.current.processed,  # type: ignore[attr-defined]
             rank=trainer.global_rank,
             processes=trainer.world_size,
+            even=self.even_batches,
         )
         return self._loader(sampler, self.pipeline)
 

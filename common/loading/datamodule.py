@@ -37,6 +37,8 @@ class CohortData(CaseData):
         allow_similar: Take only identical pictures for copies, not those that are much alike.
         frames_per_clip: How many frames to take from a video or another multi-frame file.
         frame_choice: `best` takes sharp, steady and distinct ones, and `even` evenly spaced ones.
+        even_batches: Share an epoch equally among its batches. A last batch of a few cases can
+            upset a network with batch norm just before it is validated.
         balance: How to even out the classes in training.
         augment: Augmentation on the device.
         albumentations: A pipeline to use instead: a file written by `albumentations.save`, or
@@ -64,6 +66,7 @@ class CohortData(CaseData):
         allow_similar: bool = False,
         frames_per_clip: int = FRAMES_PER_CLIP,
         frame_choice: FrameChoice = "best",
+        even_batches: bool = False,
         balance: Balance = Balance(),  # noqa: B008
         augment: Augment = Augment(),  # noqa: B008
         albumentations: str | None = None,
@@ -81,7 +84,7 @@ class CohortData(CaseData):
         recipe = Recipe(geometry, frames_per_clip, masks, frame_choice=frame_choice)
         self.source = PictureSource(recipe, self.wanted_modes, roi == "auto", allow_padding)
         self.cohorts = self.cohorts.in_mode(self.wanted_modes)
-        self.balance = balance
+        self.balance, self.even_batches = balance, even_batches
         self.allow_similar = allow_similar
         self.augment = augment
         self.pipeline = Pipeline(albumentations) if albumentations else None

@@ -38,6 +38,8 @@ class TrainingSampler:
     epoch: int = 0
     rank: int = 0
     processes: int = 1
+    even: bool = False
+    """Whether the batches share the cases equally, so that the last is not a small one."""
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -60,7 +62,8 @@ class TrainingSampler:
         # Up to a half, so that a blend stays nearer to the case whose mask it keeps.
         amounts = rng.uniform(0, 0.5, others.shape) * (partners != cases)[:, None] * (others > 0)
         mine = _share(len(cases), self.rank, self.processes)
-        for step, some in enumerate(np.split(mine, self.batch_size * np.arange(1, len(self)))):
+        cuts = len(self) if self.even else self.batch_size * np.arange(1, len(self))
+        for step, some in enumerate(np.array_split(mine, cuts)):
             seed = (self.seed, self.epoch, self.rank, step)
             blend = (others[some], amounts[some].astype(np.float32)) if self.epochs.blends else None
             yield Pick(cases[some], slots[some], np.zeros_like(some), seed, blend)

@@ -28,6 +28,7 @@ data:
     square: whole
     masks: true
     batch_size: 128
+    even_batches: true
     val_fraction: 0.2
     test_fraction: 0.3
     balance:

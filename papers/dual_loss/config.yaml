@@ -19,6 +19,7 @@ data:
     window: [-1000, 400]
     crop: none # for pictures, which are taken as ready patches
     batch_size: 32
+    even_batches: true
     phantoms: ct
     augment:
       horizontal_flip: true

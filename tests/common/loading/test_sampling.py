@@ -83,3 +83,11 @@ def test_undersampling_keeps_another_share_each_epoch():
     assert len(first) == len(second) == 18
     assert first != second
     assert first & second >= set(range(6))
+
+
+def test_even_batches_leave_no_small_last_one():
+    index, epochs = index_of([[1]] * 67), epochs_of(np.arange(67))
+    for even, sizes in {False: [32, 32, 3], True: [23, 22, 22]}.items():
+        assert [
+            len(pick.cases) for pick in TrainingSampler(index, epochs, 32, 0, even=even)
+        ] == sizes
