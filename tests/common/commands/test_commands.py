@@ -85,7 +85,7 @@ def test_a_cohort_gets_the_papers_recipe(phantoms, tmp_path, modes, epochs, lr):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (("--config", "ebus"), "neither a file nor a paper: 'ebusnet'"),
+        (("--config", "ebus"), "neither a file nor a paper: 'dcef'"),
         (("--data.cohort", "nowhere.csv"), "nowhere.csv does not exist"),
         (("--data.modes", "ct"), "'ct', but"),
         (("--data.image_size", 3), "data.image_size is 3, but must be 16 to 2048"),
