@@ -15,6 +15,7 @@ import numpy as np
 from thoraxnet.common.commands.main import dispatch
 from thoraxnet.common.loading.cohorts import CohortSource
 from thoraxnet.common.report.record import COHORT, METRICS, PREDICTIONS, read_record
+from thoraxnet.data.cluster import connected
 from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import cache_root
@@ -117,6 +118,7 @@ def extract_features(
     params: PathName | None = None,
     engine: Literal["builtin", "pyradiomics"] = "builtin",
     cache_dir: PathName | None = None,
+    scheduler: str | None = None,
 ) -> FeatureTable:
     """The radiomic features of each row. By default they are the paper's 1,051."""
     from thoraxnet.data.radiomics.extraction import extract, read_extractor
@@ -125,7 +127,8 @@ def extract_features(
         cohort = CohortSource().read(Path(cohort), None, False, labelled=False)
     extractor = read_extractor(Path(params) if params else None, engine)
     rows = sorted(cohort.rows, key=lambda row: row.number)
-    found = extract(rows, extractor, cache_root(str(cache_dir or "")))
+    with connected(scheduler):
+        found = extract(rows, extractor, cache_root(str(cache_dir or "")))
     problems = [problem.describe(cohort.path) for problem in found.problems]
     return FeatureTable([row.case for row in found.rows], found.names, found.values, problems)
 

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MAX_LISTED = 10
+RESUME = "what was finished is kept, and the same command goes on from there"
 
 
 class InputError(ValueError):
     """Bad input. The command line prints the message and no traceback."""
+
+
+class OutOfMemory(InputError):
+    """It may pass if fewer jobs run at a time."""
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,17 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-MOST_WORKERS, SCANS_AT_ONCE = 16, 4
+from thoraxnet.data.cluster import is_connected, on_cluster
+from thoraxnet.data.errors import RESUME, InputError
+
+MOST_WORKERS, SCANS_AT_ONCE, TRIES = 16, 4, 3
 TRIAL, WORTH_IT = 0.2, 4.0
 """In seconds: how long to measure the work, and how much of it must be left."""
 
@@ -48,6 +52,13 @@ def in_processes(
     )
 
 
+def in_jobs(work: Callable[[Item], Result], items: Sequence[Item], title: str) -> Iterable[Result]:
+    """In any order: on the cluster that the user named, or else in processes here."""
+    if not is_connected():
+        return in_processes(work, items, title)
+    return _progress((result for _, result in on_cluster(work, items)), title, len(items))
+
+
 def over_files(volumes: bool) -> Callable[..., Iterator[Any]]:
     """Whole scans are large, so only a few are in memory at once."""
     return partial(in_processes, most=SCANS_AT_ONCE) if volumes else in_parallel
@@ -59,14 +70,27 @@ def _here_or_there(
     spent = 0.0
     for done, item in enumerate(items):
         if workers > 1 and spent > TRIAL and spent / (done - 1) * (len(items) - done) > WORTH_IT:
-            from joblib import Parallel, delayed
-
-            yield from Parallel(workers, return_as="generator")(map(delayed(work), items[done:]))
+            yield from _there(work, items[done:], workers)
             return
         start = time.perf_counter()
         result = work(item)
         spent += (time.perf_counter() - start) * (done > 0)  # the first also imports and compiles
         yield result
+
+
+def _there(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+    """After a process has died, the rest go on with fewer, since memory is the usual cause."""
+    from joblib import Parallel, delayed
+
+    done = 0
+    for attempt in range(TRIES):
+        pool = Parallel(max(2, workers >> attempt), return_as="generator")
+        with suppress(BrokenExecutor):
+            for result in pool(map(delayed(work), items[done:])):
+                done += 1
+                yield result
+            return
+    raise InputError(f"a process died {TRIES} times, perhaps for lack of memory; {RESUME}")
 
 
 def _progress(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:

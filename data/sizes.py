@@ -1,11 +1,13 @@
 """Each lesion's size, from its masks. It is the baseline that a model has to beat."""
 
+import hashlib
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from thoraxnet import __version__
+from thoraxnet.data.atomic import build_once
 from thoraxnet.data.cohort import Cohort, Row
 from thoraxnet.data.errors import InputError, Problem, stop_on
 from thoraxnet.data.files import is_volume, needs_itk, stamp
@@ -17,26 +19,26 @@ SIZE_FROM_MASKS = (
     "Unless the cohort gave it, size is the diameter of a circle or ball as large as the mask: in "
     "pixels for a picture, and in millimetres for CT."
 )
-_MEASURED: dict[str, float] = {}
-"""By the files' stamps, for a study's other variants."""
 
 
-def lesion_sizes(cohort: Cohort) -> dict[str, float]:
+def lesion_sizes(cohort: Cohort, cache: Path) -> dict[str, float]:
     """The diameter of a circle with a mask's area in pixels, or of a ball with its volume in mm.
 
     Several masks of a case give their root mean square.
     """
     rows = {row.mask: row for row in cohort.rows if row.mask}
-    keys = {mask: repr((stamp(mask), row.image)) for mask, row in rows.items()}
-    new = [mask for mask in rows if keys[mask] not in _MEASURED]
-    measured = over_files(any(map(needs_itk, new)))(
-        _measure, [rows[m] for m in new], "Measuring masks"
-    )
-    found: dict[Path, Any] = {mask: _MEASURED.get(key) for mask, key in keys.items()} | dict(
-        zip(new, measured, strict=True)
-    )
-    stop_on([size for size in found.values() if isinstance(size, Problem)], cohort.path)
-    _MEASURED.update((keys[mask], size) for mask, size in found.items())
+    if not rows:
+        return {}
+
+    def measure(folder: Path) -> None:
+        mapped = over_files(any(map(needs_itk, rows)))
+        measured = [*mapped(_measure, [*rows.values()], "Measuring masks")]
+        stop_on([size for size in measured if isinstance(size, Problem)], cohort.path)
+        np.save(folder / "sizes.npy", measured)
+
+    key = repr((__version__, [(stamp(mask), str(row.image)) for mask, row in rows.items()]))
+    folder = build_once(cache / "sizes" / hashlib.sha256(key.encode()).hexdigest()[:32], measure)
+    found = dict(zip(rows, np.load(folder / "sizes.npy").tolist(), strict=True))
     sizes = {}
     for case in cohort.cases:
         if own := [found[row.mask] for row in case.rows if row.mask and found[row.mask]]:

@@ -11,6 +11,8 @@ from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.labels import Classes, label_word
 
 NO_CALCIFICATION = 6
+WORTH = {1: 0.0, 2: 0.125, 3: 0.25, 4: 0.875, 5: 1.0}
+"""Of a rating of malignancy: half is its place on the scale, and half its vote."""
 GRADED = {
     "Sph1": "sphericity=1,2,3:4,5",
     **{
@@ -93,6 +95,21 @@ def with_task(cohort: Cohort, task: Task, keep_all: bool) -> Cohort:
     relabelled = replace(cohort, cases=cases, classes=task.classes)
     others = [case for case in cases if case.label is None and not keep_all]
     return relabelled.without(others, f"their {task.column} is in neither class of the task")
+
+
+def soft_labels(cases: Sequence[Case]) -> list[float] | None:
+    """Each case's mean rating of malignancy, from 0 to 1. None unless the labels come from those.
+
+    A label from pathology, or of another task, must not be overruled by the readers' opinion.
+    """
+    try:
+        ratings = [_ratings(case, "malignancy") for case in cases]
+        values = [statistics.mean(WORTH[rating] for rating in own) for own in ratings]
+    except (KeyError, ValueError):
+        return None
+    rules = (majority_malignant, median_malignant, find_task("Mal1").label)
+    labels = [case.label for case in cases]
+    return values if any([*map(rule, ratings)] == labels for rule in rules) else None
 
 
 def _ratings(case: Case, column: str) -> list[int]:

@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+# Results depend on the number of threads, and the tests run side by side themselves.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 import pytest
 from hypothesis import settings
 

@@ -63,7 +63,7 @@ def run(command: str, argv: list[str]) -> None:
     source = _source(about, args, modes)
     cohort = as_trained(cohort, card, about.task, predicting=True)
     inputs = source.read(cohort, card, cache_root(args.cache_dir))
-    results = Results(inputs, card.synthetic or cohort.synthetic, measure_masks=False)
+    results = Results(inputs, card.synthetic or cohort.synthetic)
     if results.synthetic:
         say(SYNTHETIC)
     say_gaps(inputs)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from thoraxnet.common.loading.cohorts import add_layout_options
+from thoraxnet.data.cluster import SCHEDULER_HELP, connected
 from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError, Problem, in_row_order, stop_on
 from thoraxnet.data.files import cache_root
@@ -20,6 +21,7 @@ def run(command: str, argv: list[str]) -> None:
     add("--engine", choices=("builtin", "pyradiomics"), default="builtin")
     add("--diagnostics", action="store_true", help="add PyRadiomics' 13 numbers on scan and mask")
     add("--cache_dir", "--data.cache_dir", help="by default, the user's cache folder")
+    add("--scheduler", help=SCHEDULER_HELP)
     add_layout_options(parser)
     args = parser.parse_args(argv)
 
@@ -35,7 +37,8 @@ def run(command: str, argv: list[str]) -> None:
     several = [case for case in cohort.cases if len(case.rows) > 1]
     stop_on([Problem(c.rows[1].number, message.format(c.name)) for c in several], args.table)
     rows = sorted(cohort.rows, key=lambda row: row.number)
-    found = extract(rows, extractor, cache_root(args.cache_dir))
+    with connected(args.scheduler):
+        found = extract(rows, extractor, cache_root(args.cache_dir))
     for problem in in_row_order(found.problems):
         print(f"error: {problem.describe(args.table)}", file=sys.stderr)
     if found.rows:

@@ -3,6 +3,7 @@
 import errno
 import gc
 import importlib
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from thoraxnet.common.commands.usage import COMMANDS, overview
 from thoraxnet.data.errors import InputError, listing
 
 SCORING = ("predict", "test", "validate")
+ONE_PROCESS = re.compile(r"--(fold\b|scheduler|print_config|.*help)")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -39,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 def dispatch(name: str, argv: list[str]) -> None:
     exported = name in SCORING and any(part.lower().endswith(".onnx") for part in argv)
     module = "exported" if exported else COMMANDS[name].module
+    if name in ("crossval", "study") and not any(map(ONE_PROCESS.match, argv)):
+        importlib.import_module("thoraxnet.common.jobs.processes").start_importing()
     importlib.import_module(f"{__package__}.{module}").run(name, argv)
 
 

@@ -18,15 +18,17 @@ from thoraxnet.common.report.tasks import write_tasks
 from thoraxnet.common.report.wording import headline, scorer, with_interval
 from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say
-from thoraxnet.common.runs.crossval import Plan, plan, run_plan
+from thoraxnet.common.runs.crossval import begin, conclude
 from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
+from thoraxnet.common.runs.fold_jobs import fold_jobs, run_folds
+from thoraxnet.common.runs.planning import Plan, plan
 from thoraxnet.common.runs.stored import flat, paper_name
 from thoraxnet.common.stats.overlap import read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import read_predictions
-from thoraxnet.common.training.card import Card
 from thoraxnet.data.atomic import write_text
+from thoraxnet.data.cluster import connected
 from thoraxnet.data.errors import InputError, listing, require
 
 
@@ -36,6 +38,11 @@ def study(argv: list[str]) -> None:
     spec, given = read_study(argv[0]), layers.split_arguments(argv[1:])
     given = replace(given, configs=[*spec.configs, spec.settings, *given.configs])
     base = layers.to_train("crossval", given)
+    with connected(base.settings["scheduler"]):
+        _run(spec, given, base)
+
+
+def _run(spec: Study, given: layers.Arguments, base: Experiment) -> None:
     settings = base.settings
     model, data = base.build()
     modes = [
@@ -62,13 +69,17 @@ def study(argv: list[str]) -> None:
         if not (folder / STUDY).is_file():
             folders.require_unused(folder)
         write_text(folder / STUDY, spec.path.read_text("utf-8-sig"))
-    finished = True
-    for variant in variants:
-        say(f"\nVariant: {variant.name}")
+    jobs, by_folder = [], {}
+    for variant, planned in zip(variants, plans, strict=True):
+        say(f"Variant: {variant.name}")
         own = folders.shared_folder(str(folder / variant.folder), "")
-        # Dropping each plan frees the frames that it holds on the device.
-        finished &= run_plan(plans.pop(0), own, group_of(folder), variant.name) is not None
-    if finished:
+        begin(planned, own)
+        by_folder[own] = planned
+        jobs += fold_jobs(planned, own, group_of(folder), variant.name)
+    say(f"The same command with --out {folder} resumes this job.")
+    run_folds(jobs, by_folder)
+    figures = [conclude(planned, own) for own, planned in by_folder.items()]
+    if all(figures):
         _conclude(spec, variants, folder, base)
 
 
@@ -84,8 +95,7 @@ def _plan(variant: Variant, given: layers.Arguments, against: str | None) -> Pla
             "crossval", replace(given, options=[*given.options, *own]), quiet=True
         )
         planned = plan(experiment)
-        (model, _), inputs = experiment.build(), planned.prepared.data.inputs
-        model.build(Card(inputs.channels, inputs=inputs.about))
+        model = planned.prepared.untrained()
         model.load_pretrained()
         parts = f"a part of the model: {listing([*model.parts()]) or 'it has none'}"
         require(against in (None, *model.parts()), "the study's `against`", against, parts)

@@ -33,6 +33,8 @@ TRAINING = f"""\
 FOLDS = """\
   --folds 5 --repeats 1    the design; the same --out resumes it
   --fold K                 run only this fold, counted from 0, as in a job array
+  --jobs N                 how many folds train at a time; by default, what the machine allows
+  --scheduler ADDRESS      train them on the workers of a Dask cluster
   --fixed_test true        every fold's model scores one held-out test set
   --data.fold_column NAME  take the folds from this column
 """

@@ -19,16 +19,18 @@ class Balance:
         undersample: The share of the larger class that an epoch keeps, drawn anew each time.
         oversample: The share of the remaining gap that repeats of the smaller class fill.
         smote: The share of that gap that blends of two similar pictures of that class fill.
+        hard: The share of the larger class's draws that go by how wrong the network has been.
     """
 
     undersample: float = 1.0
     oversample: float = 0.0
     smote: float = 0.0
+    hard: float = 0.0
 
     def __post_init__(self) -> None:
         share = self.undersample
         require(0 < share <= 1, "data.balance.undersample", share, "above 0, and at most 1")
-        for name in ("oversample", "smote"):
+        for name in ("oversample", "smote", "hard"):
             share = getattr(self, name)
             require(0 <= share <= 1, f"data.balance.{name}", share, "0 to 1")
 
@@ -36,7 +38,15 @@ class Balance:
 class Epochs:
     """Draws each epoch's cases from the training cases alone."""
 
-    def __init__(self, inputs: Inputs, cases: np.ndarray, balance: Balance) -> None:
+    def __init__(
+        self,
+        inputs: Inputs,
+        cases: np.ndarray,
+        balance: Balance,
+        hardness: np.ndarray | None = None,
+    ) -> None:
+        """`hardness` has a number for each of the cohort's cases, which training updates."""
+        self.hard, self.hardness = balance.hard, hardness
         self.cases, labels = cases, inputs.targets[cases]
         self.smaller, self.larger = sorted((cases[labels == 1], cases[labels != 1]), key=len)
         self.kept = max(len(self.smaller), round(len(self.larger) * balance.undersample))
@@ -50,7 +60,11 @@ class Epochs:
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Shuffled cases, and the case that each is blended with: as a rule, itself."""
         cases = self.cases
-        if self.kept < len(self.larger):
+        if self.hard and self.hardness is not None:
+            hardness = self.hardness[self.larger].astype(float) + 1e-12
+            chances = self.hard * hardness / hardness.sum() + (1 - self.hard) / len(hardness)
+            cases = np.append(self.smaller, rng.choice(self.larger, self.kept, p=chances))
+        elif self.kept < len(self.larger):
             cases = np.append(self.smaller, rng.permutation(self.larger)[: self.kept])
         if self.repeats:  # none comes a third time before all have come twice
             cases = np.append(cases, np.resize(rng.permutation(self.smaller), self.repeats))

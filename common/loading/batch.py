@@ -20,6 +20,12 @@ class Batch:
     """Each case's place in the data module's `cases`."""
     draw: Tensor
     """Which of the case's frame draws this is."""
+    soft: Tensor | None = None
+
+    @property
+    def soft_target(self) -> Tensor:
+        """From 0 to 1: the readers' ratings with `--data.soft_labels`, and otherwise the label."""
+        return self.target.float() if self.soft is None else self.soft
 
     def pin_memory(self) -> "Batch":
         """DataLoader calls this, so that a streamed batch reaches a GPU without a wait."""

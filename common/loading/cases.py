@@ -25,7 +25,7 @@ from thoraxnet.data.files import cache_root
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.layout import layout_of
 from thoraxnet.data.phantom import PhantomKind, default_phantoms
-from thoraxnet.data.tasks import find_task
+from thoraxnet.data.tasks import find_task, soft_labels
 
 
 class Source(Protocol):
@@ -46,6 +46,7 @@ class CaseData(LightningDataModule):
         positive: The label of the positive class, if not `malignant` or `1`.
         task: Another target than `label`: a task on LIDC-IDRI's ratings, such as `Spi2`, or a
             column with its positive and its negative grades, such as `spiculation=4,5:1,2`.
+        soft_labels: Train on the readers' `malignancy` ratings, if the labels come from those.
         test_draws: How many times a case is scored, each with another draw of its frames.
         val_fraction: The share of the cases that chooses the checkpoint and the threshold.
         test_fraction: The share of the cases that is scored at the end.
@@ -57,6 +58,7 @@ class CaseData(LightningDataModule):
 
     inputs: Inputs
     parts: dict[str, np.ndarray]
+    soft: np.ndarray | None
     seed: int
     phantoms: PhantomKind
     source: Source
@@ -77,6 +79,7 @@ class CaseData(LightningDataModule):
         mask: str | None = None,
         positive: str | int | None = None,
         task: str | None = None,
+        soft_labels: bool = False,
         test_draws: int = 5,
         val_fraction: float = PART,
         test_fraction: float = PART,
@@ -100,6 +103,7 @@ class CaseData(LightningDataModule):
             None if positive is None else str(positive),
             find_task(task) if task and task != "label" else None,
         )
+        self.soft_labels = soft_labels
         self.test_draws = test_draws
         self.val_fraction = val_fraction
         self.test_fraction = test_fraction
@@ -117,19 +121,21 @@ class CaseData(LightningDataModule):
 
     def load(self, cohort: Cohort, trained: Card | None = None) -> Inputs:
         self.inputs, self._resident_store = self.source.read(cohort, trained, self.cache), None
+        rated = soft_labels(self.inputs.cases) if self.soft_labels and not trained else None
+        self.soft = None if rated is None else np.array(rated, np.float32)
         return self.inputs
 
     def assign(self, splits: Mapping[str, str], seed: int = 0) -> None:
         """Say which patients train, validate and test. Others are left out."""
         of_case = np.array([splits.get(case.patient, "") for case in self.inputs.cases])
         self.parts = {name: np.flatnonzero(of_case == name) for name in ("train", "val", "test")}
-        self.seed = seed
+        self.seed, self.hardness = seed, torch.ones(len(of_case))
 
     def train_dataloader(self) -> DataLoader[Batch]:
         trainer = self._trainer()
         sampler = TrainingSampler(
             self.inputs.index,
-            Epochs(self.inputs, self.parts["train"], self.balance),
+            Epochs(self.inputs, self.parts["train"], self.balance, self.hardness.numpy()),
             self.batch_size,
             self.seed,
             # Workers fetch ahead before Lightning first sets the epoch of a resumed run.
@@ -155,6 +161,19 @@ class CaseData(LightningDataModule):
         """Each case of a part once, with no augmentation."""
         return self._evaluation(part, 1)
 
+    def one_case(self) -> Batch:
+        """On the CPU, and with no trainer."""
+        (pick,) = evaluation_picks(self.inputs.index, np.zeros(1, int), 1, 1)
+        return self._store(torch.device("cpu"))[pick]
+
+    def release(self) -> None:
+        """Free the frames that are held on the device."""
+        self._resident_store = None
+
+    def _store(self, device: torch.device) -> Store:
+        inputs = self.inputs
+        return Store(inputs.frames, inputs.index.counts > 0, inputs.targets, device, self.soft)
+
     def _trainer(self) -> Trainer:
         assert self.trainer is not None
         return self.trainer
@@ -166,7 +185,7 @@ class CaseData(LightningDataModule):
 
     def _loader(self, picks: Iterable[Pick], pipeline: Pipeline | None = None) -> DataLoader[Batch]:
         inputs, device = self.inputs, self._trainer().strategy.root_device
-        store = Store(inputs.frames, inputs.index.counts > 0, inputs.targets, device)
+        store = self._store(device)
         if self.resident is None:
             self.resident = fits(inputs.frames, device)
         streaming: dict[str, Any] = {}

@@ -27,6 +27,7 @@ class Store(Dataset[Batch]):
     present: np.ndarray
     targets: np.ndarray
     device: torch.device
+    soft: np.ndarray | None = None
     pipeline: Pipeline | None = None
     pixels: dict[str, Tensor] = field(default_factory=dict)
 
@@ -49,7 +50,9 @@ class Store(Dataset[Batch]):
             if frames.masks:
                 masks[mode] = taken[:, channels:] > 0
         about = (self.present[pick.cases], self.targets[pick.cases], pick.cases, pick.draws)
-        return Batch(images, masks, *(self._tensor(values) for values in about))
+        present, targets, index, draws = map(self._tensor, about)
+        soft = None if self.soft is None else self._tensor(self.soft[pick.cases])
+        return Batch(images, masks, present, targets, index, draws, soft)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         # Only CUDA takes its copy of a temporary array before a non-blocking call returns.

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from thoraxnet.common.networks.memory import Memory
 from thoraxnet.data.errors import InputError
 
 TORCHVISION = "torchvision/"
@@ -88,16 +89,27 @@ class Backbone(nn.Module):
 
 
 class MapBackbone(Backbone):
-    """It gives its last feature map, (cases, channels, rows, columns), also from tokens."""
+    """It gives its last feature map, (cases, channels, rows, columns), also from tokens.
 
-    def __init__(self, name: str, image_size: int) -> None:
+    A frozen one keeps its weights and its batch norm's statistics.
+    """
+
+    def __init__(self, name: str, image_size: int, frozen: bool = False) -> None:
         import timm
 
         known = timm.is_model(name) and timm.get_pretrained_cfg(name.partition(".")[0])
         sized = {"img_size": image_size} if known and known.fixed_input_size else {}
         super().__init__(name, 0, **sized)
+        self.frozen, self.memory = frozen, Memory()
+        self.requires_grad_(not frozen).train()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.frozen)
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.memory(self._maps, pixels) if self.frozen else self._maps(pixels)
+
+    def _maps(self, pixels: Tensor) -> Tensor:
         with self._explaining(pixels):
             maps = self.network.forward_features(self.scaled(pixels))
             if maps.ndim == 3:

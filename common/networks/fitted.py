@@ -79,6 +79,16 @@ class Logistic(Fitted):
         return ((rows * self.weights).sum(dim=1) + self.bias).sigmoid()
 
 
+class Linear(Fitted):
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows * self.weights).sum(dim=1) + self.bias
+
+
+class Clamped(Fitted):
+    def forward(self, rows: Tensor) -> Tensor:
+        return rows.clamp(self.limits[0], self.limits[1])
+
+
 class Kernels(Fitted):
     """A radial basis function around each of the `points`."""
 

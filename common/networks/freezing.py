@@ -1,4 +1,4 @@
-"""Turn scikit-learn's and XGBoost's fitted binary classifiers into their tensors."""
+"""Turn scikit-learn's and XGBoost's fitted regressors and binary classifiers into their tensors."""
 
 import json
 from collections.abc import Sequence
@@ -8,14 +8,17 @@ import numpy as np
 from scipy.special import logit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
-from sklearn.neighbors import KNeighborsClassifier
-from xgboost import XGBClassifier
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from xgboost import XGBClassifier, XGBRegressor
 
 from thoraxnet.common.networks.fitted import (
     Chain,
     Fitted,
     Kernels,
+    Linear,
     Logistic,
     Mean,
     Neighbours,
@@ -29,7 +32,14 @@ def freeze(model: Any) -> Fitted:
     match model:
         case LinearDiscriminantAnalysis():
             return Logistic(weights=model.coef_[0], bias=model.intercept_[0])
-        case KNeighborsClassifier():
+        case Ridge():
+            return Linear(weights=model.coef_, bias=model.intercept_)
+        case KernelRidge():  # a radial one
+            return Chain(
+                Kernels(points=model.X_fit_, gamma=np.float64(model.gamma)),
+                Linear(weights=model.dual_coef_, bias=np.float64(0)),
+            )
+        case KNeighborsClassifier() | KNeighborsRegressor():
             shares = np.full(model.n_neighbors, 1 / model.n_neighbors)
             return Neighbours(points=model._fit_X, labels=model._y.astype(float), shares=shares)
         case CalibratedClassifierCV():  # one radial SVM, with Platt's map
@@ -40,13 +50,15 @@ def freeze(model: Any) -> Fitted:
                 Kernels(points=svm.support_vectors_, gamma=np.float64(svm._gamma)),
                 Logistic(weights=-platt.a_ * svm.dual_coef_[0], bias=bias),
             )
-        case RandomForestClassifier() | ExtraTreesClassifier():
+        case RandomForestClassifier() | ExtraTreesClassifier() | ExtraTreesRegressor():
             return Chain(_trees([_grown(tree.tree_) for tree in model.estimators_]), Mean())
-        case XGBClassifier():
+        case XGBClassifier() | XGBRegressor():
             learner = json.loads(model.get_booster().save_raw("json"))["learner"]
             trees = [_boosted(tree) for tree in learner["gradient_booster"]["model"]["trees"]]
-            bias = logit(np.float64(model.intercept_[0]))
-            return Chain(_trees(trees), Logistic(weights=np.ones(len(trees)), bias=bias))
+            start, ones = np.float64(model.intercept_[0]), np.ones(len(trees))
+            if isinstance(model, XGBRegressor):
+                return Chain(_trees(trees), Linear(weights=ones, bias=start))
+            return Chain(_trees(trees), Logistic(weights=ones, bias=logit(start)))
     raise TypeError(f"{type(model).__name__} cannot be stored without pickle")
 
 
@@ -54,7 +66,7 @@ def _grown(tree: Any) -> tuple[np.ndarray, ...]:
     """It compares float32 values with float64 thresholds, so those are rounded down."""
     near = tree.threshold.astype(np.float32)
     threshold = np.where(near > tree.threshold, np.nextafter(near, -np.inf), near)
-    return tree.children_left, tree.children_right, tree.feature, threshold, tree.value[:, 0, 1]
+    return tree.children_left, tree.children_right, tree.feature, threshold, tree.value[:, 0, -1]
 
 
 def _boosted(tree: dict[str, Any]) -> tuple[np.ndarray, ...]:

@@ -20,6 +20,15 @@ OVERLAP = (
     "averaged within each case and then over cases. Intervals are t intervals with the patient as "
     "the unit."
 )
+VIEWS = {
+    "one": [],
+    "mirror": ["Each picture was also scored mirrored, and the two results were averaged."],
+    "turns": ["Each picture was scored in its eight flips and turns, which were averaged."],
+}
+SOFT_LABELS = (
+    "Training aimed at the mean of the readers' malignancy ratings, with 1 to 5 worth 0, 0.125, "
+    "0.25, 0.875 and 1. All figures are against the labels."
+)
 TRIPOD = (
     ("7", "Data preparation", "Methods"),
     ("9b", "Predictors, and how they were measured", "Methods"),
@@ -59,6 +68,7 @@ def methods_section(table: Predictions, record: Record | None, extra: list[str])
         ],
         [
             about.model,
+            *[SOFT_LABELS] * about.soft_labels,
             *(_training(record) if about.in_epochs else []),
             OUTLINES if segments else _output(config),
         ],
@@ -146,6 +156,8 @@ def _balance(shares: dict[str, float]) -> list[str]:
     for name, what in {"oversample": "repeats", "smote": "SMOTE's blends"}.items():
         if shares[name]:
             done.append(f"filled {shares[name]:.0%} of the gap between the classes with {what}")
+    if hard := shares.get("hard"):
+        done.append(f"drew {hard:.0%} of the larger class by their recent training losses")
     return [f"Of the training cases alone, each epoch {', and '.join(done)}."] if done else []
 
 
@@ -196,6 +208,7 @@ def _training(record: Record) -> list[str]:
     changes += [f"{name} up to {amounts[name]:.0%}" for name in shares if amounts.get(name)]
     merit = "Dice" if record.about.task == "segment" else "AUC"
     decay, cycles = record.config.get("ema"), record.config.get("snapshots", 1)
+    cosine = record.config.get("cosine", False)
     augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
     return [
         f"Training ran {length}in batches of "
@@ -205,7 +218,11 @@ def _training(record: Record) -> list[str]:
         *[f"The weights were a moving average, with a decay of {decay}."] * bool(decay),
         *[f"Instead, {cycles} cosine cycles each gave a model, and their scores were averaged."]
         * (cycles > 1),
-        *[f"The epoch with the highest validation {merit} was kept."] * (cycles == 1),
+        *["Instead, the rate warmed up and fell by a cosine, and the last epoch was kept."]
+        * cosine,
+        *[f"The epoch with the highest validation {merit} was kept."]
+        * (cycles == 1 and not cosine),
+        *VIEWS[record.config.get("views", "one")],
     ]
 
 

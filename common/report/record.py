@@ -45,6 +45,7 @@ class About:
     roi: bool = False
     task: str = "classify"
     in_epochs: bool = True
+    soft_labels: bool = False
 
     def write(self, folder: Path) -> None:
         write_json(folder / ABOUT, {"format_version": 2, **asdict(self)})

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import yaml
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.plugins import CheckpointIO
 
@@ -18,6 +18,9 @@ from thoraxnet.common.report.options import HELP
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO
 from thoraxnet.common.training.fast import FastPath, best_precision
 from thoraxnet.common.training.model import Model
+from thoraxnet.common.training.progress import ShortProgressBar
+from thoraxnet.common.training.views import Views
+from thoraxnet.data.cluster import SCHEDULER_HELP
 from thoraxnet.data.errors import InputError, require
 
 Settings = dict[str, Any]
@@ -25,6 +28,8 @@ Settings = dict[str, Any]
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 THRESHOLD_HELP = "Chosen on validation: youden, sensitivity=0.9, specificity=0.9, or a probability."
 FIXED_TEST_HELP = "Score one held-out test set with every fold. By default, if `split` names one."
+COSINE_HELP = "Warm the learning rate up, let it fall by a cosine, and keep the last epoch."
+JOBS_HELP = "How many folds train at a time. By default, what the cores, GPUs and memory allow."
 ALLOW_SYNTHETIC_HELP = "Score real images with a model that was trained on phantoms."
 EXPLAIN_HELP = "Explain the scores in the report. This puts patients' pictures into it."
 TRAINER_DEFAULTS = {
@@ -95,18 +100,11 @@ class Experiment(LightningCLI):
         add("--versions", type=dict[str, str] | None, help="A record in a run's config.yaml.")
         add("--threshold", type=float | str, default="youden", help=THRESHOLD_HELP)
         add("--calibrate", type=bool, default=True, help="Calibrate probabilities on validation.")
-        add(
-            "--ema",
-            type=float,
-            default=0.0,
-            help="Keep a moving average of weights, with this decay.",
-        )
-        add(
-            "--snapshots",
-            type=int,
-            default=1,
-            help="Train in this many cycles, and average their ends.",
-        )
+        add("--ema", type=float, default=0.0, help="The decay of a moving average of the weights.")
+        add("--snapshots", type=int, default=1, help="Average the ends of this many cycles.")
+        add("--cosine", type=bool, default=False, help=COSINE_HELP)
+        add("--views", type=Views, default="one", help="Also score pictures mirrored, or turned.")
+        add("--compile", type=bool, default=False, help="Compile the network, for a long run.")
         add("--explain", type=bool, default=False, help=EXPLAIN_HELP)
         for name, text in HELP.items():
             add(f"--{name}", type=list[str | int | float] | str | int | float | None, help=text)
@@ -115,6 +113,8 @@ class Experiment(LightningCLI):
             add("--repeats", type=int, default=1, help="How often to deal them anew.")
             add("--fold", type=int | None, help="Run only this one, from 0 to folds × repeats − 1.")
             add("--fixed_test", type=bool | None, help=FIXED_TEST_HELP)
+            add("--jobs", type=int | None, help=JOBS_HELP)
+            add("--scheduler", type=str | None, help=SCHEDULER_HELP)
         if self.command in ("validate", "test", "predict"):
             add("--allow_synthetic", type=bool, default=False, help=ALLOW_SYNTHETIC_HELP)
         if self.command in ("validate", "test"):
@@ -174,13 +174,6 @@ class Experiment(LightningCLI):
         spawns = getattr(trainer.strategy, "_start_method", "popen") != "popen"
         require(not spawns, "trainer.strategy", given.strategy, "auto or ddp")
         return trainer
-
-
-class ShortProgressBar(TQDMProgressBar):
-    def get_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        metrics = super().get_metrics(*args, **kwargs)
-        metrics.pop("v_num", None)
-        return metrics
 
 
 def _gist(message: str) -> str:

@@ -32,6 +32,7 @@ LIBRARIES += ("SimpleITK", "PyWavelets", "numba", "scikit-learn")
 LOCK, STARTED = ".lock", ".started"
 MAY_CHANGE = (
     "wandb",
+    "compile",
     "model.at_once",
     "data.cohort",
     "data.features",
@@ -62,11 +63,11 @@ def never_saved(folder: Path) -> bool:
     return began and not any((folder / name).exists() for name in (LAST, METRICS))
 
 
-def hold(folder: Path) -> BaseFileLock:
+def hold(folder: Path, seconds: float = 0) -> BaseFileLock:
     """For one training at a time. It clears away the unfinished files of one that was killed."""
     lock = FileLock(folder / LOCK)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=seconds)
     except Timeout as error:
         raise InputError(f"{folder} is in use by a job that is running") from error
     for partial in folder.rglob(f".*{PARTIAL}"):

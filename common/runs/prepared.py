@@ -12,6 +12,7 @@ from thoraxnet.common.runs.results import Results
 from thoraxnet.common.runs.segmenting import Segmenting
 from thoraxnet.common.runs.tasks import Task
 from thoraxnet.common.stats.operating_point import Policy
+from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.errors import InputError, listing, stop_on
 from thoraxnet.data.fingerprints import shared_pictures
@@ -31,6 +32,11 @@ class Prepared:
     def split_seed(self) -> int:
         return self.experiment.seed if self.data.split_seed is None else self.data.split_seed
 
+    def untrained(self) -> Model:
+        (model, _), inputs = self.experiment.build(), self.data.inputs
+        model.build(Card(inputs.channels, inputs=inputs.about))
+        return model
+
     def require_trainable(self, splits: Mapping[str, str], fold: str = "") -> None:
         inputs = self.data.inputs
         self.task.require_trainable(inputs, splits, fold)
@@ -47,16 +53,18 @@ def task_of(model: Model) -> Task:
     return Segmenting() if model.task == "segment" else Classifying()
 
 
-def prepare(experiment: Experiment) -> Prepared:
+def prepare(experiment: Experiment, quiet: bool = False) -> Prepared:
     settings = experiment.settings
     policy, options = Policy(settings["threshold"], settings["calibrate"]), Options.of(settings)
     model, data = experiment.build()
     task, cohort = task_of(model), data.read_cohort(labelled=model.task == "classify")
-    if data.table and cohort.synthetic:
+    if data.table and cohort.synthetic and not quiet:
         say(SYNTHETIC)
     stop_on(task.lacking(cohort.cases), cohort.path)
     inputs = data.load(cohort)
+    if data.soft_labels and data.soft is None and not quiet:
+        say("The labels do not come from `malignancy` ratings, so training uses the labels.")
     stop_on(shared_pictures(*inputs.all_prints(), data.allow_similar), cohort.path)
-    results = Results(inputs, cohort.synthetic)
+    results = Results(inputs, cohort.synthetic, data.cache)
     options.check(results.columns)
     return Prepared(experiment, data, results, policy, options, task)

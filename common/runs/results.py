@@ -40,7 +40,8 @@ RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, CLINICA
 class Results:
     inputs: Inputs
     synthetic: bool
-    measure_masks: bool = True
+    cache: Path | None = None
+    """Where the masks' sizes are kept. With none, they are not measured."""
     met: Mapping[str, str] = field(default_factory=dict)
     """For `predict`: the split of each patient whom the model has met."""
 
@@ -54,7 +55,7 @@ class Results:
             )
             for name in cohort.other_columns
         }
-        sizes = lesion_sizes(cohort) if self.measure_masks and SIZE not in columns else {}
+        sizes = lesion_sizes(cohort, self.cache) if self.cache and SIZE not in columns else {}
         ours = {
             SIZE: texts(sizes.get(case.name, "") for case in cases),
             MISSING_MODES: texts(

@@ -64,7 +64,8 @@ def score(experiment: Experiment, checkpoints: Sequence[Path], own_cohort: bool)
     cohort = as_trained(cohort, cards[0], model.task, command == "predict")
     inputs = data.load(cohort, cards[0])
     cohort = inputs.cohort
-    results = Results(inputs, cards[0].synthetic or cohort.synthetic, command != "predict")
+    sizes_in = None if command == "predict" else data.cache
+    results = Results(inputs, cards[0].synthetic or cohort.synthetic, sizes_in)
     if results.synthetic:
         say(SYNTHETIC)
     chosen = _select(data, cards, command, own_cohort, settings.get("same_patients", False))

@@ -6,7 +6,8 @@ from typing import Any
 
 from thoraxnet.data.errors import InputError
 
-DEFINING = ("seed_everything", "model", "data", "threshold", "calibrate", "ema", "snapshots")
+DEFINING: tuple[str, ...] = ("seed_everything", "model", "data", "threshold", "calibrate")
+DEFINING += ("ema", "snapshots", "cosine", "views")
 TABLES = ("cohort", "features")
 """The data settings that name a user's own cases."""
 LAYOUT = ("columns", "image_dir", "filter")
@@ -39,8 +40,8 @@ def portable(settings: dict[str, Any]) -> dict[str, Any]:
 def repeatable(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings for a run's `config.yaml`, which repeats the run from any folder."""
     kept = copy.deepcopy(settings)
-    for key in ("out", "ckpt_path", "phantom", "versions"):
-        del kept[key]
+    for key in ("out", "ckpt_path", "phantom", "versions", "jobs", "scheduler"):
+        kept.pop(key, None)
     data = kept["data"]["init_args"]
     for name in (*PATHS, "albumentations"):
         if data.get(name) and (name in PATHS or Path(data[name]).is_file()):

@@ -1,11 +1,11 @@
 """One training: fit, choose the checkpoint and threshold on validation, then score the test."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import Callback, seed_everything
+from lightning.pytorch import seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
 from thoraxnet.common.report.record import BEST, LAST, SPLITS_TABLE, About
@@ -16,12 +16,13 @@ from thoraxnet.common.runs.prepared import Prepared
 from thoraxnet.common.runs.reporting import report_on
 from thoraxnet.common.runs.stored import paper_name, portable, repeatable
 from thoraxnet.common.runs.tasks import Job
-from thoraxnet.common.training.averaging import MovingAverage, Snapshots
+from thoraxnet.common.runs.techniques import techniques
 from thoraxnet.common.training.card import Card, record_seen
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card, write_card
 from thoraxnet.common.training.curves import TrainingCurves
 from thoraxnet.common.training.keeper import Keeper
 from thoraxnet.common.training.model import Model
+from thoraxnet.common.training.progress import ProgressLines
 from thoraxnet.common.training.reseeding import Reseeding
 from thoraxnet.data.errors import InputError, counted, require
 from thoraxnet.data.labels import Classes
@@ -39,6 +40,8 @@ class Training:
     """In a cross-validation, the `fold` and `repeat` for the prediction table."""
     on_board: Mapping[str, str] = field(default_factory=dict)
     """The run's `group`, `job_type` and `name` in W&B."""
+    progress_as: str = ""
+    """Its name, if it shares the terminal with other trainings."""
 
 
 def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
@@ -58,13 +61,16 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
     else:
         model.load_pretrained()
 
-    keeper = Keeper(prepared.task.watcher(prepared.policy), keeps_last=settings["snapshots"] > 1)
+    keeps_last = settings["cosine"] or settings["snapshots"] > 1
+    keeper = Keeper(prepared.task.watcher(prepared.policy), keeps_last)
     callbacks = [
         Reseeding(job.seed),
-        *_averaging(model, settings, epochs),
+        *techniques(model, data, settings, epochs),
         TrainingCurves(),
         keeper.watcher,
     ]
+    if job.progress_as and options["enable_progress_bar"] is not False:
+        callbacks.append(ProgressLines(job.progress_as))
     if options["fast_dev_run"]:
         experiment.new_trainer(callbacks, enable_checkpointing=False).fit(model, datamodule=data)
         say("The dry run passed. It writes no run folder.")
@@ -96,21 +102,11 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         write_card(best, model.card)
         trainer.strategy.save_checkpoint(best, folder / BEST)
         extra["best_epoch"] = {"value": keeper.epoch}
-        about(model, settings, "fit", cohort.classes, extra).write(folder)
+        described = about(model, settings, "fit", cohort.classes, extra)
+        replace(described, soft_labels=data.soft is not None).write(folder)
         figures = report_on(folder)
         board.show("test", folder, figures, cohort.classes)
     return folder, figures
-
-
-def _averaging(model: Model, settings: dict[str, Any], epochs: int) -> list[Callback]:
-    decay, cycles = settings["ema"], settings["snapshots"]
-    require(
-        0 <= decay < 1 and (model.in_epochs or not decay), "ema", decay, "below 1, for a network"
-    )
-    suits = model.in_epochs and model.task == "classify" and not decay
-    allowed = "1, or for a classifying network without --ema up to its epochs"
-    require(cycles == 1 or (suits and 1 < cycles <= epochs), "snapshots", cycles, allowed)
-    return [MovingAverage(decay)] if decay else [Snapshots(cycles, epochs)] if cycles > 1 else []
 
 
 def about(

@@ -39,9 +39,9 @@ def activation_maps(model: Classifier, batch: Batch) -> Tensor:
         # A layer that the modes share was called once for each.
         chosen = [outputs[layer][mode % len(outputs[layer])] for layer in own or last]
         slopes = torch.autograd.grad(total, chosen, retain_graph=True)
-        each = (
-            (a * b).sum(dim=1, keepdim=True).detach() for a, b in zip(chosen, slopes, strict=True)
-        )
+        # A layer may see several pictures of each case, one batch after the other.
+        products = ((a * b).detach().sum(dim=1) for a, b in zip(chosen, slopes, strict=True))
+        each = (own.unflatten(0, (-1, len(batch.present))).sum(dim=0)[:, None] for own in products)
         # Weighted by their cells, so that a fine map and a coarse one count alike.
         resized = [F.interpolate(m, size, mode="bilinear") * m[0].numel() for m in each]
         maps.append(torch.stack(resized).sum(dim=0))

@@ -42,6 +42,11 @@ class Card:
     inputs: dict[str, Any] = field(default_factory=lambda: {"kind": "pictures"})
     """As `Inputs.about`. Format 1 has none, and reads pictures."""
 
+    @property
+    def all_masked(self) -> bool:
+        """Whether each training picture came with its mask."""
+        return self.inputs.get("masked") == [True]
+
 
 def card_of(stored: dict[str, Any]) -> Card:
     try:

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.model import Model
+from thoraxnet.common.training.views import VIEWS, in_views, mean_score
 
 
 class Classifier(Model):
@@ -63,11 +64,15 @@ class Classifier(Model):
         self.taken[place] = 1
 
     def forward(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+        views = self.views
+        images = [in_views(own, views) for own in images]
+        present = present.repeat(len(VIEWS[views]), 1)
         # Always float32: half precision ties scores, and differs from one device to the next.
         with torch.autocast(self.device.type, enabled=False):
+            models = (self, *self.snapshots)
+            each = [mean_score(model.logit(images, present), views) for model in models]
             if not self.snapshots:
-                return self.logit(images, present)
-            each = [model.logit(images, present) for model in (self, *self.snapshots)]
+                return each[0]
             return mixed(torch.stack(each, dim=-1), F.pad(self.taken, (1, 0), value=1))
 
     def images_of(self, batch: Batch) -> list[Tensor]:

@@ -23,6 +23,7 @@ class Sample:
     rows: np.ndarray
     labels: np.ndarray
     patients: np.ndarray
+    soft_labels: np.ndarray
 
 
 class EstimatorModule(Classifier):
@@ -67,12 +68,13 @@ class EstimatorModule(Classifier):
     def _sample(self, batches: Iterable[Batch]) -> Sample:
         cases = self.trainer.datamodule.inputs.cases  # type: ignore[attr-defined]
         self.network.eval()
-        rows, labels, places = [], [], []
+        rows, labels, places, soft = [], [], [], []
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             for batch in batches:
                 pixels = next(iter(batch.images.values())).to(self.device)
                 rows.append(self.network(pixels).cpu().double())
                 labels += batch.target.tolist()
+                soft += batch.soft_target.tolist()
                 places += batch.index.tolist()
         patients = np.array([cases[place].patient for place in places])
-        return Sample(torch.cat(rows).numpy(), np.array(labels), patients)
+        return Sample(torch.cat(rows).numpy(), np.array(labels), patients, np.array(soft))

@@ -17,6 +17,8 @@ class Model(LightningModule, ABC):
     task: ClassVar[str]
     in_epochs: ClassVar[bool] = True
     """False for a model that is fitted in one step."""
+    takes_soft_labels = False
+    """Whether its loss reads `Batch.soft_target`."""
 
     @abstractmethod
     def build_network(self, channels: dict[str, int]) -> nn.Module:
@@ -49,6 +51,13 @@ class Model(LightningModule, ABC):
         """The modes come from the cohort, so the network is made after it has been read."""
         self.card = card
         self.network = self.build_network(card.channels)
+
+    @property
+    def views(self) -> str:
+        """One view is enough to compare the epochs."""
+        state = self._trainer and self.trainer.state
+        fitting = state and state.fn == "fit" and state.stage
+        return "one" if fitting else self.card.settings.get("views", "one")
 
     def planned_epochs(self) -> int:
         """What a schedule should span."""

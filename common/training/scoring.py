@@ -14,6 +14,7 @@ from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.rates import rates
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.common.training.curves import not_finite
+from thoraxnet.common.training.views import mean_score
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class Scoring(Callback):
             self._hooks.pop().remove()
 
     def _collect(self, trainer: Trainer, module: Any, logits: Any, batch: Batch, *_: Any) -> None:
-        columns = (batch.index, batch.draw, batch.target, logits, *self._features)
+        features = (mean_score(own, module.views) for own in self._features)
+        columns = (batch.index, batch.draw, batch.target, logits, *features)
         self._batches.append(torch.column_stack([column.float() for column in columns]))
         self._features.clear()
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.model import Model
 from thoraxnet.common.training.scoring import gathered
+from thoraxnet.common.training.views import in_views, mean_map
 
 
 class Segmenter(Model):
@@ -19,7 +20,8 @@ class Segmenter(Model):
     def forward(self, pixels: Tensor) -> Tensor:
         """(frames, size, size): each pixel's probability of being inside, in float32."""
         with torch.autocast(self.device.type, enabled=False):
-            return self.network(pixels.float().expand(-1, 3, -1, -1))[:, 0].sigmoid()
+            seen = in_views(pixels.float(), self.views).expand(-1, 3, -1, -1)
+            return mean_map(self.network(seen)[:, 0].sigmoid(), self.views)
 
     def frames_of(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The pixels and masks of all the modes as one batch, and which of them count."""

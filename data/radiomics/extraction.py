@@ -18,7 +18,7 @@ from thoraxnet.data.atomic import replacing
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.files import stamp
-from thoraxnet.data.parallel import in_processes
+from thoraxnet.data.parallel import in_jobs
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.volume_masks import Outline, read_outline
@@ -73,8 +73,13 @@ def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
         if not file.is_file():
             to_do[row.image][file] = row.mask
     faults: dict[Path, str] = {}
-    for found in in_processes(partial(_scan, extractor), [*to_do.items()], "Features"):
-        faults |= found
+    for found in in_jobs(partial(_scan, extractor), [*to_do.items()], "Features"):
+        for file, values in found.items():
+            if isinstance(values, str):
+                faults[file] = values
+                continue
+            with replacing(file) as partial_file, partial_file.open("wb") as stream:
+                np.save(stream, values)
 
     done = [(row, file) for row, file in zip(rows, files, strict=True) if file not in faults]
     stored = np.reshape([np.load(file) for _, file in done], (len(done), 1 + len(engine.names)))
@@ -96,23 +101,23 @@ def _key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def _scan(extractor: Extractor, job: tuple[Path, dict[Path, Path | None]]) -> dict[Path, str]:
-    """Write a file for each mask: the span of its values, and then its features."""
-    engine, (path, masks), faults = _engine(extractor), job, {}
+def _scan(
+    extractor: Extractor, job: tuple[Path, dict[Path, Path | None]]
+) -> dict[Path, np.ndarray | str]:
+    """For each mask, the span of its values and then its features, or else what is wrong."""
+    engine, (path, masks) = _engine(extractor), job
     try:
         image = read_volume(path)
     except InputError as error:
         return dict.fromkeys(masks, str(error))
+    found: dict[Path, np.ndarray | str] = {}
     for file, mask in masks.items():
         try:
             outline = _outline(mask, image, engine.general["label"])
-            values = np.append(_span(image, outline, engine.bins), engine(image, outline))
+            found[file] = np.append(_span(image, outline, engine.bins), engine(image, outline))
         except InputError as error:
-            faults[file] = str(error)
-            continue
-        with replacing(file) as partial_file, partial_file.open("wb") as stream:
-            np.save(stream, values)
-    return faults
+            found[file] = str(error)
+    return found
 
 
 def _outline(mask: Path | None, image: sitk.Image, label: int | None) -> Outline:

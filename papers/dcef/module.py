@@ -49,6 +49,8 @@ class DCEFModule(Classifier):
         width: The channels that the pyramid pooling adds.
         at_once: How many pictures pass through a network together. It sets the memory that is
             needed, and not the batch. By default 32 at 224 pixels.
+        frozen: Keep the backbones as they are, and train only what follows them.
+        outline: If every picture has a mask, each network also sees that as a picture.
     """
 
     network: Fusion
@@ -68,6 +70,8 @@ class DCEFModule(Classifier):
         weight_decay: float = 5e-4,
         width: int = 256,
         at_once: int | None = None,
+        frozen: bool = False,
+        outline: bool = False,
     ) -> None:
         super().__init__()
         self.names = backbones.split(",") if isinstance(backbones, str) else backbones
@@ -82,6 +86,7 @@ class DCEFModule(Classifier):
         require(at_once is None or at_once >= 4, "model.at_once", at_once, "4 or more")
         self.pi_from, self.tau, self.criterion = pi_from, tau, criterion
         self.minority_weight, self.width, self.at_once = minority_weight, width, at_once
+        self.frozen, self.outline = frozen, outline
         self.sgd = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}
         self.class_weights = torch.ones(2)
         self._resumed: dict[str, Any] | None = None
@@ -89,7 +94,8 @@ class DCEFModule(Classifier):
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         size = self.card.inputs["size"]
         self.at_once = self.at_once or max(4, PIXELS_AT_ONCE // size**2 // len(channels))
-        return Fusion(self.names, size, self.width)
+        self.outline &= self.card.all_masked
+        return Fusion(self.names, size, self.width, frozen=self.frozen, outline=self.outline)
 
     def load_pretrained(self) -> None:
         members: Any = self.network.members
@@ -199,6 +205,8 @@ class DCEFModule(Classifier):
 
     def describe(self) -> str:
         start = "pretrained" if self.pretrained else "from random weights"
+        start += " and frozen" * self.frozen
+        start += ", which saw each picture and its mask" * self.outline
         pi = f"learned from their {self.pi_from} losses, with τ = {self.tau:g}"
         return (
             f"The networks were {', '.join(self.names)}, {start}, each with pyramid pooling and "

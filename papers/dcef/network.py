@@ -39,23 +39,33 @@ def roi_weighted(maps: Tensor, mask: Tensor | None) -> Tensor:
 
 
 class SubNetwork(nn.Module):
-    def __init__(self, name: str, image_size: int, width: int) -> None:
+    """With `outline`, the mask passes through it too, as a picture of the lesion's shape."""
+
+    def __init__(
+        self, name: str, image_size: int, width: int, frozen: bool = False, outline: bool = False
+    ) -> None:
         super().__init__()
-        self.backbone = MapBackbone(name, image_size)
+        self.backbone, self.outline = MapBackbone(name, image_size, frozen), outline
         channels = self.backbone.network.num_features
         self.pyramid = PyramidPooling(channels, width)
-        features = channels + len(BINS) * (width // 4)
+        features = (channels + len(BINS) * (width // 4)) * (1 + outline)
         self.norm, self.head = nn.BatchNorm1d(features, affine=False), nn.Linear(features, 2)
         nn.init.zeros_(self.head.weight)  # so that the first steps spare the pretrained weights
 
     def forward(self, pixels: Tensor, mask: Tensor | None) -> Tensor:
-        return self.head(self.norm(roi_weighted(self.pyramid(self.backbone(pixels)), mask)))
+        if not self.outline or mask is None:
+            return self.head(self.norm(roi_weighted(self.pyramid(self.backbone(pixels)), mask)))
+        maps = torch.cat([self.backbone(pixels), self.backbone(255 * mask.float())])
+        pooled = roi_weighted(self.pyramid(maps), torch.cat([mask, mask]))
+        return self.head(self.norm(torch.cat(pooled.unflatten(0, (2, -1)).unbind(), dim=1)))
 
 
 class Fusion(nn.Module):
     pi: Tensor
 
-    def __init__(self, names: list[str], image_size: int, width: int) -> None:
+    def __init__(self, names: list[str], image_size: int, width: int, **options: bool) -> None:
         super().__init__()
-        self.members = nn.ModuleList(SubNetwork(name, image_size, width) for name in names)
+        self.members = nn.ModuleList(
+            SubNetwork(name, image_size, width, **options) for name in names
+        )
         self.register_buffer("pi", torch.full((len(names),), 1 / len(names)))

@@ -38,6 +38,7 @@ class DualLossModule(Classifier):
     """
 
     network: MultiscaleNet
+    takes_soft_labels = True
 
     def __init__(
         self,
@@ -83,7 +84,7 @@ class DualLossModule(Classifier):
         logits = self.network.head(
             embeddings.detach() if self.losses == "contrastive" else embeddings
         )
-        bce = F.binary_cross_entropy_with_logits(logits[:, 0].float(), batch.target.float())
+        bce = F.binary_cross_entropy_with_logits(logits[:, 0].float(), batch.soft_target)
         if self.losses == "bce":
             return bce
         pairs = draw_pairs(batch.target, batch.index, self.pairs)

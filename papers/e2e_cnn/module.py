@@ -18,19 +18,30 @@ class EndToEndModule(Classifier):
     Args:
         lr: Adam's learning rate.
         dropout: The share of the dense layer that is dropped.
+        batch_norm: Normalise after each convolution, and let three poolings halve the picture.
+        weight_decay: As in AdamW.
     """
 
     network: EndToEndNet
+    takes_soft_labels = True
 
-    def __init__(self, lr: float = 1e-4, dropout: float = 0.25) -> None:
+    def __init__(
+        self,
+        lr: float = 1e-4,
+        dropout: float = 0.25,
+        batch_norm: bool = False,
+        weight_decay: float = 0.0,
+    ) -> None:
         super().__init__()
         require(lr > 0, "model.lr", lr, "above 0")
         require(0 <= dropout < 1, "model.dropout", dropout, "at least 0 and below 1")
+        require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
         self.lr, self.dropout = lr, dropout
+        self.batch_norm, self.weight_decay = batch_norm, weight_decay
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
-        return EndToEndNet(self.card.inputs["size"], self.dropout)
+        return EndToEndNet(self.card.inputs["size"], self.dropout, self.batch_norm)
 
     def head(self) -> nn.Module:
         return self.network.head
@@ -44,14 +55,15 @@ class EndToEndModule(Classifier):
     def loss(self, batch: Batch) -> Tensor:
         """Equation 1."""
         logits = self.network(*batch.images.values()).float()
-        return F.binary_cross_entropy_with_logits(logits, batch.target.float())
+        return F.binary_cross_entropy_with_logits(logits, batch.soft_target)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.parameters(), self.lr)
+        return torch.optim.AdamW(self.parameters(), self.lr, weight_decay=self.weight_decay)
 
     def describe(self) -> str:
+        decay = f" and a decoupled weight decay of {self.weight_decay:g}" * bool(self.weight_decay)
         return (
-            f"The network had five convolutions and a dense layer with a dropout of "
-            f"{self.dropout:g}, from Xavier's weights. The loss was the binary cross-entropy, and "
-            f"Adam had a learning rate of {self.lr:g}."
+            f"The network had five convolutions{' with batch norm' * self.batch_norm} and a dense "
+            f"layer with a dropout of {self.dropout:g}, from Xavier's weights. The loss was the "
+            f"binary cross-entropy, and Adam had a learning rate of {self.lr:g}{decay}."
         )

@@ -8,22 +8,23 @@ from torch import Tensor, nn
 WIDTHS = (3, 16, 32, 32, 64, 128)
 POOL_STRIDES = (2, 1, 1, 2)
 """Four 2×2 poolings leave 128×15×15 = 28,800 features of 64×64 only if two of them downsample."""
+STRIDES_WITH_NORM = (2, 0, 2, 2)
 DENSE = 128
 MEAN, SCALE = 70, 16
 """Under Xavier's weights each ReLU halves the variance, so the input is spread wide."""
 
 
 class EndToEndNet(nn.Module):
-    def __init__(self, image_size: int, dropout: float) -> None:
+    def __init__(self, image_size: int, dropout: float, normalised: bool = False) -> None:
         super().__init__()
         layers: list[nn.Module] = []
-        side = image_size
+        side, strides = image_size, STRIDES_WITH_NORM if normalised else POOL_STRIDES
         for place, (before, after) in enumerate(pairwise(WIDTHS)):
             layers.append(nn.Conv2d(before, after, 3, padding=1))
-            if place < len(POOL_STRIDES):  # pooling first gives the same, with less to rectify
-                layers.append(nn.MaxPool2d(2, POOL_STRIDES[place]))
-                side = (side - 2) // POOL_STRIDES[place] + 1
-            layers.append(nn.ReLU(inplace=True))
+            if place < len(strides) and strides[place]:  # before the ReLU it gives the same
+                layers.append(nn.MaxPool2d(2, strides[place]))
+                side = (side - 2) // strides[place] + 1
+            layers += [nn.BatchNorm2d(after)] * normalised + [nn.ReLU(inplace=True)]
         self.convolutions = nn.Sequential(*layers)
         self.dense = nn.Sequential(
             nn.Linear(WIDTHS[-1] * side**2, DENSE), nn.ReLU(), nn.Dropout(dropout)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.segmenter import Segmenter
 from thoraxnet.data.errors import require
-from thoraxnet.papers.ebusnet.unets import LEVELS, Architecture, UNet
+from thoraxnet.papers.ebusnet.unets import LEVELS, Architecture, PretrainedUNet, UNet
 
 EPOCHS, WARM_UP = 200, 10
 DROPS, DROP = (40, 80, 150, 180), 0.4
@@ -36,7 +36,7 @@ def bce_dice(logits: Tensor, masks: Tensor, bce_weight: float) -> Tensor:
 
 
 class UNetModule(Segmenter):
-    """One of four U-Nets, from random weights.
+    """One of four U-Nets from random weights, or a U-Net on a pretrained encoder.
 
     Args:
         architecture: The network.
@@ -44,6 +44,9 @@ class UNetModule(Segmenter):
         bce_weight: The cross-entropy's share of the loss. Dice has the rest.
         lr: The highest learning rate, which the warm-up ends at.
         weight_decay: Adam's weight decay.
+        encoder: A timm network as U-Net's way down.
+        pretrained: Start that from ImageNet weights, which are downloaded.
+        weights_file: Start it from this file of weights instead.
     """
 
     def __init__(
@@ -53,12 +56,19 @@ class UNetModule(Segmenter):
         bce_weight: float = 0.5,
         lr: float = 0.01,
         weight_decay: float = 5e-4,
+        encoder: str | None = None,
+        pretrained: bool = True,
+        weights_file: str | None = None,
     ) -> None:
         super().__init__()
         require(width >= 2, "model.width", width, "2 or more")
         require(0 <= bce_weight <= 1, "model.bce_weight", bce_weight, "0 to 1")
         require(lr > 0, "model.lr", lr, "above 0")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
+        plain = architecture == "unet" or not encoder
+        require(plain, "model.architecture", architecture, "unet, with an encoder")
+        self.encoder, self.weights_file = encoder, weights_file
+        self.pretrained = bool(encoder and (pretrained or weights_file))
         self.architecture, self.width, self.bce_weight = architecture, width, bce_weight
         self.lr, self.weight_decay = lr, weight_decay
 
@@ -68,8 +78,14 @@ class UNetModule(Segmenter):
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         size, cell = self.card.inputs["size"], 2 ** (LEVELS - 1)
         require(size % cell == 0 and size > cell, "data.image_size", size, "32, 48, 64 and so on")
+        if self.encoder:
+            return PretrainedUNet(self.encoder, self.width)
         with contextlib.redirect_stdout(None):  # MONAI prints its widths
             return UNet(self.architecture, self.width)
+
+    def load_pretrained(self) -> None:
+        if isinstance(self.network, PretrainedUNet) and self.pretrained:
+            self.network.backbone.load_pretrained(self.weights_file)
 
     def loss(self, batch: Batch) -> Tensor:
         pixels, masks, counted = self.frames_of(batch)
@@ -84,9 +100,11 @@ class UNetModule(Segmenter):
         return [optimizer], [schedule]
 
     def describe(self) -> str:
+        start = "pretrained" if self.pretrained else "from random weights"
+        start = f"on the encoder {self.encoder}, {start}" if self.encoder else start
         return (
             f"The network was {TITLES[self.architecture]}, with {self.width} channels in its first "
-            f"level, from random weights. The loss was {self.bce_weight:g} of the binary "
+            f"level, {start}. The loss was {self.bce_weight:g} of the binary "
             f"cross-entropy and {1 - self.bce_weight:g} of the Dice loss. Adam had a weight decay "
             f"of {self.weight_decay:g}, and a rate that warmed up to {self.lr:g} and fell in steps."
         )

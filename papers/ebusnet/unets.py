@@ -9,6 +9,8 @@ from monai.networks.nets.attentionunet import AttentionBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.networks.backbone import Backbone
+
 LEVELS, RECURRENCES = 5, 2
 
 Architecture = Literal["unet", "attention_unet", "r2unet", "attention_r2unet"]
@@ -69,6 +71,27 @@ class R2UNet(nn.Module):
             skip = self.gates[level](maps, skip) if self.gates else skip
             maps = self.up[level](torch.cat([skip, maps], dim=1))
         return self.head(maps)
+
+
+class PretrainedUNet(nn.Module):
+    """A timm network is its way down."""
+
+    def __init__(self, encoder: str, width: int) -> None:
+        super().__init__()
+        self.backbone = Backbone(encoder, 0, features_only=True)
+        *skips, before = self.backbone.network.feature_info.channels()
+        self.up = nn.ModuleList()
+        for level in reversed(range(len(skips))):
+            after = width << level
+            self.up.append(nn.Sequential(_unit(before + skips[level], after), _unit(after, after)))
+            before = after
+        self.head = nn.Conv2d(width, 1, 1)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        *skips, maps = self.backbone(pixels)
+        for block, skip in zip(self.up, reversed(skips), strict=True):
+            maps = block(torch.cat([skip, F.interpolate(maps, skip.shape[2:])], dim=1))
+        return F.interpolate(self.head(maps), pixels.shape[2:], mode="bilinear")
 
 
 class UNet(nn.Module):

@@ -5,21 +5,15 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
-from xgboost import XGBClassifier
 
 from thoraxnet.common.stats.dealing import deal
+from thoraxnet.papers.radiomics_ensemble.learners import Learners, new_learners, vote
 from thoraxnet.papers.radiomics_ensemble.selection import Folds, Selection, select
 
-CLASSIFIERS = {"svm": "SVM", "knn": "KNN", "lda": "LDA", "rf": "Random forest", "xgb": "XGBoost"}
 INNER_FOLDS = 5
 ACCEPTED: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -50,7 +44,7 @@ class Member:
 
     def votes(self, scores: np.ndarray) -> np.ndarray:
         """(classifiers, cases)."""
-        return np.array([model.predict_proba(scores)[:, 1] for model in self.classifiers], float)
+        return np.array([vote(model, scores) for model in self.classifiers], float)
 
 
 class DiversityEnsemble(ClassifierMixin, BaseEstimator):
@@ -61,6 +55,9 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         max_subsets: How many of the balanced subsets to train. None is all.
         correlation: Of two features with a higher Spearman correlation, one is dropped.
         validation_fraction: The share of the groups that sets the weights, without an `X_val`.
+        learners: `regressors` puts each classifier's counterpart in regression in its place.
+        lasso: Whether the LASSO selects among the features that the pruning leaves.
+        balanced: Whether to train on balanced subsets, or once on all the cases.
     """
 
     def __init__(
@@ -70,12 +67,18 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         correlation: float = 0.9,
         validation_fraction: float = 0.1,
         random_state: Any = None,
+        learners: Learners = "classifiers",
+        lasso: bool = True,
+        balanced: bool = True,
     ) -> None:
         self.weighting = weighting
         self.max_subsets = max_subsets
         self.correlation = correlation
         self.validation_fraction = validation_fraction
         self.random_state = random_state
+        self.learners = learners
+        self.lasso = lasso
+        self.balanced = balanced
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -83,8 +86,19 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None, X_val: Any = None, y_val: Any = None) -> Self:
-        """`groups` names each row's patient, who then stays on one side of every inner split."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        soft_labels: Any = None,
+    ) -> Self:
+        """`groups` names each row's patient, who then stays on one side of every inner split.
+
+        Regressors aim at `soft_labels`, from 0 to 1, if they are given.
+        """
         rows, y = validate_data(self, X, y, **ACCEPTED)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
@@ -105,13 +119,16 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         if min(len(set(patients[cases][labels[cases] == label])) for label in (0, 1)) < 2:
             raise ValueError("each class needs at least two patients to train on")
 
+        soft = soft_labels is not None and self.learners == "regressors"
+        targets = np.asarray(soft_labels, float) if soft else labels
+        subsets = balanced_subsets(labels[cases], self.max_subsets, rng)
         self.members_ = []
-        for subset in balanced_subsets(labels[cases], self.max_subsets, rng):
-            own = cases[subset]
+        for own in [cases[subset] for subset in subsets] if self.balanced else [cases]:
             folds = _folds(patients[own], labels[own], seed)
-            selection = select(rows[own], labels[own], folds, self.correlation)
-            scores, models = selection.scores(rows[own]), _classifiers(len(own), folds, seed)
-            fitted = [model.fit(scores, labels[own]) for model in models]
+            selection = select(rows[own], labels[own], folds, self.correlation, self.lasso)
+            scores = selection.scores(rows[own])
+            models = new_learners(self.learners, scores.shape, folds, seed)
+            fitted = [model.fit(scores, targets[own]) for model in models]
             member = Member(own, selection, fitted, np.full(len(fitted), 1 / len(fitted)))
             if self.weighting == "diversity":
                 right = (member.votes(selection.scores(val_rows)) > 0.5) == val_labels
@@ -131,17 +148,6 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         called = self.predict_proba(X).argmax(axis=1)
         return self.classes_[called]
-
-
-def _classifiers(cases: int, folds: Folds, seed: int) -> list[Any]:
-    """In the order of `CLASSIFIERS`. Threads would cost more than they save on so few cases."""
-    return [
-        CalibratedClassifierCV(SVC(), cv=folds, ensemble=False),
-        KNeighborsClassifier(min(5, cases)),
-        LinearDiscriminantAnalysis("lsqr", shrinkage="auto"),
-        RandomForestClassifier(random_state=seed),
-        XGBClassifier(n_jobs=1, random_state=seed),
-    ]
 
 
 def _dealt(patients: np.ndarray, labels: np.ndarray, shares: Any, seed: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The paper's three measures of a feature's importance. None of them sees a test case."""
 
+import math
+
 import numpy as np
 from sklearn.feature_selection import mutual_info_classif
 
@@ -8,7 +10,7 @@ from thoraxnet.common.training.estimator import Sample
 from thoraxnet.papers.radiomics_ensemble.ensemble import Member
 
 MEASURES = ("permutation", "lasso", "mutual_information")
-SHUFFLES = 2
+SHUFFLES, ROWS_AT_ONCE = 2, 20_000
 
 
 def importances(members: list[Member], train: Sample, validation: Sample, seed: int) -> np.ndarray:
@@ -24,12 +26,15 @@ def importances(members: list[Member], train: Sample, validation: Sample, seed: 
 
 
 def _permutation(member: Member, validation: Sample, seed: int) -> np.ndarray:
-    """How far the validation AUC falls when a feature is shuffled. All go in one prediction."""
+    """How far the validation AUC falls when a feature is shuffled. Many go in one prediction."""
     rng, scores = np.random.default_rng(seed), member.selection.scores(validation.rows)
     cases, features = scores.shape
-    copies = np.tile(scores, (1 + features * SHUFFLES, 1, 1))
-    for place, copy in enumerate(copies[1:]):
-        rng.shuffle(copy[:, place % features])
-    votes = (member.weights @ member.votes(copies.reshape(-1, features))).reshape(-1, cases)
-    areas = np.array([plain_auc(validation.labels, own) for own in votes])
-    return areas[0] - areas[1:].reshape(SHUFFLES, features).mean(axis=0)
+    shuffled, areas = np.arange(features * SHUFFLES) % features, []
+    for columns in np.array_split(shuffled, math.ceil(len(shuffled) * cases / ROWS_AT_ONCE)):
+        copies = np.tile(scores, (len(columns), 1, 1))
+        for copy, column in zip(copies, columns, strict=True):
+            rng.shuffle(copy[:, column])
+        votes = (member.weights @ member.votes(copies.reshape(-1, features))).reshape(-1, cases)
+        areas += [plain_auc(validation.labels, own) for own in votes]
+    whole = plain_auc(validation.labels, member.weights @ member.votes(scores))
+    return whole - np.array(areas).reshape(SHUFFLES, features).mean(axis=0)

@@ -4,17 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from thoraxnet.common.networks.fitted import Beside, Chain, Fitted, Scaled
+from thoraxnet.common.networks.fitted import Beside, Chain, Clamped, Fitted, Scaled
 from thoraxnet.common.networks.freezing import freeze
 from thoraxnet.common.training.estimator import EstimatorModule, Sample
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.papers.radiomics_ensemble.ensemble import (
-    CLASSIFIERS,
     DiversityEnsemble,
     Member,
     Weighting,
 )
 from thoraxnet.papers.radiomics_ensemble.importance import MEASURES, importances
+from thoraxnet.papers.radiomics_ensemble.learners import COLUMNS, TITLES, Learners
 
 METHODS = {"diversity": ("m2", "M2, diversity weights"), "equal": ("m1", "M1, equal weights")}
 
@@ -40,6 +40,9 @@ class RadiomicsEnsembleModule(EstimatorModule):
         weighting: `diversity` is the paper's M2, and `equal` its M1. The other is scored too.
         max_subsets: How many of the balanced subsets to train. The paper trains all: `null`.
         correlation: Of two features with a higher Spearman correlation, one is dropped.
+        learners: `regressors` are the five classifiers' counterparts, and can learn soft labels.
+        lasso: Whether the LASSO selects among the features that are left.
+        balanced: Whether to train on balanced subsets, or once on all the cases.
     """
 
     def __init__(
@@ -47,6 +50,9 @@ class RadiomicsEnsembleModule(EstimatorModule):
         weighting: Weighting = "diversity",
         max_subsets: int | None = 5,
         correlation: float = 0.9,
+        learners: Learners = "classifiers",
+        lasso: bool = True,
+        balanced: bool = True,
     ) -> None:
         super().__init__()
         require(
@@ -54,6 +60,8 @@ class RadiomicsEnsembleModule(EstimatorModule):
         )
         require(0 < correlation <= 1, "model.correlation", correlation, "above 0, and at most 1")
         self.weighting, self.max_subsets, self.correlation = weighting, max_subsets, correlation
+        self.learners, self.lasso, self.balanced = learners, lasso, balanced
+        self.takes_soft_labels = learners == "regressors"
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         kind = self.card.inputs["kind"]
@@ -63,33 +71,52 @@ class RadiomicsEnsembleModule(EstimatorModule):
         return super().build_network(channels)
 
     def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:
-        ensemble = DiversityEnsemble("diversity", self.max_subsets, self.correlation, 0, seed)
+        ensemble = DiversityEnsemble(
+            "diversity",
+            self.max_subsets,
+            self.correlation,
+            0,
+            seed,
+            self.learners,
+            self.lasso,
+            self.balanced,
+        )
         try:
             ensemble.fit(
-                train.rows, train.labels, train.patients, validation.rows, validation.labels
+                train.rows,
+                train.labels,
+                train.patients,
+                validation.rows,
+                validation.labels,
+                train.soft_labels,
             )
         except ValueError as error:
             raise InputError(f"the ensemble cannot be fitted: {error}") from error
         self.measures: Tensor
         self.measures[:] = torch.from_numpy(importances(ensemble.members_, train, validation, seed))
-        return Chain(Beside(*map(self._frozen, ensemble.members_)), OverSubsets())
+        members = [*map(self._frozen, ensemble.members_)]
+        return Chain(Beside(*members), OverSubsets()) if self.balanced else members[0]
 
     def _frozen(self, member: Member) -> Fitted:
-        alone, chosen = np.eye(len(CLASSIFIERS)), member.selection
+        alone, chosen = np.eye(len(COLUMNS)), member.selection
         both = [member.weights, alone.mean(axis=0)][:: 1 if self.weighting == "diversity" else -1]
         return Chain(
             Scaled(columns=chosen.columns, mean=chosen.mean, scale=chosen.scale),
+            Clamped(limits=np.array([-chosen.limit, chosen.limit])),
             Beside(*map(freeze, member.classifiers)),
+            Clamped(limits=np.array([0.0, 1.0])),
             Voting(weights=np.vstack([both, alone])),
         )
 
     def parts(self) -> dict[str, str]:
         other = [named for weighting, named in METHODS.items() if weighting != self.weighting]
-        return dict(other) | CLASSIFIERS | {"one_subset": "One subset alone"}
+        alone = dict(zip(COLUMNS, TITLES[self.learners], strict=True))
+        return dict(other) | alone | ({"one_subset": "One subset alone"} if self.balanced else {})
 
     def importances(self) -> list[dict[str, str | float]]:
         return [
-            {"feature": name, **dict(zip(MEASURES, values, strict=True))}
+            {"feature": name}
+            | {m: v for m, v in zip(MEASURES, values, strict=True) if self.lasso or m != "lasso"}
             for name, values in zip(self.card.inputs["names"], self.measures.tolist(), strict=True)
             if any(values)
         ]
@@ -97,12 +124,15 @@ class RadiomicsEnsembleModule(EstimatorModule):
     def describe(self) -> str:
         subsets = f"up to {self.max_subsets}" if self.max_subsets else "all"
         weights = "by its diversity on the validation cases (M2)"
-        return (
+        cut = (
             f"The larger class was cut into parts the size of the smaller, and {subsets} of these "
-            f"balanced subsets were trained. In each, the {len(self.card.inputs['names']):,} "
-            "features were z-scored, and selected by their variance, by a Spearman correlation of "
-            f"at most {self.correlation:g} and by a cross-validated LASSO. The probabilities of an "
-            "SVM, KNN, LDA, a random forest and XGBoost were averaged, each weighted "
-            f"{weights if self.weighting == 'diversity' else 'equally (M1)'}, and then averaged "
-            "over the subsets."
+            "balanced subsets were trained and averaged. In each, the"
+        )
+        last = "and by a cross-validated LASSO" if self.lasso else "and then cut at ±4"
+        return (
+            f"{cut if self.balanced else 'The'} {len(self.card.inputs['names']):,} features were "
+            "z-scored, selected by their variance and by a Spearman correlation of at most "
+            f"{self.correlation:g}, {last}. The scores of five {self.learners} "
+            f"({', '.join(TITLES[self.learners])}) were averaged, each weighted "
+            f"{weights if self.weighting == 'diversity' else 'equally (M1)'}."
         )

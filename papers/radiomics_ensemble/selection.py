@@ -13,6 +13,8 @@ Folds = list[tuple[np.ndarray, np.ndarray]]
 
 LASSO_PATH = {"alphas": 40, "eps": 0.02, "tol": 1e-3}
 """Below a fiftieth of the strongest penalty the fits are slow, and keep hundreds of features."""
+FARTHEST = 4.0
+"""Without the LASSO, z-scores are cut here: among hundreds of features, some have wild ones."""
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,17 @@ class Selection:
     mean: np.ndarray
     scale: np.ndarray
     lasso: np.ndarray
+    limit: float = np.inf
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
-        return np.nan_to_num((rows[:, self.columns] - self.mean) / self.scale)
+        return np.nan_to_num((rows[:, self.columns] - self.mean) / self.scale).clip(
+            -self.limit, self.limit
+        )
 
 
-def select(rows: np.ndarray, labels: np.ndarray, folds: Folds, correlation: float) -> Selection:
+def select(
+    rows: np.ndarray, labels: np.ndarray, folds: Folds, correlation: float, lasso: bool = True
+) -> Selection:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns with no value
         scaler = StandardScaler().fit(rows)
     scores = np.nan_to_num(scaler.transform(rows))
@@ -34,6 +41,9 @@ def select(rows: np.ndarray, labels: np.ndarray, folds: Folds, correlation: floa
     if not len(varying):
         raise ValueError("no feature varies among the training cases")
     columns = varying[not_redundant(scores[:, varying], labels, correlation)]
+    if not lasso:
+        weights = np.zeros(len(columns))
+        return Selection(columns, scaler.mean_[columns], scaler.scale_[columns], weights, FARTHEST)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         weights = LassoCV(cv=folds, **LASSO_PATH).fit(scores[:, columns], labels).coef_
     # Where the LASSO keeps nothing, the best single feature serves.

@@ -1,0 +1,86 @@
+"""How many trainings this machine has the cores and the memory for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor
+
+from thoraxnet.common.jobs.processes import Lane, Room
+from thoraxnet.common.loading.cases import CaseData
+from thoraxnet.common.training.model import Model
+from thoraxnet.data.parallel import usable_cores
+
+GIB = 2**30
+PROCESS, CUDA_PROCESS, CUDA_CONTEXT, CASE = GIB, 3 * GIB, GIB, 3000
+"""In bytes, beside the model."""
+SHARE_OF_MEMORY, MOST_ON_A_GPU = 0.6, 5
+COPIES_OF_WEIGHTS = 6
+"""With their gradients, Adam's two moments, an average and a checkpoint."""
+
+
+@dataclass(frozen=True, order=True)
+class Needs:
+    """One training's memory in bytes, on the high side."""
+
+    model: int
+    cohort: int
+    frames: int
+
+
+def needs_of(model: Model, data: CaseData) -> Needs:
+    """A step keeps about the output of each layer, which one case shows."""
+    inputs, kept = data.inputs, []
+
+    def note(layer: torch.nn.Module, _: object, output: object) -> None:
+        if isinstance(output, Tensor) and not getattr(layer, "inplace", False):
+            kept.append(output.nbytes)
+
+    if model.in_epochs:
+        leaves = [layer for layer in model.modules() if not any(layer.children())]
+        hooks = [layer.register_forward_hook(note) for layer in leaves]
+        with torch.no_grad():
+            model.eval().validation_step(data.one_case())
+        for hook in hooks:
+            hook.remove()
+    weights = sum(parameter.nbytes for parameter in model.parameters())
+    frames = sum(mode.pixels().nbytes for mode in inputs.frames.values())
+    step = COPIES_OF_WEIGHTS * weights + data.batch_size * sum(kept)
+    return Needs(step, CASE * len(inputs.cases), frames)
+
+
+def threads_here() -> int:
+    """Torch's own choice, which leaves out hyperthreads and follows OMP_NUM_THREADS."""
+    return min(torch.get_num_threads(), usable_cores())
+
+
+def gpus_for(trainer: dict[str, Any]) -> list[int]:
+    """Those that are visible, unless the settings name one."""
+    if trainer["accelerator"] not in ("auto", "gpu", "cuda"):
+        return []
+    visible, named = range(torch.cuda.device_count()), trainer["devices"]
+    return [gpu for gpu in visible if not isinstance(named, list) or gpu in named]
+
+
+def room_for(needs: Needs, jobs: int, asked: int | None, trainer: dict[str, Any]) -> Room:
+    """It goes by the whole memory and all the jobs, so a resumed run gets as many threads."""
+    cores, memory = threads_here(), SHARE_OF_MEMORY * psutil.virtual_memory().total
+    if gpus := gpus_for(trainer):
+        each = CUDA_CONTEXT + needs.model + needs.frames
+        sizes = [torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus]
+        fitting = [min(MOST_ON_A_GPU, max(1, int(SHARE_OF_MEMORY * s / each))) for s in sizes]
+        places: list[int | None] = [
+            gpu
+            for n in range(MOST_ON_A_GPU)
+            for gpu, most in zip(gpus, fitting, strict=True)
+            if n < most
+        ]
+        most = min(len(places), int(memory / (CUDA_PROCESS + needs.cohort)))
+    elif trainer["accelerator"] != "cpu" and torch.backends.mps.is_available():
+        places, most = [None], 1
+    else:
+        places, most = [None], int(memory / (PROCESS + needs.cohort + needs.model))
+    count = max(1, min(asked or min(most, max(cores, len(gpus))), jobs))
+    lanes = [Lane(max(1, cores // count), places[n % len(places)]) for n in range(count)]
+    return Room(lanes, 0 if asked else max(0, most - count))

@@ -1,0 +1,137 @@
+"""Train folds: one after the other, side by side, or on a cluster. Each way runs `run_fold`."""
+
+import gc
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from thoraxnet.common.jobs.processes import Lane, Room, on_a_worker, side_by_side
+from thoraxnet.common.jobs.room import gpus_for, needs_of, room_for, threads_here
+from thoraxnet.common.report.record import LAST, METRICS
+from thoraxnet.common.report.wording import headline, number
+from thoraxnet.common.runs import folder as folders
+from thoraxnet.common.runs.console import say
+from thoraxnet.common.runs.experiment import Experiment
+from thoraxnet.common.runs.failures import explained
+from thoraxnet.common.runs.planning import Plan, plan
+from thoraxnet.common.runs.training import Training, train
+from thoraxnet.common.training.reseeding import derived_seed
+from thoraxnet.data.cluster import is_connected, on_cluster
+from thoraxnet.data.errors import InputError
+
+
+@dataclass(frozen=True)
+class FoldJob:
+    """All that another process needs. It reads the cohort and the pictures itself."""
+
+    settings: dict[str, Any]
+    signature: str
+    working_folder: Path
+    parent: Path
+    number: int
+    group: str
+    variant: str
+
+    @property
+    def folder(self) -> Path:
+        return self.parent / f"fold-{self.number}"
+
+    def __str__(self) -> str:
+        return f"{self.variant}, fold {self.number}" if self.variant else f"Fold {self.number}"
+
+
+def fold_jobs(planned: Plan, folder: Path, group: str, variant: str) -> list[FoldJob]:
+    settings, signature = planned.prepared.experiment.settings, planned.signature
+    return [
+        FoldJob(settings, signature, Path.cwd(), folder, fold.number, group, variant)
+        for fold in planned.folds
+        if settings["fold"] in (None, fold.number)
+    ]
+
+
+def run_folds(jobs: Sequence[FoldJob], plans: dict[Path, Plan]) -> None:
+    """`plans` has that of each job's `parent`."""
+    for job in jobs:
+        if (job.folder / METRICS).is_file():
+            say(f"{job} is finished already.")
+    for job in _finishing(jobs, plans):
+        if not (job.folder / METRICS).is_file():
+            say(f"{job} is running in another job.")
+            continue
+        figures = json.loads((job.folder / METRICS).read_bytes())
+        name, title = next(iter(headline(figures).items()))
+        say(f"{job}: {title} {number(figures[name]['value'])}")
+
+
+def _finishing(jobs: Sequence[FoldJob], plans: dict[Path, Plan]) -> Iterator[FoldJob]:
+    left = [job for job in jobs if not (job.folder / METRICS).is_file()]
+    if is_connected():
+        yield from (job for job, _ in on_cluster(partial(on_a_worker, _apart), left))
+    elif left and (room := _room(jobs, plans)):
+        say(f"{len(room.lanes)} folds train at a time. --jobs sets how many.")
+        yield from side_by_side(_apart, left, room)
+    else:
+        for job in left:
+            run_fold(plans[job.parent], job)
+            gc.collect()  # a trainer and its model refer to each other, and would keep their memory
+            yield job
+
+
+def _room(jobs: Sequence[FoldJob], plans: dict[Path, Plan]) -> Room | None:
+    """None if they run here, one after the other."""
+    asked, trainer = jobs[0].settings["jobs"], jobs[0].settings["trainer"]
+    if min(len(jobs), asked or max(threads_here(), len(gpus_for(trainer)))) == 1:
+        return None
+    needs = max(needs_of(own.prepared.untrained(), own.prepared.data) for own in plans.values())
+    room = room_for(needs, len(jobs), asked, trainer)
+    return room if len(room.lanes) > 1 else None
+
+
+def _apart(job: FoldJob, lane: Lane) -> None:
+    torch.set_num_threads(lane.threads)
+    if not (job.working_folder.is_dir() and (job.working_folder / job.parent).is_dir()):
+        raise InputError(
+            f"a worker cannot see {job.working_folder / job.parent}; the workers need the cohort, "
+            "--out and the working folder under the same paths"
+        )
+    os.chdir(job.working_folder)
+    options = [f"--config={json.dumps(job.settings)}"]
+    options += [] if lane.gpu is None else [f"--trainer.devices=[{lane.gpu}]"]
+    with explained():
+        planned = plan(Experiment("crossval", options), quiet=True)
+        if planned.signature != job.signature:
+            raise InputError("the cohort's cases or pictures changed while its folds were training")
+        run_fold(planned, job, beside_others=True)
+
+
+def run_fold(planned: Plan, job: FoldJob, beside_others: bool = False) -> None:
+    """Unless it is finished, or another job has it."""
+    prepared, fold, folder = planned.prepared, planned.folds[job.number], job.folder
+    folder.mkdir(exist_ok=True)
+    with ExitStack() as held:
+        try:
+            # The job of a worker that was killed takes a moment to let go.
+            held.callback(folders.hold(folder, seconds=2 * beside_others).release)
+        except InputError:
+            return
+        if (folder / METRICS).is_file():
+            return
+        held.callback(prepared.data.release)
+        kind = job.variant or "fold"
+        training = Training(
+            splits=fold.splits,
+            seed=derived_seed(prepared.experiment.seed, fold.number),
+            claim_folder=lambda: folder,
+            resume=folder / LAST if (folder / LAST).is_file() else None,
+            fold={"fold": fold.name, "repeat": fold.repeat},
+            on_board={"group": job.group, "job_type": kind, "name": f"{kind}-{fold.number}"},
+            progress_as=str(job) * beside_others,
+        )
+        train(prepared, training)

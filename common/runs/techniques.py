@@ -1,0 +1,42 @@
+"""The settings that any paper's network can train with, checked and made into callbacks."""
+
+from typing import Any
+
+from lightning.pytorch import Callback
+
+from thoraxnet.common.loading.cases import CaseData
+from thoraxnet.common.training.averaging import CosineCycles, MovingAverage
+from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.common.training.compiling import Compiling
+from thoraxnet.common.training.mining import Mining
+from thoraxnet.common.training.model import Model
+from thoraxnet.data.errors import require
+
+FOR_NETWORKS = {"ema": 0, "snapshots": 1, "cosine": False, "views": "one", "compile": False}
+
+
+def techniques(
+    model: Model, data: CaseData, settings: dict[str, Any], epochs: int
+) -> list[Callback]:
+    for name, off in FOR_NETWORKS.items():
+        suits = model.in_epochs or settings[name] == off
+        require(suits, name, settings[name], "left out: it is for a network")
+    decay, cycles, cosine = settings["ema"], settings["snapshots"], settings["cosine"]
+    require(0 <= decay < 1, "ema", decay, "at least 0 and below 1")
+    suits = model.task == "classify" and not decay and 1 < cycles <= epochs
+    allowed = "1, or for a classifying network without --ema up to its epochs"
+    require(cycles == 1 or suits, "snapshots", cycles, allowed)
+    require(not cosine or epochs > 0, "trainer.max_epochs", epochs, "1 or more, with --cosine")
+    soft, hard = data.soft_labels, data.balance.hard
+    head = model.head() if isinstance(model, Classifier) else None
+    require(not hard or head is not None, "data.balance.hard", hard, "0 for this model")
+    require(not soft or model.takes_soft_labels, "data.soft_labels", soft, "false for this model")
+
+    callbacks: list[Callback] = [MovingAverage(decay)] if decay else []
+    if cosine or cycles > 1:
+        callbacks.append(CosineCycles(cycles, epochs, warms_up=cosine))
+    if hard and head is not None:
+        callbacks.append(Mining(head, data.hardness))
+    if settings["compile"]:
+        callbacks.append(Compiling(data.cache / "compiled"))
+    return callbacks

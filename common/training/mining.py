@@ -1,0 +1,50 @@
+"""Tell the sampler which training cases the network gets wrong."""
+
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from thoraxnet.common.loading.batch import Batch
+
+
+class Mining(Callback):
+    """A case's hardness moves halfway to its loss in each epoch that holds it.
+
+    The losses come from the training steps, as the `head` gives its logits, so they cost nothing.
+    """
+
+    def __init__(self, head: nn.Module, hardness: Tensor) -> None:
+        self.head, self.hardness = head, hardness
+        """The sampler reads the same memory."""
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.sums = torch.zeros(2, len(self.hardness), device=module.device)
+        self.hook = self.head.register_forward_hook(self._note)
+
+    def _note(self, head: nn.Module, inputs: object, output: Tensor) -> None:
+        self.output = output.detach()
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
+    ) -> None:
+        logits = F.pad(self.output.float(), (1, 0))[:, -2:].diff()[:, 0]  # from one column or two
+        losses = F.binary_cross_entropy_with_logits(logits, batch.target.float(), reduction="none")
+        self.sums.index_add_(1, batch.index, torch.stack([losses, torch.ones_like(losses)]))
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        total, count = trainer.strategy.reduce(self.sums, reduce_op="sum").cpu()
+        mean = total / count  # not finite where a case did not come, or fp16 overflowed
+        self.hardness.copy_(torch.where(mean.isfinite(), (self.hardness + mean) / 2, self.hardness))
+        self.sums.zero_()
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        self.hook.remove()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"hardness": self.hardness}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.hardness.copy_(state["hardness"])
