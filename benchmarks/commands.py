@@ -1,17 +1,26 @@
-"""Time the commands that train nothing, each from a cold start, on generated input."""
+"""Time the commands that train nothing, at a usual size and at ten times that.
+
+Each runs once from a cold start with an empty cache, on synthetic input: through the command line,
+and where it has one through the Python function. python -m benchmarks.commands --out FILE
+"""
 
 import argparse
-import json
-import statistics
+import csv
+import itertools
 import tempfile
-from itertools import product
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.train import hardware, seconds
+from benchmarks.measuring import measure, write_result
+from thoraxnet.data.ct_phantom import write_ct_phantoms
+from thoraxnet.data.luna16.tables import DIAMETER, PROBABILITY, points_of
 from thoraxnet.data.phantom import write_phantoms
 from thoraxnet.data.table import write_table
+
+Case = tuple[str, tuple[object, ...], str | None]
+"""A title, the command's words, and the call in Python."""
 
 
 def prediction_table(path: Path, cases: int, seed: int) -> Path:
@@ -26,44 +35,74 @@ def prediction_table(path: Path, cases: int, seed: int) -> Path:
     return path
 
 
-def with_a_model(work: Path) -> dict[str, float]:
-    """ENet at 224 pixels. Each is timed once, with an empty cache."""
-    few, many = (work / f"phantoms{patients}" / "cohort.csv" for patients in (10, 1000))
-    run, file, grey = work / "run", work / "model.onnx", ("--data.modes", "gray")
-    cohort = ("--data.cohort", write_phantoms(work / "training", 36), "--data.cache_dir", work)
-    fit = ("fit", "--config", "ebusnet", *cohort, *grey, "--trainer.max_epochs", 1, "--out", run)
-    seconds("-m", "thoraxnet", *fit)
-    times = {"export": seconds("-m", "thoraxnet", "export", run, "--out", file)}
-    sources = {"one image": min(few.parent.glob("images/*gray*")), "2200 images": many}
-    for number, (model, size) in enumerate(product((run, file), sources)):
-        own = ("--out", work / f"out{number}", "--data.cache_dir", work / f"cache{number}")
-        words = (sources[size], "--ckpt_path", model, *grey, "--allow_synthetic", "true", *own)
-        times[f"predict, {model.name}, {size}"] = seconds("-m", "thoraxnet", "predict", *words)
-    return {name: round(value, 2) for name, value in times.items()}
+def picture_folders(work: Path) -> Iterator[tuple[int, Path]]:
+    """Each picture is a patient, in its class's folder."""
+    table = write_phantoms(work / "phantoms", 1520)
+    rows = [*csv.DictReader(table.read_text().splitlines())]
+    for count in (1000, 10_000):
+        for number, row in enumerate(rows[:count]):
+            folder = work / f"pictures{count}" / row["label"] / f"p{number}"
+            folder.mkdir(parents=True)
+            (folder / "scan.png").hardlink_to(table.parent / row["image"])
+        yield count, work / f"pictures{count}"
+
+
+def froc_files(work: Path, marks: int) -> tuple[object, ...]:
+    rng, scans = np.random.default_rng(0), np.array([f"scan{n}" for n in range(888)])
+    kinds = {"marks": (marks, PROBABILITY), "annotations": (1186, DIAMETER)}
+    for name, (count, value) in (kinds | {"excluded": (35_000, DIAMETER)}).items():
+        numbers = rng.random((count, 4)) * (100, 100, 100, 1 if name == "marks" else 20)
+        points_of(rng.choice(scans, count), numbers).write(work / f"{name}.csv", value)
+    (work / "scans.csv").write_text("\n".join(scans))
+    others = ((f"--{name}", work / f"{name}.csv") for name in ("annotations", "excluded", "scans"))
+    return work / "marks.csv", *itertools.chain(*others)
+
+
+def cases(work: Path) -> Iterator[Case]:
+    outs = (("--out", work / f"out{number}") for number in itertools.count())
+    yield "--help", ("--help",), None
+    run, file = work / "run", work / "model.onnx"
+    enet = ("--config", "ebusnet", "--data.modes", "gray", "--trainer.max_epochs", 1, "--out", run)
+    measure("-m", "thoraxnet", "fit", *enet, "--data.cohort", write_phantoms(work / "few", 36))
+    yield "export, ENet", ("export", run, "--out", file), None
+    sources = {"1 picture": min(work.glob("few/images/*gray*"))}
+    for count, folder in picture_folders(work):
+        out = next(outs)
+        table = sources[f"{count} pictures"] = out[1] / "cohort.csv"
+        yield f"prepare folder, {count} pictures", ("prepare", "folder", folder, *out), None
+        yield f"check, {count} pictures", ("check", table), None
+    for model, (size, source) in itertools.product((run, file), sources.items()):
+        words = ("predict", source, "--ckpt_path", model, "--allow_synthetic", "true", *next(outs))
+        call = f"predict({str(model)!r}, {str(source)!r}, allow_synthetic=True)"
+        yield f"predict, {'export' if model == file else 'checkpoint'}, {size}", words, call
+    for patients in (1, 91, 910):  # the first may compile
+        table = write_ct_phantoms(work / f"ct{patients}", patients)
+        words = ("features", table, "--out", work / "features.csv")
+        yield f"features, {patients} patients", words, f"extract_features({str(table)!r})"
+    for count in (1000, 10_000, 551_065):
+        a, b = (prediction_table(work / f"{count}-{seed}.csv", count, seed) for seed in (1, 2))
+        yield f"report, {count} cases", ("report", a, *next(outs)), None
+        call = f"compare({str(a)!r}, {str(b)!r})"
+        yield f"compare, {count} cases", ("compare", a, b, *next(outs)), call
+    for marks in (55_000, 550_000):
+        yield f"froc, {marks} marks", ("froc", *froc_files(work, marks), *next(outs)), None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="the JSON file to write")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        commands: dict[str, tuple[object, ...]] = {"--help": ("--help",)}
-        for patients in (10, 1000):
-            table = write_phantoms(work / f"phantoms{patients}", patients)
-            commands[f"check, {patients} patients"] = ("check", table)
-        for cases in (1000, 551_065):
-            a, b = (prediction_table(work / f"{cases}-{seed}.csv", cases, seed) for seed in (1, 2))
-            commands[f"report, {cases} cases"] = ("report", a, "--out", work / "report")
-            commands[f"compare, {cases} cases"] = ("compare", a, b, "--out", work / "compare")
-        times = {
-            name: round(statistics.median(seconds("-m", "thoraxnet", *words) for _ in range(3)), 2)
-            for name, words in commands.items()
-        }
-        times |= with_a_model(work)
-    result = json.dumps({"seconds": times, "hardware": hardware()}, indent=2)
-    args.out.write_text(result + "\n")
-    print(result)
+    results: dict[str, object] = {}
+    with tempfile.TemporaryDirectory() as work:
+        for title, words, call in cases(Path(work)):
+            ways = {"command": ("-m", "thoraxnet", *words)}
+            ways |= {"python": ("-c", f"import thoraxnet; thoraxnet.{call}")} if call else {}
+            results[title] = found = {}
+            for way, arguments in ways.items():
+                with tempfile.TemporaryDirectory() as cache:
+                    found[way] = measure(*arguments, XDG_CACHE_HOME=cache)
+            print(title, found, flush=True)
+    write_result(args.out, results)
 
 
 if __name__ == "__main__":

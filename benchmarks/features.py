@@ -5,7 +5,6 @@ python -m benchmarks.features --out FILE [--cohort TABLE]
 
 import argparse
 import csv
-import json
 import os
 import resource
 import subprocess
@@ -17,7 +16,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from benchmarks.train import hardware
+from benchmarks.measuring import write_result
 from thoraxnet.data.ct_phantom import write_ct_phantoms
 from thoraxnet.data.radiomics.extraction import PAPER
 from thoraxnet.data.table import write_table
@@ -97,7 +96,6 @@ def main() -> None:
         compiled = {"NUMBA_CACHE_DIR": str(folder / "numba")}
         rows = crops(args.cohort or write_ct_phantoms(folder / "phantoms"))
         results = {
-            "hardware": hardware(),
             "crops_are_synthetic": args.cohort is None,
             "first_run_with_compilation": race(rows[:1], folder, **compiled),
             "one_crop": race(rows[:1], folder, **compiled),
@@ -105,7 +103,7 @@ def main() -> None:
         }
         for suffix in (".nii", ".nii.gz"):
             results[f"full_scans{suffix}"] = race(full_scans(folder, suffix), folder, **compiled)
-    args.out.write_text(json.dumps(results, indent=2) + "\n")
+    write_result(args.out, results)
 
 
 if __name__ == "__main__":

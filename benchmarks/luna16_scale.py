@@ -4,7 +4,6 @@ python -m benchmarks.luna16_scale --out FILE. It needs 3 GB of disk for the cach
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from benchmarks.train import hardware
+from benchmarks.measuring import write_result
 from thoraxnet.data.luna16.tables import points_of
 
 CANDIDATES, POSITIVES, SCANS = 551_065, 1351, 888
@@ -65,12 +64,11 @@ def main() -> None:
         fit = ("fit", "--config", "e2e_cnn", "--data.cohort", work / "cohort/cohort.csv")
         fit += ("--data.cache_dir", work / "cache")
         results = {
-            "hardware": hardware(),
             "prepare": measured("prepare", "luna16", work / "download", "--out", work / "cohort"),
             "to_the_first_step_with_no_cache": measured(*fit, "--out", work / "cold"),
             "to_the_first_step_from_the_cache": measured(*fit, "--out", work / "warm"),
         }
-    args.out.write_text(json.dumps(results, indent=2) + "\n")
+    write_result(args.out, results)
 
 
 if __name__ == "__main__":
