@@ -1,5 +1,6 @@
 """LightningCLI, as the parser of every job's settings and the maker of its objects."""
 
+import copy
 import logging
 import re
 import warnings
@@ -43,6 +44,7 @@ TRAINER_DEFAULTS = {
 NOISE = (
     "LightningCLI's args parameter",
     ".*does not have many workers",
+    ".*in eval mode at the start of training",  # a frozen backbone is
     ".*It is recommended to use `self.log",  # what is logged is the same in every process
     ".*Using `DistributedSampler` with the dataloaders",
     ".*configure_optimizers` returned `None`",
@@ -74,6 +76,7 @@ class Experiment(LightningCLI):
         for message in NOISE:
             warnings.filterwarnings("ignore", message)
         self.command = command
+        self._dumped: object = None
         super().__init__(
             Model,
             CaseData,
@@ -135,7 +138,10 @@ class Experiment(LightningCLI):
     @property
     def settings(self) -> Settings:
         """Every setting, as plain values."""
-        return yaml.safe_load(self.parser.dump(self.config, skip_unset=False, skip_validation=True))
+        if self._dumped != self.config:  # it takes longer than a small run's epoch
+            text = self.parser.dump(self.config, skip_unset=False, skip_validation=True)
+            self._dumped, self._settings = self.config.clone(), yaml.safe_load(text)
+        return copy.deepcopy(self._settings)
 
     @property
     def seed(self) -> int:

@@ -19,7 +19,8 @@ FORMAT_VERSION = 2
 def write_card(checkpoint: dict[str, Any], card: Card) -> None:
     checkpoint["format_version"] = FORMAT_VERSION
     checkpoint["thoraxnet_version"] = __version__
-    checkpoint["card"] = asdict(card)
+    # `asdict` would copy every patient's hash, at each epoch.
+    checkpoint["card"] = vars(card) | {"seen": vars(card.seen), "point": asdict(card.point)}
 
 
 def read_card(checkpoint: dict[str, Any]) -> Card:

@@ -2,14 +2,14 @@
 
 import ctypes
 import platform
+from functools import partial
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from torch import Tensor
+
+from thoraxnet.common.training import narrow
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
-NARROW = 16
-"""Below this many channels, the CPU's channels-last batch norm leaves its vectors mostly empty."""
 
 
 def best_precision(accelerator: object) -> str:
@@ -36,10 +36,8 @@ class FastPath(Callback):
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.strategy.root_device.type == "cpu":
-            for layer in module.modules():
-                if isinstance(layer, torch.nn.BatchNorm2d) and layer.num_features < NARROW:
-                    layer.register_forward_pre_hook(_channels_first)
-                    layer.register_forward_hook(_channels_last)
+            for layer in filter(narrow.suits, module.modules()):
+                layer.forward = partial(narrow.forward, layer)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         """A new optimizer has no state yet, so it can still be switched to fused kernels."""
@@ -49,11 +47,3 @@ class FastPath(Callback):
                     group.get("foreach") or optimizer.state
                 ):
                     group["fused"] = True
-
-
-def _channels_first(layer: torch.nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
-    return (inputs[0].contiguous(),) if layer.training else inputs
-
-
-def _channels_last(layer: torch.nn.Module, inputs: object, output: Tensor) -> Tensor:
-    return output.contiguous(memory_format=torch.channels_last)

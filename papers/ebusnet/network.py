@@ -65,8 +65,10 @@ class SqueezeExcitation(nn.Module):
             nn.Sigmoid(),
         )
 
-    def forward(self, features: Tensor) -> Tensor:
-        return features * self.gate(average(features))[:, :, None, None]
+    def forward(self, features: Tensor, weight: Tensor | None = None) -> Tensor:
+        """A `weight` for the whole joins the gate, and so costs no pass over the features."""
+        gate = self.gate(average(features))
+        return features * (gate if weight is None else weight * gate)[:, :, None, None]
 
 
 class FireBlock(nn.Module):
@@ -79,10 +81,10 @@ class FireBlock(nn.Module):
         self.expand3 = convolution(channels // REDUCTION, channels, 3)
         self.excite = SqueezeExcitation(2 * channels)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, weight: Tensor | None = None) -> Tensor:
         squeezed = self.squeeze(features)
         expanded = [self.expand1(squeezed) + features, self.expand3(squeezed) + features]
-        return self.excite(torch.cat(expanded, dim=1))
+        return self.excite(torch.cat(expanded, dim=1), weight)
 
 
 class Branch(nn.Module):
@@ -95,10 +97,10 @@ class Branch(nn.Module):
         self.head = nn.Linear(width << BLOCKS, 2)
 
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The output of each FireBlock, and the logits."""
-        levels = [self.blocks[0](self.stem(pixels))]
-        for block in self.blocks[1:]:
-            levels.append(block(F.max_pool2d(levels[-1], 2)))
+        """The output of each FireBlock, the first one pooled already, and the logits."""
+        levels = [F.max_pool2d(self.blocks[0](self.stem(pixels)), 2)]
+        for level, block in enumerate(self.blocks[1:]):
+            levels.append(block(F.max_pool2d(levels[-1], 2) if level else levels[-1]))
         return levels, self.head(average(levels[-1]))
 
 
@@ -136,11 +138,12 @@ class EBUSNet(nn.Module):
         # A case's missing modes get no weight, and its other modes share all of it.
         shares = torch.where(present, self.mode_weights[:, None], -torch.inf).softmax(-1)
 
-        fused = self.join(levels[0], shares[0])  # figure 2b
+        # Figure 2b. No share is negative, so pooling before the weighting gives the same.
+        fused = self.join(levels[0], shares[0])
         for level, block in enumerate(self.central, start=1):  # figure 2c
             of_modes, of_central = self.sum_weights[level - 1].softmax(-1)
             joined = self.join(levels[level], of_modes * shares[level])
-            fused = joined + of_central * block(F.max_pool2d(fused, 2))
+            fused = joined + block(F.max_pool2d(fused, 2) if level > 1 else fused, of_central)
         return torch.stack([*(logits for _, logits in outputs), self.head(average(fused))])
 
 

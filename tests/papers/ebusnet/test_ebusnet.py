@@ -31,7 +31,7 @@ def test_the_sizes_in_the_figures():
     assert isinstance(module_for({"gray": 1}).network, ENet)
     levels, _ = ENet(3).branch(torch.zeros(2, 3, 224, 224))
     assert [tuple(level.shape[1:3]) for level in levels] == [
-        (64, 112),
+        (64, 56),  # the figure's 112, after its pooling
         (128, 56),
         (256, 28),
         (512, 14),

@@ -8,7 +8,7 @@ from xgboost import XGBClassifier
 from thoraxnet.common.networks.fitted import Slot
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.estimator import Sample
-from thoraxnet.papers.radiomics_ensemble import ensemble
+from thoraxnet.papers.radiomics_ensemble import learners
 from thoraxnet.papers.radiomics_ensemble.ensemble import (
     DiversityEnsemble,
     balanced_subsets,
@@ -24,13 +24,13 @@ def sample(seed, cases):
     labels, rows = (np.arange(cases) % 3 == 0).astype(int), rng.normal(size=(cases, 20))
     rows[:, [3, 7]] += labels[:, None] * (2.5, -1)
     rows[:, 0], rows[::7, 1] = 5, np.nan
-    return Sample(rows, labels, (np.arange(cases) // 2).astype(str))
+    return Sample(rows, labels, (np.arange(cases) // 2).astype(str), 0.5 + 0.3 * labels)
 
 
 def test_the_librarys_estimator_checks(monkeypatch):
     """They fit about a hundred times, so the forests are cut short."""
     for kind in (RandomForestClassifier, XGBClassifier):
-        monkeypatch.setattr(ensemble, kind.__name__, lambda k=kind, **o: k(n_estimators=5, **o))
+        monkeypatch.setattr(learners, kind.__name__, lambda k=kind, **o: k(n_estimators=5, **o))
     check_estimator(DiversityEnsemble())
 
 
@@ -71,3 +71,17 @@ def test_the_stored_tensors_score_as_the_estimators_do():
     assert scores[:, 2:7] == pytest.approx(votes.T, abs=1e-6)
     for measure in ("permutation", "lasso", "mutual_information"):
         assert max(module.importances(), key=lambda row: row[measure])["feature"] == 3
+
+
+def test_the_stored_regressors_score_as_the_estimators_do_and_learn_soft_labels():
+    train, val, test = sample(0, 150), sample(1, 45), sample(2, 90)
+    test.rows[0, 3] = 1e6
+    options = {"learners": "regressors", "lasso": False, "balanced": False}
+    module = RadiomicsEnsembleModule("equal", **options)
+    module.build(Card({"features": 20}, inputs={"kind": "features", "names": [*range(20)]}))
+    scores = module.fit_estimator(train, val, seed=1)(torch.from_numpy(test.rows)).numpy()
+    fitted = DiversityEnsemble("equal", random_state=1, **options)
+    fitted.fit(train.rows, train.labels, train.patients, val.rows, val.labels, train.soft_labels)
+    assert scores[:, 0] == pytest.approx(fitted.predict_proba(test.rows)[:, 1], abs=1e-6)
+    assert scores.shape[1] == 1 + len(module.parts())
+    assert scores[:, 0].mean() == pytest.approx(0.5 + 0.3 / 3, abs=0.03)

@@ -1,0 +1,131 @@
+"""The shared settings that the best recipes are made of."""
+
+import copy
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import QUICK, SMALL, edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
+from thoraxnet.common.loading.balance import Balance, Epochs
+from thoraxnet.common.loading.datamodule import CohortData
+from thoraxnet.common.networks.backbone import MapBackbone
+from thoraxnet.common.training import narrow
+from thoraxnet.common.training.views import VIEWS, in_views, mean_map, mean_score
+
+
+@pytest.mark.parametrize(("views", "count"), [("one", 1), ("mirror", 2), ("turns", 8)])
+def test_views_differ_and_turn_back(views, count):
+    pixels = torch.arange(18.0).view(2, 1, 3, 3)
+    seen = in_views(pixels, views)
+    assert len(seen.unique(dim=0)) == 2 * count == 2 * len(VIEWS[views])
+    assert torch.equal(mean_map(seen[:, 0], views), pixels[:, 0])
+    assert mean_score(seen[:, 0, 1, 1], views).tolist() == [4, 13]
+
+
+@given(st.integers(1, 15), st.integers(57, 64), st.integers(0, 99))
+def test_narrow_batch_norm_is_torchs(channels, side, seed):
+    torch.manual_seed(seed)
+    plain = torch.nn.BatchNorm2d(channels)
+    torch.nn.init.uniform_(plain.weight, 0.5, 2)
+    ours, maps = copy.deepcopy(plain), (3 * torch.randn(6, channels, side, side) + 2)
+    slope, found = torch.randn_like(maps) + maps, []
+    for layer, forward in ((plain, torch.nn.BatchNorm2d.forward), (ours, narrow.forward)):
+        output = forward(layer, maps.requires_grad_())
+        gradients = torch.autograd.grad(output, [maps, *layer.parameters()], slope)
+        found.append([output, *gradients, *layer.buffers()])
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
+
+
+def test_cosine_warms_up_falls_and_keeps_the_last_epoch(phantoms, tmp_path):
+    fit = ("fit", *QUICK, "--data.cohort", phantoms, "--data.modes", "gray", "--cosine", "true")
+    thoraxnet(*fit, "--out", tmp_path)
+    rates = [row["train/lr"] for row in rows_of(tmp_path / "logs/version_0/metrics.csv")]
+    assert [float(rate) / 0.005 for rate in rates if rate] == pytest.approx([0.1, 0.75, 0.25])
+    assert metrics_of(tmp_path)["best_epoch"]["value"] == 2
+    assert "the last epoch was kept" in (tmp_path / "report.html").read_text()
+
+
+def test_hard_cases_are_drawn_by_their_losses():
+    inputs, hardness = SimpleNamespace(targets=np.arange(12) < 2), np.zeros(12)
+    hardness[5] = 1
+    epochs = Epochs(inputs, np.arange(12), Balance(hard=0.5), hardness)
+    drawn = np.concatenate([epochs.draw(np.random.default_rng(n))[0] for n in range(500)])
+    assert np.bincount(drawn) / 500 == pytest.approx([1, 1, *[0.5] * 3, 5.5, *[0.5] * 6], abs=0.2)
+
+
+def test_mining_sees_only_training_cases_and_resumes_exactly(phantoms, tmp_path):
+    fit = ("fit", "--config", "e2e_cnn", *SMALL, "--data.cohort", phantoms, "--data.modes", "gray")
+    fit += ("--data.balance.hard", 0.9)
+    thoraxnet(*fit, "--out", tmp_path / "whole")
+    thoraxnet(*fit, "--trainer.max_epochs", 1, "--out", tmp_path / "parts")
+    thoraxnet("fit", "--ckpt_path", tmp_path / "parts/last.ckpt", "--trainer.max_epochs", 3)
+    whole, parts = (torch.load(tmp_path / name / "last.ckpt") for name in ("whole", "parts"))
+    torch.testing.assert_close(whole["state_dict"], parts["state_dict"], rtol=0, atol=0)
+    moved = whole["callbacks"]["Mining"]["hardness"].numpy() != 1
+    splits = np.array([row["split"] for row in rows_of(tmp_path / "whole/splits.csv")])
+    assert set(splits[moved]) == {"train"}
+
+
+def soft_labels_of(table, **options):
+    data = CohortData(cohort=str(table), image_size=16, soft_labels=True, **options)
+    data.load(data.read_cohort())
+    return data.soft
+
+
+def test_soft_labels_never_overrule_another_truth(ct_phantoms, phantoms, tmp_path, capsys):
+    def rated(rows):
+        ratings = {"benign": "1|3", "malignant": "3|4|5"}
+        return [row | {"malignancy": ratings[row["label"]]} for row in rows]
+
+    table = edited(ct_phantoms, tmp_path / "rated.csv", rated)
+    assert np.unique(soft_labels_of(table)) == pytest.approx([0.25 / 2, 2.125 / 3])
+    other = {"benign": "malignant", "malignant": "benign"}
+    biopsied = edited(
+        table,
+        tmp_path / "b.csv",
+        lambda rows: [rows[0] | {"label": other[rows[0]["label"]]}, *rows[1:]],
+    )
+    assert soft_labels_of(biopsied) is None
+    assert soft_labels_of(phantoms) is None
+
+    fit = ("fit", "--config", "e2e_cnn", *SMALL, "--data.cohort", table)
+    for soft in ("true", "false"):
+        thoraxnet(*fit, "--data.soft_labels", soft, "--out", tmp_path / soft)
+        page = (tmp_path / soft / "report.html").read_text()
+        assert ("malignancy ratings" in page) == (soft == "true")
+    assert scores_of(tmp_path / "true") != scores_of(tmp_path / "false")
+    assert "false for this model" in refusal(capsys, "fit", *QUICK, "--data.soft_labels", "true")
+
+
+def test_a_frozen_backbone_computes_each_picture_once():
+    backbone, counts = MapBackbone("test_resnet", 32, frozen=True).train(), []
+    backbone.network.conv1.register_forward_pre_hook(lambda _, given: counts.append(len(given[0])))
+    pixels = 255 * torch.rand(4, 1, 32, 32)
+    first, later = backbone(pixels[[0, 1, 1]]), backbone(pixels)
+    assert counts == [2, 2]
+    assert torch.equal(later[:2], first[:2])
+    torch.testing.assert_close(later, backbone.network.forward_features(backbone.scaled(pixels)))
+    assert not backbone.network.bn1.num_batches_tracked
+
+
+def test_one_compiled_graph_follows_plain_training(phantoms, tmp_path, monkeypatch):
+    """With torch's tracer alone, so that it needs no C++ compiler."""
+    real, graphs = torch.compile, []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(
+        torch, "compile", lambda loss, **_: real(loss, backend=backend, dynamic=False)
+    )
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "")
+    fit = ("fit", "--config", "e2e_cnn", *SMALL, "--data.cohort", phantoms, "--data.modes", "gray")
+    for on in ("true", "false"):
+        thoraxnet(*fit, "--compile", on, "--out", tmp_path / on)
+    assert len(graphs) == 1
+    assert scores_of(tmp_path / "true") == pytest.approx(scores_of(tmp_path / "false"))
