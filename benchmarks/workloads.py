@@ -32,14 +32,14 @@ WORKLOADS = {
         "--trainer.max_epochs 100",
     ),
     "e2e_cnn": Workload(
-        "luna16/patches", "ct", 1349, "", "--trainer.max_epochs 2", "--trainer.max_epochs 25"
+        "luna16/patches", "ct", 1349, "", "--trainer.max_epochs 5", "--trainer.max_epochs 25"
     ),
     "dual_loss": Workload(
         "lidc/slices2d",
         "ct",
         1226,
         "",
-        "--config dual_loss/cpu.yaml --trainer.max_epochs 5",
+        "--config dual_loss/cpu.yaml --trainer.max_epochs 4",
         "--trainer.max_epochs 30",
     ),
     "dcef": Workload(
@@ -47,7 +47,7 @@ WORKLOADS = {
         "ultrasound",
         123,
         "--data.balance.smote 0 --data.balance.oversample 0.5",
-        "--config dcef/cpu.yaml --data.image_size 96 --trainer.max_epochs 4",
+        "--config dcef/cpu.yaml --data.image_size 96 --trainer.max_epochs 3",
         "--data.batch_size 32 --trainer.max_epochs 15",
     ),
 }

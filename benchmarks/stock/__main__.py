@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -61,12 +62,10 @@ def seconds_a_step(args: argparse.Namespace, precision: str, workers: int) -> fl
 
 
 def trials(args: argparse.Namespace) -> None:
-    """Find the best precision, and then the best number of workers for it."""
+    """Time each precision with each number of workers."""
     precisions = ["32-true", "bf16-mixed", *["16-mixed"] * GPU]
-    *fewer, most = (n for n in (0, 1, 2, 4, 8, 12, 16) if n <= args.workers)
-    found = {(own, most): seconds_a_step(args, own, most) for own in precisions}
-    precision, _ = min(found, key=found.__getitem__)
-    found |= {(precision, n): seconds_a_step(args, precision, n) for n in fewer[-3:]}
+    workers = [n for n in (0, 1, 2, 4, 8, 12, 16) if n <= args.workers][-4:]
+    found = {own: seconds_a_step(args, *own) for own in product(precisions, workers)}
     args.out.write_text(json.dumps(sorted([seconds, *tried] for tried, seconds in found.items())))
 
 

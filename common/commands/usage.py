@@ -21,6 +21,7 @@ REPORT = """\
 """
 TRAINING = f"""\
   --config NAME|FILE       a paper, such as ebusnet, or a YAML file; several stack
+  --config NAME/best.yaml  after the paper: its strongest recipe
 {DATA}\
   --data.image_size N      the side of the network's input, in pixels
   --data.roi true          crop to each picture's mask
@@ -29,6 +30,8 @@ TRAINING = f"""\
   --trainer.precision P    32-true, bf16-mixed or 16-mixed
   --seed_everything N      fixes the split, the weights and the batches
   --threshold RULE         youden, sensitivity=0.9, specificity=0.9 or a probability
+  --views mirror|turns     score the mean of several views; also --cosine, --ema
+  --compile true           compile the training step, for long runs
 {WANDB}{REPORT}"""
 FOLDS = """\
   --folds 5 --repeats 1    the design; the same --out resumes it

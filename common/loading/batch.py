@@ -21,6 +21,8 @@ class Batch:
     draw: Tensor
     """Which of the case's frame draws this is."""
     soft: Tensor | None = None
+    extra: Tensor | None = None
+    """(cases, columns) for `--data.extra_targets`, with NaN where there is none."""
 
     @property
     def soft_target(self) -> Tensor:

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.cohorts import CohortSource
+from thoraxnet.common.loading.extra_targets import names_in, standardised
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.common.loading.sampling import Pick, TrainingSampler, evaluation_picks
@@ -47,6 +48,7 @@ class CaseData(LightningDataModule):
         task: Another target than `label`: a task on LIDC-IDRI's ratings, such as `Spi2`, or a
             column with its positive and its negative grades, such as `spiculation=4,5:1,2`.
         soft_labels: Train on the readers' `malignancy` ratings, if the labels come from those.
+        extra_targets: Columns of numbers or ratings that the network learns beside the label.
         test_draws: How many times a case is scored, each with another draw of its frames.
         val_fraction: The share of the cases that chooses the checkpoint and the threshold.
         test_fraction: The share of the cases that is scored at the end.
@@ -59,6 +61,9 @@ class CaseData(LightningDataModule):
     inputs: Inputs
     parts: dict[str, np.ndarray]
     soft: np.ndarray | None
+    extra_values: np.ndarray | None = None
+    """Of `extra_targets`, as the cohort has them."""
+    extra: np.ndarray | None = None
     seed: int
     phantoms: PhantomKind
     source: Source
@@ -80,6 +85,7 @@ class CaseData(LightningDataModule):
         positive: str | int | None = None,
         task: str | None = None,
         soft_labels: bool = False,
+        extra_targets: list[str] | str | None = None,
         test_draws: int = 5,
         val_fraction: float = PART,
         test_fraction: float = PART,
@@ -104,6 +110,7 @@ class CaseData(LightningDataModule):
             find_task(task) if task and task != "label" else None,
         )
         self.soft_labels = soft_labels
+        self.extra_targets = names_in(extra_targets)
         self.test_draws = test_draws
         self.val_fraction = val_fraction
         self.test_fraction = test_fraction
@@ -130,6 +137,14 @@ class CaseData(LightningDataModule):
         of_case = np.array([splits.get(case.patient, "") for case in self.inputs.cases])
         self.parts = {name: np.flatnonzero(of_case == name) for name in ("train", "val", "test")}
         self.seed, self.hardness = seed, torch.ones(len(of_case))
+        if self.extra_values is not None:
+            self.extra = standardised(self.extra_values, self.parts["train"])
+
+    def extra_found(self) -> list[str]:
+        """The extra targets that the cohort has numbers for."""
+        columns = () if self.extra_values is None else self.extra_values.T
+        named = zip(self.extra_targets, columns, strict=False)
+        return [name for name, values in named if np.isfinite(values).any()]
 
     def train_dataloader(self) -> DataLoader[Batch]:
         trainer = self._trainer()
@@ -171,8 +186,8 @@ class CaseData(LightningDataModule):
         self._resident_store = None
 
     def _store(self, device: torch.device) -> Store:
-        inputs = self.inputs
-        return Store(inputs.frames, inputs.index.counts > 0, inputs.targets, device, self.soft)
+        inputs, present = self.inputs, self.inputs.index.counts > 0
+        return Store(inputs.frames, present, inputs.targets, device, self.soft, self.extra)
 
     def _trainer(self) -> Trainer:
         assert self.trainer is not None

@@ -28,6 +28,7 @@ class Store(Dataset[Batch]):
     targets: np.ndarray
     device: torch.device
     soft: np.ndarray | None = None
+    extra: np.ndarray | None = None
     pipeline: Pipeline | None = None
     pixels: dict[str, Tensor] = field(default_factory=dict)
 
@@ -51,8 +52,11 @@ class Store(Dataset[Batch]):
                 masks[mode] = taken[:, channels:] > 0
         about = (self.present[pick.cases], self.targets[pick.cases], pick.cases, pick.draws)
         present, targets, index, draws = map(self._tensor, about)
-        soft = None if self.soft is None else self._tensor(self.soft[pick.cases])
-        return Batch(images, masks, present, targets, index, draws, soft)
+        soft, extra = (
+            None if own is None else self._tensor(own[pick.cases])
+            for own in (self.soft, self.extra)
+        )
+        return Batch(images, masks, present, targets, index, draws, soft, extra)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         # Only CUDA takes its copy of a temporary array before a non-blocking call returns.

@@ -69,6 +69,8 @@ def methods_section(table: Predictions, record: Record | None, extra: list[str])
         [
             about.model,
             *[SOFT_LABELS] * about.soft_labels,
+            *[f"In training it also learned the ranks of {', '.join(about.extra_targets)}."]
+            * bool(about.extra_targets),
             *(_training(record) if about.in_epochs else []),
             OUTLINES if segments else _output(config),
         ],

@@ -46,6 +46,7 @@ class About:
     task: str = "classify"
     in_epochs: bool = True
     soft_labels: bool = False
+    extra_targets: list[str] = field(default_factory=list)
 
     def write(self, folder: Path) -> None:
         write_json(folder / ABOUT, {"format_version": 2, **asdict(self)})

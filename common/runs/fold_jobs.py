@@ -105,7 +105,7 @@ def _apart(job: FoldJob, lane: Lane) -> None:
     options = [f"--config={json.dumps(job.settings)}"]
     options += [] if lane.gpu is None else [f"--trainer.devices=[{lane.gpu}]"]
     with explained():
-        planned = plan(Experiment("crossval", options), quiet=True)
+        planned = plan(Experiment("crossval", options), again=True)
         if planned.signature != job.signature:
             raise InputError("the cohort's cases or pictures changed while its folds were training")
         run_fold(planned, job, beside_others=True)

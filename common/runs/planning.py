@@ -24,12 +24,12 @@ class Plan:
         return digest.hexdigest()[:32]
 
 
-def plan(experiment: Experiment, quiet: bool = False) -> Plan:
+def plan(experiment: Experiment, again: bool = False) -> Plan:
     settings = experiment.settings
     only = settings["fold"]
     _refuse_options_of_fit(settings)
     require(only is None or bool(settings["out"]), "fold", only, "given with the folds' --out")
-    prepared = prepare(experiment, quiet)
+    prepared = prepare(experiment, again)
     data, cohort = prepared.data, prepared.data.inputs.cohort
     fixed_test = settings["fixed_test"]
     if fixed_test is None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from thoraxnet.common.loading.cases import CaseData
+from thoraxnet.common.loading.extra_targets import read_targets
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.classifying import Classifying
 from thoraxnet.common.runs.console import say
@@ -53,18 +54,25 @@ def task_of(model: Model) -> Task:
     return Segmenting() if model.task == "segment" else Classifying()
 
 
-def prepare(experiment: Experiment, quiet: bool = False) -> Prepared:
+def prepare(experiment: Experiment, again: bool = False) -> Prepared:
+    """`again` is for a fold's job, whose command has checked the same pictures and said its say."""
     settings = experiment.settings
     policy, options = Policy(settings["threshold"], settings["calibrate"]), Options.of(settings)
     model, data = experiment.build()
     task, cohort = task_of(model), data.read_cohort(labelled=model.task == "classify")
-    if data.table and cohort.synthetic and not quiet:
+    if data.table and cohort.synthetic and not again:
         say(SYNTHETIC)
     stop_on(task.lacking(cohort.cases), cohort.path)
     inputs = data.load(cohort)
-    if data.soft_labels and data.soft is None and not quiet:
+    if data.soft_labels and data.soft is None and not again:
         say("The labels do not come from `malignancy` ratings, so training uses the labels.")
-    stop_on(shared_pictures(*inputs.all_prints(), data.allow_similar), cohort.path)
+    if not again:
+        stop_on(shared_pictures(*inputs.all_prints(), data.allow_similar), cohort.path)
     results = Results(inputs, cohort.synthetic, data.cache)
     options.check(results.columns)
+    if data.extra_targets:
+        data.extra_values = read_targets(results.columns, data.extra_targets, len(inputs.cases))
+        lacking = [name for name in data.extra_targets if name not in data.extra_found()]
+        if lacking and not again:
+            say(f"The cohort has no numbers in {listing(lacking)}, so those are not learned.")
     return Prepared(experiment, data, results, policy, options, task)

@@ -28,6 +28,8 @@ def techniques(
     require(cycles == 1 or suits, "snapshots", cycles, allowed)
     require(not cosine or epochs > 0, "trainer.max_epochs", epochs, "1 or more, with --cosine")
     soft, hard = data.soft_labels, data.balance.hard
+    extra = data.extra_targets
+    require(not extra or model.task == "classify", "data.extra_targets", extra, "for a classifier")
     head = model.head() if isinstance(model, Classifier) else None
     require(not hard or head is not None, "data.balance.hard", hard, "0 for this model")
     require(not soft or model.takes_soft_labels, "data.soft_labels", soft, "false for this model")

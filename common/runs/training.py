@@ -103,7 +103,8 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         trainer.strategy.save_checkpoint(best, folder / BEST)
         extra["best_epoch"] = {"value": keeper.epoch}
         described = about(model, settings, "fit", cohort.classes, extra)
-        replace(described, soft_labels=data.soft is not None).write(folder)
+        soft, learned = data.soft is not None, data.extra_found()
+        replace(described, soft_labels=soft, extra_targets=learned).write(folder)
         figures = report_on(folder)
         board.show("test", folder, figures, cohort.classes)
     return folder, figures

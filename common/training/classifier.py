@@ -11,9 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.loading.extra_targets import names_in
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.model import Model
 from thoraxnet.common.training.views import VIEWS, in_views, mean_score
+from thoraxnet.data.errors import InputError
 
 
 class Classifier(Model):
@@ -53,6 +55,16 @@ class Classifier(Model):
     def build(self, card: Card) -> None:
         self.snapshots: Any = nn.ModuleList()
         super().build(card)
+        self.extra: nn.Linear | None = None
+        if names := names_in(
+            card.settings.get("data", {}).get("init_args", {}).get("extra_targets")
+        ):
+            head = self.head()
+            if not isinstance(head, nn.Linear):
+                raise InputError(
+                    "this model has no linear head, so it takes no --data.extra_targets"
+                )
+            self.extra = nn.Linear(head.in_features, len(names))
         if earlier := card.settings.get("snapshots", 1) - 1:
             self.snapshots.extend(
                 [copy.deepcopy(self).requires_grad_(False) for _ in range(earlier)]
@@ -77,6 +89,16 @@ class Classifier(Model):
 
     def images_of(self, batch: Batch) -> list[Tensor]:
         return [*batch.images.values(), *(batch.masks.values() if self.reads_masks else ())]
+
+    def training_step(self, batch: Batch) -> Any:
+        """Extra targets are read off what the head reads, and add their mean squared error."""
+        if self.extra is None or batch.extra is None or (head := self.head()) is None:
+            return self.loss(batch)
+        read: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, given: read.append(given[0])):
+            loss = self.loss(batch)
+        errors = (self.extra(read[0]).float() - batch.extra.nan_to_num()) * batch.extra.isfinite()
+        return loss + errors.square().mean()
 
     def predict_step(self, batch: Batch) -> Tensor:
         return self(self.images_of(batch), batch.present)

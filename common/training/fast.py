@@ -2,12 +2,11 @@
 
 import ctypes
 import platform
-from functools import partial
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from thoraxnet.common.training import narrow
+from thoraxnet.common.training import on_cpu
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -36,8 +35,7 @@ class FastPath(Callback):
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.strategy.root_device.type == "cpu":
-            for layer in filter(narrow.suits, module.modules()):
-                layer.forward = partial(narrow.forward, layer)
+            on_cpu.quicken(module)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         """A new optimizer has no state yet, so it can still be switched to fused kernels."""

@@ -32,6 +32,7 @@ class DualLossModule(Classifier):
         width: The channels that each stage is reduced to.
         losses: With `contrastive`, the cross-entropy trains the head and nothing else.
         margin: The distance that pictures of different classes are pushed to.
+        pair_weight: The weight of the contrastive loss, beside the cross-entropy's 1.
         pairs: How many pairs of each kind each picture starts.
         lr: Adam's first learning rate.
         patience: The epochs without a lower validation loss after which the rate halves.
@@ -52,6 +53,7 @@ class DualLossModule(Classifier):
         pairs: int = 4,
         lr: float = 1e-3,
         patience: int = 3,
+        pair_weight: float = 1.0,
     ) -> None:
         super().__init__()
         for name, value in {"width": width, "margin": margin, "pairs": pairs, "lr": lr}.items():
@@ -60,7 +62,8 @@ class DualLossModule(Classifier):
         self.backbone, self.fusion, self.width = backbone, fusion, width
         self.pretrained, self.weights_file = pretrained or bool(weights_file), weights_file
         self.losses, self.margin, self.pairs = losses, margin, pairs
-        self.lr, self.patience = lr, patience
+        require(pair_weight > 0, "model.pair_weight", pair_weight, "above 0")
+        self.lr, self.patience, self.pair_weight = lr, patience, pair_weight
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
@@ -88,7 +91,7 @@ class DualLossModule(Classifier):
         if self.losses == "bce":
             return bce
         pairs = draw_pairs(batch.target, batch.index, self.pairs)
-        return contrastive_loss(embeddings, pairs, self.margin) + bce
+        return self.pair_weight * contrastive_loss(embeddings, pairs, self.margin) + bce
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = torch.optim.Adam(self.parameters(), self.lr)
@@ -104,7 +107,8 @@ class DualLossModule(Classifier):
         fused = f", whose four stages were fused by {self.fusion}" * (self.fusion != "none")
         pairs = (
             f" Each picture was paired with {self.pairs} of its class and {self.pairs} of the "
-            f"other in its batch, with a margin of {self.margin:g}."
+            f"other in its batch, with a margin of {self.margin:g} and a weight of "
+            f"{self.pair_weight:g}."
         )
         return (
             f"The network was {self.backbone}, {start}{fused}. The loss was {LOSSES[self.losses]}."

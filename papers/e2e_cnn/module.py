@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
 from thoraxnet.papers.e2e_cnn.network import EndToEndNet
@@ -18,8 +19,10 @@ class EndToEndModule(Classifier):
     Args:
         lr: Adam's learning rate.
         dropout: The share of the dense layer that is dropped.
-        batch_norm: Normalise after each convolution, and let three poolings halve the picture.
         weight_decay: As in AdamW.
+        backbone: A timm network, in place of the five convolutions.
+        pretrained: Start that from ImageNet weights, which are downloaded.
+        weights_file: Start it from this file of weights instead.
     """
 
     network: EndToEndNet
@@ -29,19 +32,26 @@ class EndToEndModule(Classifier):
         self,
         lr: float = 1e-4,
         dropout: float = 0.25,
-        batch_norm: bool = False,
         weight_decay: float = 0.0,
+        backbone: str | None = None,
+        pretrained: bool = True,
+        weights_file: str | None = None,
     ) -> None:
         super().__init__()
         require(lr > 0, "model.lr", lr, "above 0")
         require(0 <= dropout < 1, "model.dropout", dropout, "at least 0 and below 1")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
         self.lr, self.dropout = lr, dropout
-        self.batch_norm, self.weight_decay = batch_norm, weight_decay
+        self.weight_decay, self.backbone, self.weights_file = weight_decay, backbone, weights_file
+        self.pretrained = bool(backbone and (pretrained or weights_file))
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
-        return EndToEndNet(self.card.inputs["size"], self.dropout, self.batch_norm)
+        return EndToEndNet(self.card.inputs["size"], self.dropout, self.backbone)
+
+    def load_pretrained(self) -> None:
+        if isinstance(self.network.convolutions, Backbone) and self.pretrained:
+            self.network.convolutions.load_pretrained(self.weights_file)
 
     def head(self) -> nn.Module:
         return self.network.head
@@ -62,8 +72,9 @@ class EndToEndModule(Classifier):
 
     def describe(self) -> str:
         decay = f" and a decoupled weight decay of {self.weight_decay:g}" * bool(self.weight_decay)
+        first = self.backbone or "five convolutions"
         return (
-            f"The network had five convolutions{' with batch norm' * self.batch_norm} and a dense "
-            f"layer with a dropout of {self.dropout:g}, from Xavier's weights. The loss was the "
-            f"binary cross-entropy, and Adam had a learning rate of {self.lr:g}{decay}."
+            f"The network had {'a pretrained ' * self.pretrained}{first} and a dense layer with a "
+            f"dropout of {self.dropout:g}. New layers began from Xavier's weights. The loss was "
+            f"the binary cross-entropy, and Adam had a learning rate of {self.lr:g}{decay}."
         )

@@ -17,7 +17,6 @@ from thoraxnet.papers.ebusnet.network import ENET_WIDTH, Branch, Compared, EBUSN
 HOLD = 20
 """Epochs at the first rate, and again at the last."""
 DECAY_EVERY = 5
-OUTLINE = "(outline)"
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,6 @@ class EBUSNetModule(Classifier):
         backbone: For one mode, a network in ENet's place: a timm name, or `torchvision/NAME`.
         pretrained: Start that network from ImageNet weights, which are downloaded.
         weights_file: Start it from this file of weights instead.
-        outline: If every picture has a mask, the first mode's is a further mode, with a branch of
-            its own. It needs `--data.masks true`.
     """
 
     class_weights: Tensor
@@ -69,7 +66,6 @@ class EBUSNetModule(Classifier):
         backbone: str | None = None,
         pretrained: bool = False,
         weights_file: str | None = None,
-        outline: bool = False,
     ) -> None:
         super().__init__()
         require(lr is None or lr > 0, "model.lr", lr, "above 0")
@@ -82,7 +78,6 @@ class EBUSNetModule(Classifier):
             backbone,
             "set, to be pretrained",
         )
-        self.outline = outline
         self.lr = lr
         self.final_lr = final_lr
         self.weight_decay = weight_decay
@@ -95,14 +90,12 @@ class EBUSNetModule(Classifier):
 
     @property
     def scheme(self) -> Scheme:
-        return ENET if len(self.branches) == 1 else EBUSNET
+        return ENET if len(self.card.channels) == 1 else EBUSNET
 
     def default_epochs(self) -> int:
         return self.scheme.epochs
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
-        self.reads_masks = self.outline and self.card.all_masked
-        channels = self.branches = channels | ({OUTLINE: 1} if self.reads_masks else {})
         if self.backbone:
             require(len(channels) == 1, "data.modes", list(channels), "one mode, for a backbone")
             return Compared(self.backbone)
@@ -137,7 +130,6 @@ class EBUSNetModule(Classifier):
         else:
             fusion = "sum" if self.summed else "concatenation"
             network = f"EBUSNet, from random weights, which fused the modes by a weighted {fusion}"
-            network += ", with the mask as a further mode" * self.reads_masks
         negative, positive = self.class_weights.tolist()
         return (
             f"The network was {network}. The loss was the cross-entropy of each head, with class "
@@ -146,24 +138,16 @@ class EBUSNetModule(Classifier):
             f"that fell in steps from {self.lr or self.scheme.lr:g} to {self.final_lr:g}."
         )
 
-    def _inputs(self, images: Sequence[Tensor], present: Tensor) -> tuple[list[Tensor], Tensor]:
-        modes = present.shape[1]
-        if not self.reads_masks:
-            return [*images], present
-        outline = 255 * images[modes].float()
-        return [*images[:modes], outline], torch.cat([present, present[:, :1]], dim=1)
-
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        negative, positive = self.network(*self._inputs(images, present))[-1].unbind(dim=1)
+        negative, positive = self.network(images, present)[-1].unbind(dim=1)
         return positive - negative
 
     def loss(self, batch: Batch) -> Tensor:
         """The sum of each head's weighted cross-entropy, over the cases that have its mode."""
-        images, present = self._inputs(self.images_of(batch), batch.present)
-        logits = self.network(images, present).float()
+        logits = self.network(list(batch.images.values()), batch.present).float()
         heads = len(logits)
         losses = F.cross_entropy(logits.mT, batch.target.expand(heads, -1), reduction="none")
-        counted = F.pad(present.T, (0, 0, 0, 1), value=True)[-heads:]
+        counted = F.pad(batch.present.T, (0, 0, 0, 1), value=True)[-heads:]
         weights = self.class_weights[batch.target] * counted
         return ((weights * losses).sum(dim=1) / weights.sum(dim=1).clamp(min=1e-12)).sum()
 
@@ -183,7 +167,7 @@ class EBUSNetModule(Classifier):
             return {}
         tracked = {}
         for block, shares in enumerate(self.network.mode_weights.softmax(-1), start=1):
-            for mode, share in zip(self.branches, shares, strict=True):
+            for mode, share in zip(self.card.channels, shares, strict=True):
                 tracked[f"fusion/block{block}/{mode}"] = share
         for block, shares in enumerate(self.network.sum_weights.softmax(-1), start=2):
             tracked[f"fusion/block{block}/central"] = shares[1]

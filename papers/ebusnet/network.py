@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from thoraxnet.common.networks.backbone import Backbone
 
@@ -94,13 +93,13 @@ class Branch(nn.Module):
         super().__init__()
         self.stem = MultiscaleStem(channels, width)
         self.blocks = nn.ModuleList(FireBlock(width << level) for level in range(BLOCKS))
-        self.head = nn.Linear(width << BLOCKS, 2)
+        self.pool, self.head = nn.MaxPool2d(2), nn.Linear(width << BLOCKS, 2)
 
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
         """The output of each FireBlock, the first one pooled already, and the logits."""
-        levels = [F.max_pool2d(self.blocks[0](self.stem(pixels)), 2)]
+        levels = [self.pool(self.blocks[0](self.stem(pixels)))]
         for level, block in enumerate(self.blocks[1:]):
-            levels.append(block(F.max_pool2d(levels[-1], 2) if level else levels[-1]))
+            levels.append(block(self.pool(levels[-1]) if level else levels[-1]))
         return levels, self.head(average(levels[-1]))
 
 
@@ -127,7 +126,7 @@ class EBUSNet(nn.Module):
         width = widths[0] if summed else sum(widths)
         self.branches = nn.ModuleList(Branch(*mode) for mode in zip(channels, widths, strict=True))
         self.central = nn.ModuleList(FireBlock(width << level) for level in range(1, BLOCKS))
-        self.head = nn.Linear(width << BLOCKS, 2)
+        self.pool, self.head = nn.MaxPool2d(2), nn.Linear(width << BLOCKS, 2)
         # Both pass through a softmax, so three modes start at 0.33 and each sum at 0.5.
         self.mode_weights = nn.Parameter(torch.zeros(BLOCKS, len(widths)))
         self.sum_weights = nn.Parameter(torch.zeros(BLOCKS - 1, 2))
@@ -143,7 +142,7 @@ class EBUSNet(nn.Module):
         for level, block in enumerate(self.central, start=1):  # figure 2c
             of_modes, of_central = self.sum_weights[level - 1].softmax(-1)
             joined = self.join(levels[level], of_modes * shares[level])
-            fused = joined + block(F.max_pool2d(fused, 2) if level > 1 else fused, of_central)
+            fused = joined + block(self.pool(fused) if level > 1 else fused, of_central)
         return torch.stack([*(logits for _, logits in outputs), self.head(average(fused))])
 
 

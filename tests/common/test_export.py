@@ -24,6 +24,7 @@ PAPERS = {
     "e2e_cnn": ("luna16/patches", *NETWORK),
     "radiomics_ensemble": ("lidc/nodules3d", "--folds", 2, "--model.max_subsets", 1),
 }
+FOR_BEST = {"e2e_cnn": ("--model.backbone", "test_resnet", *UNTRAINED)}
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +40,15 @@ def both_scores(model, exported, table, folder):
     return scores_of(folder / "native"), scores_of(folder / "onnx")
 
 
+@pytest.mark.parametrize("recipe", ["config", "best"])
 @pytest.mark.parametrize("paper", PAPERS)
 def test_each_paper_agrees_with_its_export(
-    paper, real_data_if_any, phantoms, ct_phantoms, tmp_path
+    paper, recipe, real_data_if_any, phantoms, ct_phantoms, tmp_path
 ):
     """On real cases where they are at hand, and otherwise on phantoms."""
     name, *options = PAPERS[paper]
+    if recipe == "best":
+        options = ["--config", f"{paper}/best.yaml", *FOR_BEST.get(paper, options)]
     table = phantoms if paper == "dcef" else ct_phantoms
     if folder := real_data_if_any:
         step = len(rows_of(folder / name / "cohort.csv")) // 80
@@ -65,9 +69,13 @@ def test_several_modes_and_frames_and_a_missing_mode(run, exported, phantoms, tm
     assert found == pytest.approx(native, abs=1e-4)
 
 
-def test_a_segmenter_writes_the_same_masks(phantoms, tmp_path):
+BEST_SEGMENTER = ("--config", "ebusnet/best_segment.yaml", "--model.encoder", "test_convnext")
+
+
+@pytest.mark.parametrize("recipe", [(), BEST_SEGMENTER], ids=["config", "best"])
+def test_a_segmenter_writes_the_same_masks(recipe, phantoms, tmp_path):
     table = edited(phantoms, tmp_path / "c.csv", lambda rows: rows[::6])
-    fit = ("fit", "--config", "ebusnet/segment.yaml", *NETWORK, "--model.width", 2)
+    fit = ("fit", "--config", "ebusnet/segment.yaml", *recipe, *UNTRAINED, "--model.width", 2)
     thoraxnet(*fit, "--data.cohort", table, "--out", tmp_path / "run")
     thoraxnet("export", tmp_path / "run", "--out", tmp_path / "m.onnx")
     masks = []

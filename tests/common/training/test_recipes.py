@@ -1,19 +1,17 @@
 """The shared settings that the best recipes are made of."""
 
-import copy
+import math
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.support import QUICK, SMALL, edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
 from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.datamodule import CohortData
+from thoraxnet.common.loading.extra_targets import read_targets, standardised
 from thoraxnet.common.networks.backbone import MapBackbone
-from thoraxnet.common.training import narrow
 from thoraxnet.common.training.views import VIEWS, in_views, mean_map, mean_score
 
 
@@ -24,20 +22,6 @@ def test_views_differ_and_turn_back(views, count):
     assert len(seen.unique(dim=0)) == 2 * count == 2 * len(VIEWS[views])
     assert torch.equal(mean_map(seen[:, 0], views), pixels[:, 0])
     assert mean_score(seen[:, 0, 1, 1], views).tolist() == [4, 13]
-
-
-@given(st.integers(1, 15), st.integers(57, 64), st.integers(0, 99))
-def test_narrow_batch_norm_is_torchs(channels, side, seed):
-    torch.manual_seed(seed)
-    plain = torch.nn.BatchNorm2d(channels)
-    torch.nn.init.uniform_(plain.weight, 0.5, 2)
-    ours, maps = copy.deepcopy(plain), (3 * torch.randn(6, channels, side, side) + 2)
-    slope, found = torch.randn_like(maps) + maps, []
-    for layer, forward in ((plain, torch.nn.BatchNorm2d.forward), (ours, narrow.forward)):
-        output = forward(layer, maps.requires_grad_())
-        gradients = torch.autograd.grad(output, [maps, *layer.parameters()], slope)
-        found.append([output, *gradients, *layer.buffers()])
-    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
 
 
 def test_cosine_warms_up_falls_and_keeps_the_last_epoch(phantoms, tmp_path):
@@ -129,3 +113,26 @@ def test_one_compiled_graph_follows_plain_training(phantoms, tmp_path, monkeypat
         thoraxnet(*fit, "--compile", on, "--out", tmp_path / on)
     assert len(graphs) == 1
     assert scores_of(tmp_path / "true") == pytest.approx(scores_of(tmp_path / "false"))
+
+
+def test_extra_targets_are_ranks_among_the_training_cases():
+    columns = {"grade": np.array(["1|2", "9", "", "2,5", "100"])}
+    values = read_targets(columns, ["grade", "absent"], 5)
+    scores = standardised(values, np.arange(4))
+    step = math.sqrt(1.5)
+    np.testing.assert_allclose(scores[:, 0], [-step, step, np.nan, 0, np.nan], atol=1e-6)
+    assert np.isnan(scores[:, 1]).all()
+
+
+def test_a_model_with_extra_targets_does_not_read_them_to_score(ct_phantoms, tmp_path, capsys):
+    fit = ("fit", "--config", "e2e_cnn", *SMALL, "--data.cohort", ct_phantoms)
+    thoraxnet(*fit, "--data.extra_targets", "Texture,absent", "--out", tmp_path / "run")
+    assert "no numbers in 'absent'" in capsys.readouterr().out
+    assert "ranks of texture." in (tmp_path / "run/report.html").read_text()
+    steps = torch.load(tmp_path / "run/last.ckpt")["optimizer_states"][0]["state"]
+    assert [bool(moment) for moment in steps[max(steps)]["exp_avg"]] == [True, False]
+    blank = edited(
+        ct_phantoms, tmp_path / "c.csv", lambda rows: [r | {"texture": ""} for r in rows]
+    )
+    thoraxnet("test", blank, "--ckpt_path", tmp_path / "run", "--out", tmp_path / "again")
+    assert scores_of(tmp_path / "again") == pytest.approx(scores_of(tmp_path / "run"))

@@ -1,0 +1,21 @@
+"""Quicker ways to train three layers on a CPU, with torch's values and gradients."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from thoraxnet.common.training.on_cpu import narrow, pooling, relu
+
+
+def quicken(network: nn.Module) -> None:
+    for kind in (narrow, pooling, relu):
+        for layer in filter(kind.suits, network.modules()):
+            layer.forward = partial(_forward, kind.forward, layer)
+
+
+def _forward(quick: Callable[[Any, Tensor], Tensor], layer: nn.Module, maps: Tensor) -> Tensor:
+    trains = layer.training and maps.ndim == 4 and not torch.compiler.is_compiling()
+    return (quick if trains else type(layer).forward)(layer, maps)
