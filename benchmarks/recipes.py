@@ -1,7 +1,7 @@
 """Score a paper's best recipe once on the quarter that its tuning never saw, beside the baselines.
 
 Then cross-validate it on all patients. The real data is in THORAXNET_TEST_DATA.
-python -m benchmarks.recipes --row NAME --out FILE
+python -m benchmarks.recipes --row NAME --runs FOLDER --out FILE
 """
 
 import argparse
@@ -66,7 +66,9 @@ ROWS = {
         "--config dcef/best.yaml",
         simple_models.frozen_convnext,
     ),
-    "ebusnet": Row("breast_usg", "--config ebusnet", "", "--config ebusnet/best.yaml"),
+    "ebusnet": Row(
+        "breast_usg", "--config ebusnet", "--data.image_size 112", "--config ebusnet/best.yaml"
+    ),
     "segment": Row(
         "breast_usg",
         "--config ebusnet/segment.yaml",
@@ -129,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--row", choices=ROWS, required=True)
     parser.add_argument("--out", type=Path, required=True, help="the JSON file to write")
-    parser.add_argument("--runs", type=Path, default="runs/recipes", help="finished runs are kept")
+    parser.add_argument("--runs", type=Path, required=True, help="a new folder, or one to resume")
     args = parser.parse_args()
     row, data = ROWS[args.row], Path(os.environ["THORAXNET_TEST_DATA"]).absolute()
     work = args.runs / args.row

@@ -1,5 +1,6 @@
 """What is wrong with a user's input, in words that the user can act on."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,10 @@ RESUME = "what was finished is kept, and the same command goes on from there"
 
 class InputError(ValueError):
     """Bad input. The command line prints the message and no traceback."""
+
+
+OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|ALLOC_FAILED")
+"""As torch and CUDA word it."""
 
 
 class OutOfMemory(InputError):

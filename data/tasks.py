@@ -112,6 +112,10 @@ def soft_labels(cases: Sequence[Case]) -> list[float] | None:
     return values if any([*map(rule, ratings)] == labels for rule in rules) else None
 
 
+def by_reader(cell: str) -> list[str]:
+    return [part for part in re.split(r"[|;]", cell) if part.strip()]
+
+
 def _ratings(case: Case, column: str) -> list[int]:
     cell = case.cell(column) if column in case.rows[0].cells else ""
-    return [int(label_word(part)) for part in re.split(r"[|;]", cell) if part.strip()]
+    return [int(label_word(part)) for part in by_reader(cell)]

@@ -1,6 +1,7 @@
 """The project as it is installed, away from its checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -50,21 +51,21 @@ def test_a_checkout_without_links_runs(checkout_without_links):
     assert run("-S", "-c", code, cwd=checkout_without_links).startswith(str(checkout_without_links))
 
 
-def test_a_wheel_ships_a_new_paper_with_no_other_edit(checkout_without_links, phantoms, tmp_path):
-    paper = shutil.copytree(ROOT / "papers/ebusnet", checkout_without_links / "papers/sixth")
-    config = (paper / "config.yaml").read_text()
-    (paper / "config.yaml").write_text(config.replace("papers.ebusnet", "papers.sixth"))
+def test_the_manuals_sixth_paper_needs_no_other_edit(checkout_without_links, phantoms, tmp_path):
+    page = (ROOT / "docs/architecture.md").read_text()
+    files = dict(re.findall(r"^```\w+\n# (papers/tiny/\S+)\n(.*?)^```", page, re.M | re.S))
+    assert len("".join(files.values()).splitlines()) < 60
+    (checkout_without_links / "papers/tiny").mkdir()
+    for name, text in (files | {"papers/tiny/__init__.py": ""}).items():
+        (checkout_without_links / name).write_text(text)
     build = f"from setuptools.build_meta import build_wheel; build_wheel({str(tmp_path)!r})"
     run("-c", build, cwd=checkout_without_links)
     zipfile.ZipFile(*tmp_path.glob("*.whl")).extractall(tmp_path / "site")
     assert {path.name.split("-")[0] for path in (tmp_path / "site").iterdir()} == {"thoraxnet"}
 
-    fit = ("fit", "--config", "sixth", *SMALL, "--data.cohort", phantoms)
-    run(
-        "-m",
-        "thoraxnet",
-        *fit,
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
-    )
-    assert metrics_of(*tmp_path.glob("runs/sixth-*"))["cases"]["value"] > 0
+    installed = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    options = (*SMALL, "--data.cohort", phantoms, "--folds", 2, "--jobs", 2, "--out", "folds")
+    run("-m", "thoraxnet", "crossval", "--config", "tiny", *options, **installed)
+    run("-m", "thoraxnet", "export", "folds", "--out", "tiny.onnx", **installed)
+    assert metrics_of(tmp_path / "folds")["cases"]["value"] == 39
+    assert "Tiny" in (tmp_path / "tiny.md").read_text()

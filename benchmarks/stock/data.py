@@ -89,10 +89,12 @@ def transforms(data: Settings, training: bool) -> A.Compose:
     return A.Compose([*steps, A.ToTensorV2()], seed=random.getrandbits(32))
 
 
-def read_cases(table: Path, splits: Path) -> dict[str, list[Case]]:
+def read_cases(table: Path, splits: Path, only: str | None) -> dict[str, list[Case]]:
     files: dict[str, Files] = defaultdict(lambda: defaultdict(list))
     labels = {}
     for row in csv.DictReader(table.read_text().splitlines()):
+        if only and row["mode"] not in only:
+            continue
         case, paths = row.get("case", row["image"]), (row["image"], row.get("mask", ""))
         files[case][row.get("mode", "image")].append(tuple(table.parent / path for path in paths))
         labels[case] = int(row["label"] in ("malignant", "1"))
@@ -115,7 +117,7 @@ def balanced(cases: list[Case], shares: Settings) -> WeightedRandomSampler | Non
 
 
 def loaders(fold: Path, data: Settings, workers: int, pinned: bool) -> dict[str, DataLoader]:
-    parts = read_cases(Path(data["cohort"]), fold / "splits.csv")
+    parts = read_cases(Path(data["cohort"]), fold / "splits.csv", data["modes"])
     several_frames = any(len(own) > 1 for files, _ in parts["test"] for own in files.values())
     parts["test"] *= data["test_draws"] if several_frames else 1
     sampler, size = balanced(parts["train"], data["balance"]), data["batch_size"]

@@ -111,6 +111,11 @@ def from_checkpoint(
     experiment = Experiment(command, args)
     require_unchanged(card.settings, experiment.settings, resuming)
 
+    if flat(portable(experiment.settings)).keys() - flat(card.settings).keys():
+        # A setting that is newer than the checkpoint had its default.
+        implied = Experiment(command, [*map(_as_option, layers[len(given.configs) :])])
+        require_unchanged(implied.settings, experiment.settings, resuming)
+
     final = flat(experiment.settings)
     asked = {name: value for config in given.configs for name, value in flat(_read(config)).items()}
     if lost := [

@@ -23,6 +23,7 @@ from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.fold_jobs import fold_jobs, run_folds
 from thoraxnet.common.runs.planning import Plan, plan
+from thoraxnet.common.runs.prepared import roi_is_auto
 from thoraxnet.common.runs.stored import flat, paper_name
 from thoraxnet.common.stats.overlap import read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
@@ -63,6 +64,9 @@ def _run(spec: Study, given: layers.Arguments, base: Experiment) -> None:
             raise InputError(
                 f"{variant.name!r} has other folds than {variants[0].name!r}; they must match"
             )
+    automatic = (own.prepared for own in plans if roi_is_auto(own.prepared.experiment.settings))
+    if len({own.data.inputs.about["roi"] for own in automatic}) > 1:
+        raise InputError("only some variants have all their masks; give --data.roi false")
 
     folder = folders.shared_folder(settings["out"], f"{paper_name(settings)}-{spec.path.stem}")
     with FileLock(folder / folders.LOCK):

@@ -20,6 +20,9 @@ from thoraxnet.data.parallel import TRIES
 FORKS = sys.platform == "linux"
 """A process is then a copy of one that has imported torch already. Elsewhere that is unsafe."""
 
+ENVIRONMENT = threading.Lock()
+"""A Dask worker's threads start jobs side by side."""
+
 Job = TypeVar("Job")
 
 
@@ -43,7 +46,8 @@ def start_importing() -> None:
     if FORKS:
         forkserver.set_forkserver_preload([f"{__package__}.preload"])
         # Left alone, it would look in the working folder, and not where this process does.
-        with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path), PYTHONSAFEPATH="1"):
+        path = os.pathsep.join(sys.path)
+        with ENVIRONMENT, patch.dict(os.environ, PYTHONPATH=path, PYTHONSAFEPATH="1"):
             forkserver.ensure_running()
 
 
@@ -56,6 +60,7 @@ def side_by_side(
     running: dict[Any, tuple[Any, int, Lane]] = {}
     tries: Counter[int] = Counter()
     done: list[Job] = []
+    in_company: set[Any] = set()
     try:
         while waiting or running:
             left = len(waiting) + len(running)
@@ -66,6 +71,7 @@ def side_by_side(
                 place, lane = waiting.popleft(), max(free, key=free.__getitem__)
                 pipe, process = _start(work, jobs[place], lane)
                 running[pipe] = (process, place, lane)
+            in_company.update(running if len(running) > 1 else ())
             yield from done
             done = []
             for pipe in wait(running):
@@ -75,7 +81,7 @@ def side_by_side(
                     done.append(jobs[place])
                     continue
                 tries[place] += 1
-                crowded = isinstance(error, OutOfMemory) and at_once > 1
+                crowded = isinstance(error, OutOfMemory) and pipe in in_company
                 if not (crowded or (isinstance(error, _Died) and tries[place] < TRIES)):
                     raise error
                 if crowded or tries[place] > 1:  # the system kills for lack of memory
@@ -107,7 +113,8 @@ class _Died(InputError):
 def _start(work: Callable[[Job, Lane], object], job: Job, lane: Lane) -> tuple[Any, Any]:
     context: Any = multiprocessing.get_context("forkserver" if FORKS else "spawn")
     ours, theirs = context.Pipe(duplex=False)
-    arguments = (work, job, lane, dict(os.environ), theirs)
+    with ENVIRONMENT:
+        arguments = (work, job, lane, dict(os.environ), theirs)
     process = context.Process(target=_work, args=arguments, name=str(job))
     with theirs:
         process.start()

@@ -1,6 +1,8 @@
 """How many trainings this machine has the cores and the memory for."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -9,6 +11,8 @@ from torch import Tensor
 
 from thoraxnet.common.jobs.processes import Lane, Room
 from thoraxnet.common.loading.cases import CaseData
+from thoraxnet.common.networks.backbone import MapBackbone
+from thoraxnet.common.networks.memory import ROOM
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.parallel import usable_cores
 
@@ -47,12 +51,24 @@ def needs_of(model: Model, data: CaseData) -> Needs:
     weights = sum(parameter.nbytes for parameter in model.parameters())
     frames = sum(mode.pixels().nbytes for mode in inputs.frames.values())
     step = COPIES_OF_WEIGHTS * weights + data.batch_size * sum(kept)
+    step += ROOM * sum(isinstance(own, MapBackbone) and own.frozen for own in model.modules())
     return Needs(step, CASE * len(inputs.cases), frames)
 
 
 def threads_here() -> int:
     """Torch's own choice, which leaves out hyperthreads and follows OMP_NUM_THREADS."""
     return min(torch.get_num_threads(), usable_cores())
+
+
+def memory_here() -> int:
+    """The machine's, or what a container or SLURM allows of it."""
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+        files = (Path("/sys/fs/cgroup", own, "memory.max") for own in (group, *group.parents))
+        texts = (file.read_text().strip() for file in files if file.is_file())
+        limits += [int(text) for text in texts if text.isdigit()]
+    return min(limits)
 
 
 def gpus_for(trainer: dict[str, Any]) -> list[int]:
@@ -65,7 +81,7 @@ def gpus_for(trainer: dict[str, Any]) -> list[int]:
 
 def room_for(needs: Needs, jobs: int, asked: int | None, trainer: dict[str, Any]) -> Room:
     """It goes by the whole memory and all the jobs, so a resumed run gets as many threads."""
-    cores, memory = threads_here(), SHARE_OF_MEMORY * psutil.virtual_memory().total
+    cores, memory = threads_here(), SHARE_OF_MEMORY * memory_here()
     if gpus := gpus_for(trainer):
         each = CUDA_CONTEXT + needs.model + needs.frames
         sizes = [torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus]

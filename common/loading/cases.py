@@ -109,7 +109,7 @@ class CaseData(LightningDataModule):
             None if positive is None else str(positive),
             find_task(task) if task and task != "label" else None,
         )
-        self.soft_labels = soft_labels
+        self.soft_labels, self.hardness = soft_labels, torch.ones(0)
         self.extra_targets = names_in(extra_targets)
         self.test_draws = test_draws
         self.val_fraction = val_fraction
@@ -179,13 +179,13 @@ class CaseData(LightningDataModule):
     def one_case(self) -> Batch:
         """On the CPU, and with no trainer."""
         (pick,) = evaluation_picks(self.inputs.index, np.zeros(1, int), 1, 1)
-        return self._store(torch.device("cpu"))[pick]
+        return self.store_on(torch.device("cpu"))[pick]
 
     def release(self) -> None:
         """Free the frames that are held on the device."""
         self._resident_store = None
 
-    def _store(self, device: torch.device) -> Store:
+    def store_on(self, device: torch.device) -> Store:
         inputs, present = self.inputs, self.inputs.index.counts > 0
         return Store(inputs.frames, present, inputs.targets, device, self.soft, self.extra)
 
@@ -200,7 +200,7 @@ class CaseData(LightningDataModule):
 
     def _loader(self, picks: Iterable[Pick], pipeline: Pipeline | None = None) -> DataLoader[Batch]:
         inputs, device = self.inputs, self._trainer().strategy.root_device
-        store = self._store(device)
+        store = self.store_on(device)
         if self.resident is None:
             self.resident = fits(inputs.frames, device)
         streaming: dict[str, Any] = {}

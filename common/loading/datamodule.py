@@ -16,6 +16,8 @@ from thoraxnet.data.parallel import usable_cores
 from thoraxnet.data.phantom import PhantomKind
 from thoraxnet.data.pictures import FRAMES_PER_CLIP
 
+MOST_WORKERS = 8
+
 
 class CohortData(CaseData):
     """A cohort's pictures, or squares from its CT scans, cached once and drawn by index.
@@ -89,7 +91,9 @@ class CohortData(CaseData):
         self.augment = augment
         self.pipeline = Pipeline(albumentations) if albumentations else None
         self.resident = resident
-        self.workers = min(usable_cores() - 1, 8) if num_workers is None else num_workers
+        self.workers = num_workers or 0
+        if num_workers is None:
+            self.workers = min(usable_cores() - 1, MOST_WORKERS)
         self.phantoms = phantoms
 
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:

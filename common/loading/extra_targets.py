@@ -1,11 +1,11 @@
 """Other columns of the cohort, as targets that only training sees. No torch."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from thoraxnet.data.table import as_number
+from thoraxnet.data.tasks import by_reader
 
 
 def names_in(setting: list[str] | str | None) -> list[str]:
@@ -16,7 +16,7 @@ def names_in(setting: list[str] | str | None) -> list[str]:
 def read_targets(columns: Mapping[str, np.ndarray], names: Sequence[str], cases: int) -> np.ndarray:
     """(cases, names). Several readers' `4|5|5` give their mean, and anything else NaN."""
     cells = (columns.get(name, [""] * cases) for name in names)
-    means = [[np.mean([*map(as_number, re.split(r"[|;]", cell))]) for cell in own] for own in cells]
+    means = [[np.mean([*map(as_number, by_reader(c) or [""])]) for c in own] for own in cells]
     return np.reshape(means, (len(names), cases)).T
 
 

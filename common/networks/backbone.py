@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from thoraxnet.common.networks.memory import Memory
-from thoraxnet.data.errors import InputError
+from thoraxnet.data.errors import OUT_OF_MEMORY, InputError
 
 TORCHVISION = "torchvision/"
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -44,7 +44,7 @@ class Backbone(nn.Module):
         try:
             yield
         except (AssertionError, RuntimeError, ValueError) as error:
-            if isinstance(error, torch.OutOfMemoryError):
+            if isinstance(error, torch.OutOfMemoryError) or OUT_OF_MEMORY.search(str(error)):
                 raise
             raise InputError(
                 f"{self.name} fails on a batch of {list(pixels.shape)}: {error}. It may need "

@@ -1,5 +1,6 @@
 """`crossval`: a run folder for each fold, and the out-of-fold results above them."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,10 +50,15 @@ def begin(planned: Plan, folder: Path) -> None:
     prepared, inputs = planned.prepared, planned.prepared.data.inputs
     with FileLock(folder / folders.LOCK):
         config = repeatable(prepared.experiment.settings) | {"fold": None}
-        if folders.start_or_continue(folder, config, prepared.results.synthetic, planned.signature):
+        known = (prepared.results.synthetic, planned.signature)
+        if folders.start_or_continue(folder, config, *known, _completed):
             _write_plan(planned, folder)
     say(f"{len(planned.folds)} folds of {describe(inputs.cases, inputs.cohort.classes)}.")
     say_gaps(inputs)
+
+
+def _completed(settings: dict[str, Any]) -> dict[str, Any]:
+    return Experiment("crossval", [f"--config={json.dumps(settings)}"]).settings
 
 
 def conclude(planned: Plan, folder: Path) -> dict[str, Any] | None:

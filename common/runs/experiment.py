@@ -157,7 +157,10 @@ class Experiment(LightningCLI):
     def new_trainer(self, callbacks: Sequence[Callback], **options: Any) -> Trainer:
         """A trainer with the user's options, loggers and callbacks, and these callbacks too."""
         given = self.config_init.trainer
-        callbacks = [FastPath(), *callbacks, *_listed(given.callbacks)]
+        users = _listed(given.callbacks)
+        if _has(callbacks, ProgressBar):  # the terminal is shared, and Lightning takes only one
+            users = [own for own in users if not isinstance(own, ProgressBar)]
+        callbacks = [FastPath(), *callbacks, *users]
         if given.enable_progress_bar is not False and not _has(callbacks, ProgressBar):
             callbacks = [*callbacks, ShortProgressBar()]
         plugins = _listed(given.plugins)

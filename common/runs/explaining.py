@@ -12,7 +12,6 @@ from torch import Tensor
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.sampling import evaluation_picks
-from thoraxnet.common.loading.store import Store
 from thoraxnet.common.report.gallery import OUTCOMES, SHOWN, Exhibit, shrunk, write_gallery
 from thoraxnet.common.report.record import SHARE
 from thoraxnet.common.training import attribution
@@ -32,7 +31,7 @@ def explain(
     inputs, first = data.inputs, models[0]
     if not first.in_epochs:
         return {}
-    store = Store(inputs.frames, inputs.index.counts > 0, inputs.targets, torch.device("cpu"))
+    store = data.store_on(torch.device("cpu"))
 
     def batches(cases: np.ndarray, size: int) -> list[Batch]:
         return [store[pick] for pick in evaluation_picks(inputs.index, cases, 1, size)]

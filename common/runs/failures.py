@@ -1,6 +1,5 @@
 """The errors of torch and Lightning that a user can mend, as messages."""
 
-import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -9,9 +8,8 @@ from contextlib import contextmanager
 import torch
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from thoraxnet.data.errors import InputError, OutOfMemory
+from thoraxnet.data.errors import OUT_OF_MEMORY, InputError, OutOfMemory
 
-OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|ALLOC_FAILED")
 CAUSED_BY_SETTINGS = {
     "Early stopping conditioned on metric": "",
     "Expected more than 1 value per channel": "; raise --data.image_size or --data.batch_size",

@@ -13,7 +13,8 @@ from typing import Any
 import torch
 
 from thoraxnet.common.jobs.processes import Lane, Room, on_a_worker, side_by_side
-from thoraxnet.common.jobs.room import gpus_for, needs_of, room_for, threads_here
+from thoraxnet.common.jobs.room import gpus_for, room_for, threads_here
+from thoraxnet.common.loading.datamodule import MOST_WORKERS
 from thoraxnet.common.report.record import LAST, METRICS
 from thoraxnet.common.report.wording import headline, number
 from thoraxnet.common.runs import folder as folders
@@ -89,7 +90,7 @@ def _room(jobs: Sequence[FoldJob], plans: dict[Path, Plan]) -> Room | None:
     asked, trainer = jobs[0].settings["jobs"], jobs[0].settings["trainer"]
     if min(len(jobs), asked or max(threads_here(), len(gpus_for(trainer)))) == 1:
         return None
-    needs = max(needs_of(own.prepared.untrained(), own.prepared.data) for own in plans.values())
+    needs = max(own.needs for own in plans.values() if own.needs)
     room = room_for(needs, len(jobs), asked, trainer)
     return room if len(room.lanes) > 1 else None
 
@@ -103,7 +104,10 @@ def _apart(job: FoldJob, lane: Lane) -> None:
         )
     os.chdir(job.working_folder)
     options = [f"--config={json.dumps(job.settings)}"]
-    options += [] if lane.gpu is None else [f"--trainer.devices=[{lane.gpu}]"]
+    if lane.gpu is not None and gpus_for(job.settings["trainer"]):
+        options.append(f"--trainer.devices=[{lane.gpu}]")
+    if job.settings["data"]["init_args"].get("num_workers", 0) is None:
+        options.append(f"--data.num_workers={min(lane.threads - 1, MOST_WORKERS)}")
     with explained():
         planned = plan(Experiment("crossval", options), again=True)
         if planned.signature != job.signature:
@@ -117,8 +121,10 @@ def run_fold(planned: Plan, job: FoldJob, beside_others: bool = False) -> None:
     folder.mkdir(exist_ok=True)
     with ExitStack() as held:
         try:
-            # The job of a worker that was killed takes a moment to let go.
-            held.callback(folders.hold(folder, seconds=2 * beside_others).release)
+            # A job that was killed takes a moment to let go. One that an earlier command left on
+            # a cluster runs to its end, and has no one to write the results.
+            seconds = -1 if job.settings["scheduler"] else 2 * beside_others
+            held.callback(folders.hold(folder, seconds=seconds).release)
         except InputError:
             return
         if (folder / METRICS).is_file():

@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 import time
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,8 @@ MAY_CHANGE = (
     "trainer.enable_progress_bar",
 )
 """Between the jobs that share a folder. The cohort may move, since its content is checked."""
-REMEDIES = ("data.batch_size", "model.lr", "trainer.precision")
+REMEDIES: tuple[str, ...] = ("data.batch_size", "model.lr", "trainer.precision", "data.image_size")
+REMEDIES += ("model.pretrained", "model.weights_file", "model.weights_dir")
 """For a job that failed in its first epoch. Later, its folds would differ in their recipe."""
 
 
@@ -114,9 +116,16 @@ def shared_folder(out: str | None, name: str) -> Path:
 
 
 def start_or_continue(
-    folder: Path, settings: dict[str, Any], synthetic: bool, signature: str
+    folder: Path,
+    settings: dict[str, Any],
+    synthetic: bool,
+    signature: str,
+    completed: Callable[[dict[str, Any]], dict[str, Any]],
 ) -> bool:
-    """Begin a job in an unused folder, or go on with the very same job. True if unfinished."""
+    """Begin a job in an unused folder, or go on with the very same job. True if unfinished.
+
+    `completed` gives an earlier release's settings the defaults of those that it lacked.
+    """
     if not (folder / CONFIG).is_file():
         require_unused(folder)
         write_config(folder, settings, synthetic, {"folds": signature})
@@ -128,6 +137,13 @@ def start_or_continue(
     was, now = flat(earlier), flat(settings)
     untrained = not any(folder.glob(f"fold-*/{LAST}"))
     free = MAY_CHANGE + REMEDIES * untrained
+    newer = now.keys() - was.keys() - {"data.frame_choice"}  # the signature guards the frames
+    if newer and all(was.get(name) == now[name] for name in now if name.endswith("class_path")):
+        was |= {
+            name: own
+            for name, own in flat(completed(earlier | {"trainer": {}})).items()
+            if name in newer
+        }
     if name := next((n for n in was if n not in free and was[n] != now.get(n)), None):
         raise InputError(
             f"{folder} holds a run with --{name} {was[name]!r}, not {now.get(name)!r}; "

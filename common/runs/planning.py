@@ -4,9 +4,11 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
+from thoraxnet.common.jobs.room import Needs, needs_of
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.prepared import Prepared, prepare
+from thoraxnet.common.runs.techniques import techniques
 from thoraxnet.data.errors import require
 
 
@@ -15,6 +17,8 @@ class Plan:
     prepared: Prepared
     folds: list[Fold]
     fixed_test: bool
+    needs: Needs | None
+    """None in a fold's own job."""
 
     @property
     def signature(self) -> str:
@@ -47,7 +51,11 @@ def plan(experiment: Experiment, again: bool = False) -> Plan:
     require(only is None or 0 <= only < len(folds), "fold", only, f"0 to {len(folds) - 1}")
     for fold in folds:
         prepared.require_trainable(fold.splits, f"fold {fold.name}")
-    return Plan(prepared, folds, fixed_test)
+    if again:
+        return Plan(prepared, folds, fixed_test, None)
+    model = prepared.untrained()
+    techniques(model, data, settings)
+    return Plan(prepared, folds, fixed_test, needs_of(model, data))
 
 
 def _refuse_options_of_fit(settings: dict[str, Any]) -> None:

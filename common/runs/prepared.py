@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.extra_targets import read_targets
+from thoraxnet.common.loading.kinds import CT
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.classifying import Classifying
 from thoraxnet.common.runs.console import say
@@ -15,7 +17,7 @@ from thoraxnet.common.runs.tasks import Task
 from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.model import Model
-from thoraxnet.data.errors import InputError, listing, stop_on
+from thoraxnet.data.errors import InputError, counted, listing, stop_on
 from thoraxnet.data.fingerprints import shared_pictures
 from thoraxnet.data.phantom import SYNTHETIC
 
@@ -35,7 +37,8 @@ class Prepared:
 
     def untrained(self) -> Model:
         (model, _), inputs = self.experiment.build(), self.data.inputs
-        model.build(Card(inputs.channels, inputs=inputs.about))
+        settings = {"data": self.experiment.settings["data"]}
+        model.build(Card(inputs.channels, settings=settings, inputs=inputs.about))
         return model
 
     def require_trainable(self, splits: Mapping[str, str], fold: str = "") -> None:
@@ -48,6 +51,10 @@ class Prepared:
                 f"{inputs.cohort.path}: no training case has {listing(unseen)}; "
                 "choose other modes with --data.modes"
             )
+
+
+def roi_is_auto(settings: dict[str, Any]) -> bool:
+    return bool(settings["data"]["init_args"].get("roi") == "auto")
 
 
 def task_of(model: Model) -> Task:
@@ -64,6 +71,9 @@ def prepare(experiment: Experiment, again: bool = False) -> Prepared:
         say(SYNTHETIC)
     stop_on(task.lacking(cohort.cases), cohort.path)
     inputs = data.load(cohort)
+    if roi_is_auto(settings) and not (inputs.about["roi"] or inputs.about["kind"] == CT or again):
+        bare = sum(not row.mask for frames in inputs.frames.values() for row in frames.rows)
+        say(f"With no mask for {counted(bare, 'picture')}, the model reads whole scans.")
     if data.soft_labels and data.soft is None and not again:
         say("The labels do not come from `malignancy` ratings, so training uses the labels.")
     if not again:

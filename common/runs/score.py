@@ -10,6 +10,7 @@ from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.single import KINDS
 from thoraxnet.common.runs import folder as folders
+from thoraxnet.common.runs.about import about
 from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results, say_scores
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.experiment import Experiment
@@ -19,7 +20,6 @@ from thoraxnet.common.runs.reporting import report_on
 from thoraxnet.common.runs.results import Results
 from thoraxnet.common.runs.stored import LAYOUT, TABLES, paper_name, repeatable
 from thoraxnet.common.runs.tasks import Job
-from thoraxnet.common.runs.training import about
 from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card

@@ -5,9 +5,10 @@ from typing import Any
 from lightning.pytorch import Callback
 
 from thoraxnet.common.loading.cases import CaseData
-from thoraxnet.common.training.averaging import CosineCycles, MovingAverage
+from thoraxnet.common.training.averaging import MovingAverage
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.common.training.compiling import Compiling
+from thoraxnet.common.training.cycles import CosineCycles
 from thoraxnet.common.training.mining import Mining
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.errors import require
@@ -15,9 +16,15 @@ from thoraxnet.data.errors import require
 FOR_NETWORKS = {"ema": 0, "snapshots": 1, "cosine": False, "views": "one", "compile": False}
 
 
-def techniques(
-    model: Model, data: CaseData, settings: dict[str, Any], epochs: int
-) -> list[Callback]:
+def epochs_of(model: Model, settings: dict[str, Any]) -> int:
+    asked = settings["trainer"]["max_epochs"]
+    epochs = model.default_epochs() if asked is None else asked
+    require(epochs > 0 or epochs == -1, "trainer.max_epochs", epochs, "1 or more, or -1")
+    return epochs
+
+
+def techniques(model: Model, data: CaseData, settings: dict[str, Any]) -> list[Callback]:
+    epochs = epochs_of(model, settings)
     for name, off in FOR_NETWORKS.items():
         suits = model.in_epochs or settings[name] == off
         require(suits, name, settings[name], "left out: it is for a network")
@@ -36,6 +43,9 @@ def techniques(
 
     callbacks: list[Callback] = [MovingAverage(decay)] if decay else []
     if cosine or cycles > 1:
+        every = settings["trainer"]["check_val_every_n_epoch"] or 1
+        allowed = "a multiple of check_val_every_n_epoch, so that the last epoch is kept"
+        require(epochs % every == 0, "trainer.max_epochs", epochs, allowed)
         callbacks.append(CosineCycles(cycles, epochs, warms_up=cosine))
     if hard and head is not None:
         callbacks.append(Mining(head, data.hardness))

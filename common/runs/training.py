@@ -8,24 +8,23 @@ from typing import Any
 from lightning.pytorch import seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
-from thoraxnet.common.report.record import BEST, LAST, SPLITS_TABLE, About
+from thoraxnet.common.report.record import BEST, LAST, SPLITS_TABLE
 from thoraxnet.common.runs import folder as folders
+from thoraxnet.common.runs.about import about
 from thoraxnet.common.runs.console import is_first_process, say
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.prepared import Prepared
 from thoraxnet.common.runs.reporting import report_on
-from thoraxnet.common.runs.stored import paper_name, portable, repeatable
+from thoraxnet.common.runs.stored import portable, repeatable
 from thoraxnet.common.runs.tasks import Job
-from thoraxnet.common.runs.techniques import techniques
+from thoraxnet.common.runs.techniques import epochs_of, techniques
 from thoraxnet.common.training.card import Card, record_seen
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card, write_card
 from thoraxnet.common.training.curves import TrainingCurves
 from thoraxnet.common.training.keeper import Keeper
-from thoraxnet.common.training.model import Model
 from thoraxnet.common.training.progress import ProgressLines
 from thoraxnet.common.training.reseeding import Reseeding
 from thoraxnet.data.errors import InputError, counted, require
-from thoraxnet.data.labels import Classes
 from thoraxnet.data.table import write_table
 
 
@@ -53,9 +52,7 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
     model, _ = experiment.build()
     stored = (cohort.classes, portable(settings), cohort.synthetic, record_seen(inputs, job.splits))
     model.build(Card(inputs.channels, *stored, inputs=inputs.about))
-    options = settings["trainer"]
-    epochs = model.default_epochs() if options["max_epochs"] is None else options["max_epochs"]
-    require(epochs > 0 or epochs == -1, "trainer.max_epochs", epochs, "1 or more, or -1")
+    options, epochs = settings["trainer"], epochs_of(model, settings)
     if job.resume:
         _require_resumable(job.resume, model.card, epochs)
     else:
@@ -65,7 +62,7 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
     keeper = Keeper(prepared.task.watcher(prepared.policy), keeps_last)
     callbacks = [
         Reseeding(job.seed),
-        *techniques(model, data, settings, epochs),
+        *techniques(model, data, settings),
         TrainingCurves(),
         keeper.watcher,
     ]
@@ -108,30 +105,6 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         figures = report_on(folder)
         board.show("test", folder, figures, cohort.classes)
     return folder, figures
-
-
-def about(
-    model: Model,
-    settings: dict[str, Any],
-    kind: str,
-    classes: Classes,
-    figures: dict[str, Any],
-    models: int = 1,
-) -> About:
-    return About(
-        paper=paper_name(settings),
-        kind=kind,
-        classes=classes,
-        modes=list(model.card.channels),
-        model=model.describe(),
-        models=models,
-        figures=figures,
-        parts=model.parts(),
-        inputs=model.card.inputs["kind"],
-        roi=model.card.inputs.get("roi", False),
-        task=model.task,
-        in_epochs=model.in_epochs,
-    )
 
 
 def _require_resumable(path: Path, card: Card, epochs: int) -> None:

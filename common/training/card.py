@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from thoraxnet.common.loading.extra_targets import names_in
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.data.errors import InputError
@@ -46,6 +47,10 @@ class Card:
     def all_masked(self) -> bool:
         """Whether each training picture came with its mask."""
         return self.inputs.get("masked") == [True]
+
+    @property
+    def extra_targets(self) -> list[str]:
+        return names_in(self.settings.get("data", {}).get("init_args", {}).get("extra_targets"))
 
 
 def card_of(stored: dict[str, Any]) -> Card:

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.loading.extra_targets import names_in
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.model import Model
 from thoraxnet.common.training.views import VIEWS, in_views, mean_score
@@ -56,9 +55,7 @@ class Classifier(Model):
         self.snapshots: Any = nn.ModuleList()
         super().build(card)
         self.extra: nn.Linear | None = None
-        if names := names_in(
-            card.settings.get("data", {}).get("init_args", {}).get("extra_targets")
-        ):
+        if names := card.extra_targets:
             head = self.head()
             if not isinstance(head, nn.Linear):
                 raise InputError(

@@ -7,8 +7,10 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.checkpoints import write_card
+from thoraxnet.data.errors import require
 
 
 class Model(LightningModule, ABC):
@@ -19,6 +21,8 @@ class Model(LightningModule, ABC):
     """False for a model that is fitted in one step."""
     takes_soft_labels = False
     """Whether its loss reads `Batch.soft_target`."""
+    pretrained = False
+    weights_file: str | None = None
 
     @abstractmethod
     def build_network(self, channels: dict[str, int]) -> nn.Module:
@@ -44,8 +48,18 @@ class Model(LightningModule, ABC):
         """Parts of the model whose scores are kept too: a column's name, and a title, for each."""
         return {}
 
+    def start_from(self, backbone: str | None, pretrained: bool, weights_file: str | None) -> None:
+        """Say, in `__init__`, what the network's `Backbone` starts from, if it has one."""
+        suits = bool(backbone) or not weights_file
+        require(suits, "model.weights_file", weights_file, "left out with no backbone or encoder")
+        self.pretrained = bool(backbone and (pretrained or weights_file))
+        self.weights_file = weights_file
+
     def load_pretrained(self) -> None:
         """Set the starting weights of a new training. A checkpoint has no need of them."""
+        for part in self.network.modules() if self.pretrained else ():
+            if isinstance(part, Backbone):
+                part.load_pretrained(self.weights_file)
 
     def build(self, card: Card) -> None:
         """The modes come from the cohort, so the network is made after it has been read."""

@@ -80,15 +80,11 @@ class FrozenFeatures(EstimatorModule):
     ) -> None:
         super().__init__()
         self.estimator, self.backbone = estimator, backbone
-        self.pretrained, self.weights_file = pretrained or bool(weights_file), weights_file
+        self.start_from(backbone, pretrained, weights_file)
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this baseline")
         return Backbone(self.backbone, 0).requires_grad_(False)
-
-    def load_pretrained(self) -> None:
-        if self.pretrained:
-            self.network.load_pretrained(self.weights_file)
 
     def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:
         if self.estimator == "deep_forest":

@@ -60,18 +60,17 @@ class DualLossModule(Classifier):
             require(value > 0, f"model.{name}", value, "above 0")
         require(patience >= 0, "model.patience", patience, "0 or more")
         self.backbone, self.fusion, self.width = backbone, fusion, width
-        self.pretrained, self.weights_file = pretrained or bool(weights_file), weights_file
+        self.start_from(backbone, pretrained, weights_file)
         self.losses, self.margin, self.pairs = losses, margin, pairs
         require(pair_weight > 0, "model.pair_weight", pair_weight, "above 0")
         self.lr, self.patience, self.pair_weight = lr, patience, pair_weight
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
+        extra = self.card.extra_targets
+        reaches = self.losses != "contrastive" or not extra
+        require(reaches, "data.extra_targets", extra, "left out with the contrastive loss alone")
         return MultiscaleNet(self.backbone, self.fusion, self.width)
-
-    def load_pretrained(self) -> None:
-        if self.pretrained:
-            self.network.backbone.load_pretrained(self.weights_file)
 
     def head(self) -> nn.Module:
         return self.network.head

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
 from thoraxnet.papers.e2e_cnn.network import EndToEndNet
@@ -42,16 +41,12 @@ class EndToEndModule(Classifier):
         require(0 <= dropout < 1, "model.dropout", dropout, "at least 0 and below 1")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
         self.lr, self.dropout = lr, dropout
-        self.weight_decay, self.backbone, self.weights_file = weight_decay, backbone, weights_file
-        self.pretrained = bool(backbone and (pretrained or weights_file))
+        self.weight_decay, self.backbone = weight_decay, backbone
+        self.start_from(backbone, pretrained, weights_file)
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
         return EndToEndNet(self.card.inputs["size"], self.dropout, self.backbone)
-
-    def load_pretrained(self) -> None:
-        if isinstance(self.network.convolutions, Backbone) and self.pretrained:
-            self.network.convolutions.load_pretrained(self.weights_file)
 
     def head(self) -> nn.Module:
         return self.network.head

@@ -84,8 +84,7 @@ class EBUSNetModule(Classifier):
         self.wide_mode = wide_mode
         self.summed = fusion == "sum"
         self.backbone = backbone
-        self.pretrained = pretrained or weights_file is not None
-        self.weights_file = weights_file
+        self.start_from(backbone, pretrained, weights_file)
         self.register_buffer("class_weights", torch.tensor(class_weights), persistent=False)
 
     @property
@@ -105,10 +104,6 @@ class EBUSNetModule(Classifier):
         wide = [self.summed or mode == self.wide_mode for mode in channels]
         widths = [ENET_WIDTH if is_wide else ENET_WIDTH // 2 for is_wide in wide]
         return EBUSNet(list(channels.values()), widths, self.summed)
-
-    def load_pretrained(self) -> None:
-        if isinstance(self.network, Compared) and self.pretrained:
-            self.network.backbone.load_pretrained(self.weights_file)
 
     def head(self) -> nn.Module | None:
         if isinstance(self.network, ENet):

@@ -67,8 +67,8 @@ class UNetModule(Segmenter):
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
         plain = architecture == "unet" or not encoder
         require(plain, "model.architecture", architecture, "unet, with an encoder")
-        self.encoder, self.weights_file = encoder, weights_file
-        self.pretrained = bool(encoder and (pretrained or weights_file))
+        self.encoder = encoder
+        self.start_from(encoder, pretrained, weights_file)
         self.architecture, self.width, self.bce_weight = architecture, width, bce_weight
         self.lr, self.weight_decay = lr, weight_decay
 
@@ -82,10 +82,6 @@ class UNetModule(Segmenter):
             return PretrainedUNet(self.encoder, self.width)
         with contextlib.redirect_stdout(None):  # MONAI prints its widths
             return UNet(self.architecture, self.width)
-
-    def load_pretrained(self) -> None:
-        if isinstance(self.network, PretrainedUNet) and self.pretrained:
-            self.network.backbone.load_pretrained(self.weights_file)
 
     def loss(self, batch: Batch) -> Tensor:
         pixels, masks, counted = self.frames_of(batch)

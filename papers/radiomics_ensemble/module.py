@@ -1,5 +1,7 @@
 """The ensemble inside a LightningModule. One fit scores M2, M1 and each classifier alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -93,7 +95,10 @@ class RadiomicsEnsembleModule(EstimatorModule):
         except ValueError as error:
             raise InputError(f"the ensemble cannot be fitted: {error}") from error
         self.measures: Tensor
-        self.measures[:] = torch.from_numpy(importances(ensemble.members_, train, validation, seed))
+        scored = ensemble.members_
+        if self.weighting == "equal":
+            scored = [replace(m, weights=np.full(len(COLUMNS), 1 / len(COLUMNS))) for m in scored]
+        self.measures[:] = torch.from_numpy(importances(scored, train, validation, seed))
         members = [*map(self._frozen, ensemble.members_)]
         return Chain(Beside(*members), OverSubsets()) if self.balanced else members[0]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import metrics_of, scores_of, thoraxnet
+from tests.support import metrics_of, refusal, scores_of, thoraxnet
 
 STORED = Path(__file__).parent / "format1"
 
@@ -18,6 +18,12 @@ def test_a_checkpoint_of_format_1_knows_its_patients_and_scores_as_it_did(phanto
         "test", "--ckpt_path", STORED / "best.ckpt", "--data.cohort", phantoms, "--out", tmp_path
     )
     assert scores_of(tmp_path) == pytest.approx(scores_of(STORED), abs=1e-3)
+
+
+@pytest.mark.parametrize("option", [("--data.square", "stretched"), ("--views", "mirror")])
+def test_a_newer_setting_may_not_contradict_it(option, phantoms, capsys):
+    given = ("--ckpt_path", STORED / "best.ckpt", "--data.cohort", phantoms)
+    assert f"{option[0]} is" in refusal(capsys, "test", *given, *option)
 
 
 def test_a_run_folder_of_format_1_gives_its_report_again(tmp_path):

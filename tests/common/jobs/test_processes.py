@@ -40,9 +40,18 @@ def test_a_job_that_dies_or_is_crowded_out_is_tried_again(tmp_path):
     assert [job.read_text().count("tried") for job in given] == [2, 3, 1]
 
 
+def test_two_jobs_that_crowd_each_other_out_go_one_by_one(tmp_path):
+    given = jobs(tmp_path, "overflow work", "overflow work")
+    assert sorted(side_by_side(act, given, TWO)) == given
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
-    [("refuse", "refuse"), ("die die die", "died 3 times"), ("overflow overflow", "overflow")],
+    [
+        ("refuse", "refuse"),
+        ("die die die", "died 3 times"),
+        ("overflow overflow overflow", "overflow"),
+    ],
 )
 def test_a_lasting_fault_stops_them_all(tmp_path, script, message):
     with pytest.raises(InputError, match=message):
@@ -60,7 +69,7 @@ def test_work_on_files_goes_on_after_a_process_dies(tmp_path):
 
 def machine(monkeypatch, cores, memory, *gpus):
     monkeypatch.setattr(room, "threads_here", lambda: cores)
-    monkeypatch.setattr(room.psutil, "virtual_memory", lambda: SimpleNamespace(total=memory * GIB))
+    monkeypatch.setattr(room, "memory_here", lambda: memory * GIB)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
     sizes = [SimpleNamespace(total_memory=size * GIB) for size in gpus]

@@ -1,10 +1,12 @@
 import json
+import shutil
 import subprocess
 import time
 from collections import Counter
 
 import numpy as np
 import pytest
+import yaml
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.shuffled_labels import shuffled_aucs
@@ -127,6 +129,18 @@ def test_a_killed_run_resumes_at_the_unfinished_fold(folds, phantoms, tmp_path):
     written = (tmp_path / "fold-0/best.ckpt").stat().st_mtime_ns
     assert scores_of(crossval(phantoms, tmp_path)) == scores_of(folds)
     assert (tmp_path / "fold-0/best.ckpt").stat().st_mtime_ns == written
+
+
+def test_folds_of_an_earlier_release_resume_only_without_newer_settings(
+    folds, phantoms, tmp_path, capsys
+):
+    old = shutil.copytree(folds, tmp_path / "old")
+    config = yaml.safe_load((old / "config.yaml").read_text())
+    del config["cosine"]
+    (old / "config.yaml").write_text(yaml.safe_dump(config))
+    again = ("crossval", *TINY, "--data.cohort", phantoms, "--out", old)
+    assert "--cosine False, not True" in refusal(capsys, *again, "--cosine", "true")
+    assert scores_of(crossval(phantoms, old)) == scores_of(folds)
 
 
 def test_shuffled_labels_score_as_chance(tmp_path):

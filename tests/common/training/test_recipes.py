@@ -136,3 +136,34 @@ def test_a_model_with_extra_targets_does_not_read_them_to_score(ct_phantoms, tmp
     )
     thoraxnet("test", blank, "--ckpt_path", tmp_path / "run", "--out", tmp_path / "again")
     assert scores_of(tmp_path / "again") == pytest.approx(scores_of(tmp_path / "run"))
+
+
+def test_cosine_peaks_at_the_rate_that_was_given_under_any_schedule(phantoms, tmp_path):
+    fit = ("fit", "--config", "ebusnet/segment.yaml", *SMALL, "--model.width", 2)
+    table = edited(phantoms, tmp_path / "c.csv", lambda rows: rows[::6])
+    thoraxnet(*fit, "--data.cohort", table, "--cosine", "true", "--out", tmp_path / "run")
+    rates = [row["train/lr"] for row in rows_of(tmp_path / "run/logs/version_0/metrics.csv")]
+    assert [float(rate) / 0.01 for rate in rates if rate] == pytest.approx([0.1, 0.75, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--cosine", "true", "--trainer.check_val_every_n_epoch", 2), "a multiple"),
+        (("--data.soft_labels", "true"), "soft_labels"),
+        (("--model.weights_file", "a.safetensors"), "weights_file"),
+    ],
+)
+def test_a_setting_is_refused_before_the_folds_have_a_folder(
+    options, cause, phantoms, tmp_path, capsys
+):
+    given = (*QUICK, "--data.cohort", phantoms, "--out", tmp_path / "folds")
+    assert cause in refusal(capsys, "crossval", *given, *options)
+    assert not (tmp_path / "folds").exists()
+
+
+def test_a_missing_mask_turns_the_automatic_roi_off_aloud(phantoms, tmp_path, capsys):
+    table = edited(phantoms, tmp_path / "c.csv", lambda rows: [rows[0] | {"mask": ""}, *rows[1:]])
+    dry = ("--data.roi", "auto", "--trainer.fast_dev_run", "true")
+    thoraxnet("fit", *QUICK, "--data.cohort", table, *dry)
+    assert "With no mask for 1 picture, the model reads whole scans" in capsys.readouterr().out
