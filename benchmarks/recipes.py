@@ -20,6 +20,7 @@ from benchmarks.measuring import measure, write_result
 from thoraxnet.common.loading.splits import deal_cases
 from thoraxnet.data.cohort import Case
 from thoraxnet.data.table import write_table
+from thoraxnet.data.tasks import find_task, with_task
 
 KEPT = ("auc", "sensitivity_at_specificity", "dice", "cases", "patients")
 
@@ -34,12 +35,13 @@ class Row:
     best: str
     simple: Callable[[list[Case], np.ndarray, np.ndarray], np.ndarray] | None = None
     folds: int = 5
+    task: str = ""
 
 
 def _radiomics(task: str) -> Row:
     shared = f"--config radiomics_ensemble --data.task {task}"
     best = "--config radiomics_ensemble/best.yaml"
-    return Row("lidc/nodules3d", shared, "", best, simple_models.extra_trees)
+    return Row("lidc/nodules3d", shared, "", best, simple_models.extra_trees, task=task)
 
 
 ROWS = {
@@ -58,6 +60,7 @@ ROWS = {
         "--config dual_loss",
         "--config dual_loss/cpu.yaml",
         "--config dual_loss/best.yaml",
+        folds=3,
     ),
     "dcef": Row(
         "breast_usg",
@@ -112,9 +115,8 @@ def trained(command: str, cohort: Path, options: str, out: Path) -> dict[str, An
 def simple_run(row: Row, table: Path, out: Path) -> dict[str, Any]:
     """The simple model trains on all the cases outside the quarter."""
     assert row.simple
-    cases = list(thoraxnet.read_cohort(table).cases)
-    if "Drop3" in row.shared:
-        cases = [c for c in cases if np.median([*map(int, c.cell("malignancy").split("|"))]) != 3]
+    cohort = thoraxnet.read_cohort(table)
+    cases = list((with_task(cohort, find_task(row.task), False) if row.task else cohort).cases)
     labels, test = (np.array(own) for own in zip(*((c.label, c.split) for c in cases), strict=True))
     scores = row.simple(cases, labels, test == "test")
     rows = (

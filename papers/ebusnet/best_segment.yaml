@@ -1,7 +1,7 @@
 # The strongest recipe that we have measured. Stack it on segment.yaml.
 model:
   encoder: convnext_tiny.fb_in22k_ft_in1k
-  lr: 4.0e-4
+  lr: 3.0e-4
   weight_decay: 0
 data:
   image_size: 128

@@ -72,12 +72,7 @@ class EBUSNetModule(Classifier):
         require(final_lr > 0, "model.final_lr", final_lr, "above 0")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
         require(min(class_weights) > 0, "model.class_weights", class_weights, "above 0")
-        require(
-            bool(backbone) or not (pretrained or weights_file),
-            "model.backbone",
-            backbone,
-            "set, to be pretrained",
-        )
+        require(bool(backbone) or not pretrained, "model.backbone", None, "set, to be pretrained")
         self.lr = lr
         self.final_lr = final_lr
         self.weight_decay = weight_decay
