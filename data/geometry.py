@@ -76,7 +76,10 @@ def _cropped(frame: Pixels, mask: Mask | None, geometry: Geometry) -> tuple[Pixe
     if geometry.roi:
         if mask is None or not mask.any():
             found = "has no mask" if mask is None else "has an empty mask"
-            raise InputError(f"this row {found}, and the picture is cropped to it (--data.roi)")
+            raise InputError(
+                f"this row {found}, and the picture is cropped to it (--data.roi); "
+                "name one in the `mask` column, or for a single image with --data.mask"
+            )
         box = bounding_box(mask, geometry.roi_margin)
     elif geometry.crop == "scan":
         frame, box = isolate_scan(frame)

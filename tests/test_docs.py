@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from benchmarks.table import table as speeds
 from tests.ct import square, tissue, write_reading, write_series
 from tests.support import ROOT, edited, rows_of, table_file, thoraxnet
 from thoraxnet.data.ct_phantom import write_ct_phantoms
@@ -194,3 +195,7 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+def test_the_table_of_speeds_is_that_of_the_result_files():
+    assert speeds() in (ROOT / "docs/speed.md").read_text()

@@ -43,7 +43,7 @@ def run(command: str, argv: list[str]) -> None:
     add_layout_options(parser)
     args, unknown = parser.parse_known_args(argv)
     if unknown:
-        raise InputError(f"{unknown[0]} does not apply to an exported model")
+        raise InputError(f"{unknown[0]} does not apply to an exported model; see predict --help")
     path = args.source or args.cohort or args.features
     require(bool(path), "--data.cohort", path, "an image, a folder or a cohort")
     folders.require_unused(args.out)

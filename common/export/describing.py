@@ -50,7 +50,8 @@ def _holds(about: Description, name: str, example: np.ndarray) -> str:
     if name == PRESENT:
         return f"whether each case has {', '.join(card.channels)}; if not, any pixels do"
     if name.startswith(MASK):
-        return "1 inside the lesion, on the same square; all 0 if there is no mask"
+        lacking = "it is required" if card.all_masked else "all 0 if there is no mask"
+        return f"1 inside the lesion, on the same square; {lacking}"
     geometry = about.recipe.geometry
     if card.inputs["kind"] == "ct":
         low, high = geometry.window
@@ -111,7 +112,8 @@ def model_card(
             ],
         ),
         f"`probability` is {output}.",
-        f"`thoraxnet predict IMAGE --ckpt_path {file.name}` prepares the input itself.",
+        f"`thoraxnet predict IMAGE --ckpt_path {file.name}` prepares the input itself. "
+        "A model that reads masks also needs `--data.mask FILE`.",
         "## Limits",
         f"It has not been tested on other hospitals or scanners than those above. {private}",
         f"Exported by thoraxnet {__version__}. {checked}",

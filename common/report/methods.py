@@ -218,10 +218,9 @@ def _training(record: Record) -> list[str]:
         *(_balance(data["balance"]) if "balance" in data else []),
         f"Augmentation: {augmentation or 'none'}.",
         *[f"The weights were a moving average, with a decay of {decay}."] * bool(decay),
-        *[f"Instead, {cycles} cosine cycles each gave a model, and their scores were averaged."]
+        *[f"{cycles} cosine cycles each gave a model, and their scores were averaged."]
         * (cycles > 1),
-        *["Instead, the rate warmed up and fell by a cosine, and the last epoch was kept."]
-        * cosine,
+        *["The rate followed a cosine, and the last epoch was kept."] * cosine,
         *[f"The epoch with the highest validation {merit} was kept."]
         * (cycles == 1 and not cosine),
         *VIEWS[record.config.get("views", "one")],

@@ -16,6 +16,7 @@ from thoraxnet.common.report.record import (
     read_record,
 )
 from thoraxnet.common.runs import folder as folders
+from thoraxnet.common.runs.classifying import Classifying
 from thoraxnet.common.runs.console import say, say_gaps, say_results
 from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
@@ -28,6 +29,8 @@ from thoraxnet.common.runs.stored import paper_name, repeatable
 from thoraxnet.data.check import describe
 from thoraxnet.data.cluster import connected
 from thoraxnet.data.table import read_table, write_table
+
+FEW = 10
 
 
 def crossval(experiment: Experiment) -> None:
@@ -55,6 +58,9 @@ def begin(planned: Plan, folder: Path) -> None:
             _write_plan(planned, folder)
     say(f"{len(planned.folds)} folds of {describe(inputs.cases, inputs.cohort.classes)}.")
     say_gaps(inputs)
+    fewest = min(sum(f.splits[c.patient] == "val" for c in inputs.cases) for f in planned.folds)
+    if fewest < FEW and isinstance(prepared.task, Classifying):
+        say(f"A fold sets its threshold on only {fewest} cases. Raise --data.val_fraction.")
 
 
 def _completed(settings: dict[str, Any]) -> dict[str, Any]:

@@ -187,6 +187,8 @@ class Experiment(LightningCLI):
 
 def _gist(message: str) -> str:
     """jsonargparse says why each type in a union failed. Keep the lines that say something."""
+    if f"{Model.__module__}.Model is abstract" in message:
+        return "no paper is named; its --config comes first: --config dcef --config dcef/best.yaml"
     lines = dict.fromkeys(line.strip(" -") for line in message.splitlines())
     return "\n".join(line for line in lines if line and not BOILERPLATE.match(line)) or message
 

@@ -72,8 +72,11 @@ def prepare(experiment: Experiment, again: bool = False) -> Prepared:
     stop_on(task.lacking(cohort.cases), cohort.path)
     inputs = data.load(cohort)
     if roi_is_auto(settings) and not (inputs.about["roi"] or inputs.about["kind"] == CT or again):
-        bare = sum(not row.mask for frames in inputs.frames.values() for row in frames.rows)
-        say(f"With no mask for {counted(bare, 'picture')}, the model reads whole scans.")
+        bare = [row for frames in inputs.frames.values() for row in frames.rows if not row.mask]
+        say(
+            f"With no mask for {counted(len(bare), 'picture')} (first in row {bare[0].number}), "
+            "none is cropped to its lesion. Whole scans may need a larger --data.image_size."
+        )
     if data.soft_labels and data.soft is None and not again:
         say("The labels do not come from `malignancy` ratings, so training uses the labels.")
     if not again:
@@ -84,5 +87,5 @@ def prepare(experiment: Experiment, again: bool = False) -> Prepared:
         data.extra_values = read_targets(results.columns, data.extra_targets, len(inputs.cases))
         lacking = [name for name in data.extra_targets if name not in data.extra_found()]
         if lacking and not again:
-            say(f"The cohort has no numbers in {listing(lacking)}, so those are not learned.")
+            say(f"Not learned, since no column of that name holds numbers: {listing(lacking)}.")
     return Prepared(experiment, data, results, policy, options, task)

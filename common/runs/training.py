@@ -81,7 +81,7 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         _describe_run(keeper.folder, settings, prepared, job.splits)
     folder, device = keeper.folder, trainer.strategy.root_device.type
     how = f"for {counted(epochs, 'epoch')} on {trainer.world_size} {device} ({trainer.precision}), "
-    say(f"Training {how * model.in_epochs}into {folder}")
+    say(f"Training {how * model.in_epochs}into {folder}{f', from {LAST}' * bool(job.resume)}")
 
     with dashboard(settings, folder, cohort.synthetic, **job.on_board) as board:
         log = CSVLogger(folder, "logs", flush_logs_every_n_steps=1)

@@ -44,6 +44,14 @@ class Model(LightningModule, ABC):
         """The network, its loss and its optimizer, in sentences for the report's methods."""
         return f"The model was {type(self).__name__}."
 
+    def describe_rate(self, highest: float, own: str) -> str:
+        """For `describe`. A shared schedule replaces the paper's `own`."""
+        cycles, warms = self.card.settings.get("snapshots", 1), self.card.settings.get("cosine")
+        if cycles > 1 or warms:
+            own = f"{'warmed up to' if warms else 'began at'} {highest:g} and fell by a cosine"
+            own += f", in each of {cycles} cycles" * (cycles > 1)
+        return f"a learning rate that {own}"
+
     def parts(self) -> dict[str, str]:
         """Parts of the model whose scores are kept too: a column's name, and a title, for each."""
         return {}

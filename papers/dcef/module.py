@@ -207,6 +207,7 @@ class DCEFModule(Classifier):
         start = "pretrained" if self.pretrained else "from random weights"
         start += " and frozen" * self.frozen
         start += ", which saw each picture and its mask" * self.outline
+        rate = self.describe_rate(self.sgd["lr"], f"fell by a cosine from {self.sgd['lr']:g}")
         pi = f"learned from their {self.pi_from} losses, with τ = {self.tau:g}"
         return (
             f"The networks were {', '.join(self.names)}, {start}, each with pyramid pooling and "
@@ -214,6 +215,5 @@ class DCEFModule(Classifier):
             f"weighed {self.minority_weight:g}, were summed, and their probabilities averaged, "
             f"with weights that were {'equal' if self.pi_from == 'equal' else pi}. SGD had a "
             f"momentum of {self.sgd['momentum']:g}, a weight decay of "
-            f"{self.sgd['weight_decay']:g}, and a rate that fell by a cosine from "
-            f"{self.sgd['lr']:g}."
+            f"{self.sgd['weight_decay']:g}, and {rate}."
         )

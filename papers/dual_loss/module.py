@@ -104,6 +104,7 @@ class DualLossModule(Classifier):
     def describe(self) -> str:
         start = "pretrained" if self.pretrained else "from random weights"
         fused = f", whose four stages were fused by {self.fusion}" * (self.fusion != "none")
+        own = f"began at {self.lr:g}, and halved whenever the validation loss stalled"
         pairs = (
             f" Each picture was paired with {self.pairs} of its class and {self.pairs} of the "
             f"other in its batch, with a margin of {self.margin:g} and a weight of "
@@ -111,6 +112,5 @@ class DualLossModule(Classifier):
         )
         return (
             f"The network was {self.backbone}, {start}{fused}. The loss was {LOSSES[self.losses]}."
-            f"{pairs * (self.losses != 'bce')} Adam's learning rate began at {self.lr:g}, and "
-            "halved whenever the validation loss stalled."
+            f"{pairs * (self.losses != 'bce')} Adam had {self.describe_rate(self.lr, own)}."
         )

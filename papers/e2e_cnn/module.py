@@ -67,9 +67,10 @@ class EndToEndModule(Classifier):
 
     def describe(self) -> str:
         decay = f" and a decoupled weight decay of {self.weight_decay:g}" * bool(self.weight_decay)
+        rate = self.describe_rate(self.lr, f"stayed at {self.lr:g}")
         first = self.backbone or "five convolutions"
         return (
             f"The network had {'a pretrained ' * self.pretrained}{first} and a dense layer with a "
             f"dropout of {self.dropout:g}. New layers began from Xavier's weights. The loss was "
-            f"the binary cross-entropy, and Adam had a learning rate of {self.lr:g}{decay}."
+            f"the binary cross-entropy, and Adam had {rate}{decay}."
         )

@@ -121,11 +121,12 @@ class EBUSNetModule(Classifier):
             fusion = "sum" if self.summed else "concatenation"
             network = f"EBUSNet, from random weights, which fused the modes by a weighted {fusion}"
         negative, positive = self.class_weights.tolist()
+        first = self.lr or self.scheme.lr
+        rate = self.describe_rate(first, f"fell in steps from {first:g} to {self.final_lr:g}")
         return (
             f"The network was {network}. The loss was the cross-entropy of each head, with class "
             f"weights of {negative:.3g} (negative) and {positive:.3g} (positive) and no "
-            f"resampling. Adam had a weight decay of {self.weight_decay:g}, and a learning rate "
-            f"that fell in steps from {self.lr or self.scheme.lr:g} to {self.final_lr:g}."
+            f"resampling. Adam had a weight decay of {self.weight_decay:g}, and {rate}."
         )
 
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:

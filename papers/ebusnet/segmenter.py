@@ -98,9 +98,10 @@ class UNetModule(Segmenter):
     def describe(self) -> str:
         start = "pretrained" if self.pretrained else "from random weights"
         start = f"on the encoder {self.encoder}, {start}" if self.encoder else start
+        rate = self.describe_rate(self.lr, f"warmed up to {self.lr:g} and fell in steps")
         return (
             f"The network was {TITLES[self.architecture]}, with {self.width} channels in its first "
             f"level, {start}. The loss was {self.bce_weight:g} of the binary "
             f"cross-entropy and {1 - self.bce_weight:g} of the Dice loss. Adam had a weight decay "
-            f"of {self.weight_decay:g}, and a rate that warmed up to {self.lr:g} and fell in steps."
+            f"of {self.weight_decay:g}, and {rate}."
         )

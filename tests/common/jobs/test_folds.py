@@ -32,12 +32,19 @@ def cluster():
         yield own
 
 
-def wait_for(path):
+def wait_until(done):
     for _ in range(20_000):
-        if path.exists():
+        if done():
             return
         time.sleep(0.005)
-    raise AssertionError(f"{path} never came")
+    raise AssertionError("it never came")
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_side_by_side(crossval, in_turn, tmp_path, capsys):
@@ -50,11 +57,11 @@ def test_side_by_side(crossval, in_turn, tmp_path, capsys):
 def test_the_folds_end_with_a_killed_command_and_resume(crossval, in_turn, tmp_path):
     command = command_line(*crossval, "--jobs", 2, "--out", tmp_path)
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        wait_for(tmp_path / "fold-1/last.ckpt")
+        wait_until((tmp_path / "fold-1/last.ckpt").exists)
         children = process.children(recursive=True)
         process.kill()
-    _, alive = psutil.wait_procs(children, timeout=2)
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    wait_until(lambda: all(map(has_ended, children)))
+    assert not (tmp_path / "fold-1/metrics.json").exists()
     assert not (tmp_path / "fold-2").exists()
     thoraxnet(*crossval, "--out", tmp_path)
     assert scores_of(tmp_path) == in_turn
@@ -62,7 +69,7 @@ def test_the_folds_end_with_a_killed_command_and_resume(crossval, in_turn, tmp_p
 
 def test_a_cluster_whose_worker_is_killed_midway(crossval, in_turn, cluster, tmp_path):
     def kill():
-        wait_for(tmp_path / "fold-0/last.ckpt")
+        wait_until((tmp_path / "fold-0/last.ckpt").exists)
         psutil.Process(cluster.workers[0].pid).kill()
 
     killer, before = threading.Thread(target=kill), cluster.workers[0].pid

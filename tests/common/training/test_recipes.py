@@ -30,7 +30,9 @@ def test_cosine_warms_up_falls_and_keeps_the_last_epoch(phantoms, tmp_path):
     rates = [row["train/lr"] for row in rows_of(tmp_path / "logs/version_0/metrics.csv")]
     assert [float(rate) / 0.005 for rate in rates if rate] == pytest.approx([0.1, 0.75, 0.25])
     assert metrics_of(tmp_path)["best_epoch"]["value"] == 2
-    assert "the last epoch was kept" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "the last epoch was kept" in page
+    assert "warmed up to 0.005 and fell by a cosine" in page
 
 
 def test_hard_cases_are_drawn_by_their_losses():
@@ -127,7 +129,7 @@ def test_extra_targets_are_ranks_among_the_training_cases():
 def test_a_model_with_extra_targets_does_not_read_them_to_score(ct_phantoms, tmp_path, capsys):
     fit = ("fit", "--config", "e2e_cnn", *SMALL, "--data.cohort", ct_phantoms)
     thoraxnet(*fit, "--data.extra_targets", "Texture,absent", "--out", tmp_path / "run")
-    assert "no numbers in 'absent'" in capsys.readouterr().out
+    assert "holds numbers: 'absent'" in capsys.readouterr().out
     assert "ranks of texture." in (tmp_path / "run/report.html").read_text()
     steps = torch.load(tmp_path / "run/last.ckpt")["optimizer_states"][0]["state"]
     assert [bool(moment) for moment in steps[max(steps)]["exp_avg"]] == [True, False]
@@ -166,4 +168,9 @@ def test_a_missing_mask_turns_the_automatic_roi_off_aloud(phantoms, tmp_path, ca
     table = edited(phantoms, tmp_path / "c.csv", lambda rows: [rows[0] | {"mask": ""}, *rows[1:]])
     dry = ("--data.roi", "auto", "--trainer.fast_dev_run", "true")
     thoraxnet("fit", *QUICK, "--data.cohort", table, *dry)
-    assert "With no mask for 1 picture, the model reads whole scans" in capsys.readouterr().out
+    assert "no mask for 1 picture (first in row 2), none is cropped" in capsys.readouterr().out
+
+
+def test_a_best_recipe_without_its_paper_says_what_is_missing(phantoms, capsys):
+    given = ("--config", "ebusnet/best.yaml", "--data.cohort", phantoms)
+    assert "no paper is named" in refusal(capsys, "fit", *given)
