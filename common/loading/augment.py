@@ -80,5 +80,11 @@ def _grid(augment: Augment, pixels: Tensor) -> Tensor:
     mirror_y = torch.where(_signed(pixels) * augment.vertical_flip < 0, -1, 1)
     shift_x, shift_y = (2 * augment.shift * _signed(pixels) for _ in "xy")
     matrix = [cos * mirror_x, -sin * mirror_y, shift_x, sin * mirror_x, cos * mirror_y, shift_y]
-    theta = torch.stack(matrix, dim=1).view(-1, 2, 3)
-    return F.affine_grid(theta, list(pixels.shape), align_corners=False)
+    return affine_grid(torch.stack(matrix, dim=1).view(-1, 2, 3), *pixels.shape[2:])
+
+
+def affine_grid(matrices: Tensor, rows: int, columns: int) -> Tensor:
+    """As torch's own, which multiplies each pixel by the matrix and takes far longer on a CPU."""
+    y, x = ((2 * torch.arange(n, device=matrices.device) + 1) / n - 1 for n in (rows, columns))
+    of_x, of_y, offset = matrices[..., None, None].unbind(dim=2)
+    return (of_x * x + (of_y * y[:, None] + offset)).permute(0, 2, 3, 1)

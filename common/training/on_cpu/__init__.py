@@ -17,5 +17,6 @@ def quicken(network: nn.Module) -> None:
 
 
 def _forward(quick: Callable[[Any, Tensor], Tensor], layer: nn.Module, maps: Tensor) -> Tensor:
-    trains = layer.training and maps.ndim == 4 and not torch.compiler.is_compiling()
-    return (quick if trains else type(layer).forward)(layer, maps)
+    explains = maps.requires_grad and not layer.training
+    plain = explains or maps.ndim != 4 or torch.compiler.is_compiling()
+    return (type(layer).forward if plain else quick)(layer, maps)

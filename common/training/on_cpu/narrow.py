@@ -25,7 +25,7 @@ def suits(layer: nn.Module) -> bool:
 def forward(layer: Any, maps: Tensor) -> Tensor:
     cases, channels, rows, columns = maps.shape
     count = cases * rows * columns
-    if count < FEWEST:
+    if count < FEWEST or not layer.training:
         return nn.BatchNorm2d.forward(layer, maps)
     joined = math.gcd(count, PIXELS)
     wide = maps.permute(0, 2, 3, 1).reshape(-1, joined * channels)

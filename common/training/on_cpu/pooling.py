@@ -1,4 +1,4 @@
-"""Max pooling over 2×2 cells, for training on a CPU, as maxima of neighbouring columns and rows.
+"""Max pooling over 2×2 cells, for a CPU, as maxima of neighbouring columns and rows.
 
 torch's own kernel stores a 64-bit index for each value, and scatters the gradient one by one.
 """
@@ -9,26 +9,28 @@ import torch
 from torch import Tensor, nn
 
 FEWEST = 2**20
-"""It pays from this many values."""
+"""With a gradient, it pays from this many values."""
 COLUMNS, ROWS = 2, 1
 """In this order, a tie goes to the cell that torch gives it to."""
 
 
 def suits(layer: nn.Module) -> bool:
-    if type(layer) is not nn.MaxPool2d or layer.ceil_mode or layer.return_indices:
+    if type(layer) is not nn.MaxPool2d or layer.return_indices or layer.stride not in (1, 2):
         return False
-    return (layer.kernel_size, layer.padding, layer.dilation) == (2, 0, 1) and layer.stride in (
-        1,
-        2,
-    )
+    return (layer.kernel_size, layer.padding, layer.dilation) == (2, 0, 1)
 
 
 def forward(layer: Any, maps: Tensor) -> Tensor:
-    if maps.numel() < FEWEST:
+    overhangs = layer.ceil_mode and any(side % 2 for side in maps.shape[2:])
+    if overhangs or (maps.requires_grad and maps.numel() < FEWEST):
         return nn.MaxPool2d.forward(layer, maps)
     maps = maps.permute(0, 2, 3, 1)
-    for axis in (COLUMNS, ROWS):
-        maps = _OfPairs.apply(maps, axis, layer.stride)
+    if maps.requires_grad:
+        for axis in (COLUMNS, ROWS):
+            maps = _OfPairs.apply(maps, axis, layer.stride)
+    else:
+        for axis in (ROWS, COLUMNS):  # whole rows fill a vector, however few the channels
+            maps = torch.maximum(*maps.unfold(axis, 2, layer.stride).unbind(-1))
     return maps.permute(0, 3, 1, 2)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from tests.support import speckle
-from thoraxnet.common.loading.augment import Augment, augmented
+from thoraxnet.common.loading.augment import Augment, affine_grid, augmented
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.data.errors import InputError
@@ -25,6 +25,12 @@ def spot_offsets(augment):
         assert (masks == (images > 127.5)).mean() > 0.9999
     down, across = np.mgrid[-32:33, -32:33]
     return (images * (across + 1j * down)).sum((1, 2)) / images.sum((1, 2))
+
+
+def test_the_grid_is_torchs():
+    matrices = torch.randn(4, 2, 3, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.affine_grid(matrices, [4, 1, 5, 8], align_corners=False)
+    torch.testing.assert_close(affine_grid(matrices, 5, 8), expected)
 
 
 def test_no_amounts_change_nothing():

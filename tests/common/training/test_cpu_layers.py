@@ -25,11 +25,13 @@ def test_narrow_batch_norm_is_torchs(channels, side, seed):
     torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
 
 
-@given(st.integers(2, 9), st.integers(2, 9), st.sampled_from([1, 2]), st.integers(0, 99))
-def test_pooling_is_torchs_also_on_ties(rows, columns, stride, seed):
+@given(st.integers(2, 9), st.integers(2, 9), st.integers(1, 2), st.booleans(), st.integers(0, 99))
+def test_pooling_is_torchs_also_on_ties(rows, columns, stride, ceil_mode, seed):
     torch.manual_seed(seed)
-    layer, maps = torch.nn.MaxPool2d(2, stride), torch.randint(-2, 3, (2, 3, rows, columns))
-    maps = maps.bfloat16().requires_grad_()
+    layer = torch.nn.MaxPool2d(2, stride, ceil_mode=ceil_mode)
+    maps = torch.randint(-2, 3, (2, 3, rows, columns)).bfloat16()
+    assert torch.equal(pooling.forward(layer, maps), layer(maps))
+    maps.requires_grad_()
     slope = torch.randint_like(layer(maps), 9)
     with patch.object(pooling, "FEWEST", 0):
         outputs = [layer(maps), pooling.forward(layer, maps)]
@@ -38,7 +40,7 @@ def test_pooling_is_torchs_also_on_ties(rows, columns, stride, seed):
     torch.testing.assert_close(*found, rtol=0, atol=0)
 
 
-def test_a_whole_network_gets_the_same_gradients():
+def test_a_whole_network_gets_the_same_gradients_and_scores():
     torch.manual_seed(0)
     plain = ENet(1).double().to(memory_format=torch.channels_last)
     quick, pixels, found = copy.deepcopy(plain), 255 * torch.rand(4, 1, 32, 32).double(), []
@@ -46,5 +48,7 @@ def test_a_whole_network_gets_the_same_gradients():
     with patch.object(pooling, "FEWEST", 0):
         for network in (plain, quick):
             loss = network([pixels], None).square().sum()
-            found.append(torch.autograd.grad(loss, [*network.parameters()]))
+            gradients = torch.autograd.grad(loss, [*network.parameters()])
+            with torch.no_grad():
+                found.append([*gradients, network.eval()([pixels], None), *network.buffers()])
     torch.testing.assert_close(*found)
