@@ -60,7 +60,8 @@ def begin(planned: Plan, folder: Path) -> None:
     say_gaps(inputs)
     fewest = min(sum(f.splits[c.patient] == "val" for c in inputs.cases) for f in planned.folds)
     if fewest < FEW and isinstance(prepared.task, Classifying):
-        say(f"A fold sets its threshold on only {fewest} cases. Raise --data.val_fraction.")
+        advice = "Lower --folds" if planned.fixed_test else "Raise --data.val_fraction"
+        say(f"A fold sets its threshold on only {fewest} cases. {advice}.")
 
 
 def _completed(settings: dict[str, Any]) -> dict[str, Any]:

@@ -139,21 +139,26 @@ def start_or_continue(
     free = MAY_CHANGE + REMEDIES * untrained
     newer = now.keys() - was.keys() - {"data.frame_choice"}  # the signature guards the frames
     if newer and all(was.get(name) == now[name] for name in now if name.endswith("class_path")):
-        was |= {
-            name: own
-            for name, own in flat(completed(earlier | {"trainer": {}})).items()
-            if name in newer
-        }
+        # Parsing imports what is named, so it is given the user's values and never the folder's.
+        defaults = flat(completed(_also_in(earlier, settings) | {"trainer": {}}))
+        was |= {name: own for name, own in defaults.items() if name in newer}
     if name := next((n for n in was if n not in free and was[n] != now.get(n)), None):
         raise InputError(
             f"{folder} holds a run with --{name} {was[name]!r}, not {now.get(name)!r}; "
             "give the same settings to resume it, or choose another --out"
         )
-    if recorded["folds"] != signature:
+    resized = was.get("data.image_size") != now.get("data.image_size")  # CT is signed as resampled
+    if recorded["folds"] != signature and not resized:
         raise InputError(f"{folder} holds a run on other cases or pictures; choose another --out")
     if untrained:
         write_config(folder, settings, synthetic, {"folds": signature})
     return not (folder / METRICS).is_file()
+
+
+def _also_in(other: Any, settings: Any) -> Any:
+    if not (isinstance(other, dict) and isinstance(settings, dict)):
+        return settings
+    return {name: _also_in(other[name], own) for name, own in settings.items() if name in other}
 
 
 def write_config(

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import time
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from tests.support import (
     scores_of,
     thoraxnet,
 )
+from thoraxnet.data.ct_phantom import write_ct_phantoms
 from thoraxnet.data.phantom import write_phantoms
 
 TINY = (*QUICK, "--data.modes", "gray", "--trainer.max_epochs", 2, "--folds", 3)
@@ -141,6 +143,30 @@ def test_folds_of_an_earlier_release_resume_only_without_newer_settings(
     again = ("crossval", *TINY, "--data.cohort", phantoms, "--out", old)
     assert "--cosine False, not True" in refusal(capsys, *again, "--cosine", "true")
     assert scores_of(crossval(phantoms, old)) == scores_of(folds)
+
+
+def test_resuming_imports_nothing_that_the_folder_names(
+    folds, phantoms, tmp_path, capsys, monkeypatch
+):
+    other = shutil.copytree(folds, tmp_path / "other")
+    config = yaml.safe_load((other / "config.yaml").read_text())
+    config["data"]["init_args"]["augment"] = "outsider.Augment"
+    (other / "config.yaml").write_text(yaml.safe_dump(config))
+    (tmp_path / "outsider.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w').close()")
+    monkeypatch.syspath_prepend(tmp_path)
+    message = refusal(capsys, "crossval", *TINY, "--data.cohort", phantoms, "--out", other)
+    assert "holds a run with --data.augment" in message
+    assert not (tmp_path / "imported").exists()
+
+
+def test_volumes_may_shrink_until_an_epoch_has_finished(tmp_path, capsys):
+    table, out = write_ct_phantoms(tmp_path / "ct", 24), tmp_path / "out"
+    job = ("crossval", "--config", "e2e_cnn", "--data.cohort", table, "--out", out, "--folds", 2)
+    job += ("--fold", 0, "--trainer.max_epochs", 1)
+    with patch("thoraxnet.common.runs.fold_jobs.train", side_effect=MemoryError):
+        assert "out of memory" in refusal(capsys, *job, "--data.image_size", 48)
+    thoraxnet(*job, "--data.image_size", 32)
+    assert "--data.image_size 32, not 48" in refusal(capsys, *job, "--data.image_size", 48)
 
 
 def test_shuffled_labels_score_as_chance(tmp_path):
