@@ -1,4 +1,4 @@
-# The strongest recipe that we have measured. Stack it on config.yaml.
+# The recipe that did best in our tuning. Stack it on config.yaml.
 model:
   backbones:
     - vit_small_patch16_224.augreg_in21k_ft_in1k

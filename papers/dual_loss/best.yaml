@@ -1,4 +1,4 @@
-# The strongest recipe that we have measured. Stack it on config.yaml.
+# The recipe that did best in our tuning. Stack it on config.yaml.
 model:
   backbone: resnet18.a1_in1k
   pair_weight: 0.1

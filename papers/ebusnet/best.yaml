@@ -1,4 +1,4 @@
-# The strongest recipe that we have measured. Stack it on config.yaml.
+# The recipe that did best in our tuning. Stack it on config.yaml.
 model:
   lr: 0.002
   weight_decay: 0.005

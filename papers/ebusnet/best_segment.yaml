@@ -1,4 +1,4 @@
-# The strongest recipe that we have measured. Stack it on segment.yaml.
+# The recipe that did best in our tuning. Stack it on segment.yaml.
 model:
   encoder: convnext_tiny.fb_in22k_ft_in1k
   lr: 3.0e-4
