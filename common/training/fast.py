@@ -1,14 +1,10 @@
 """The part of the fast path that touches the model. A paper's module does not know of it."""
 
-import ctypes
-import platform
-
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from thoraxnet.common.training import on_cpu
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+from thoraxnet.data.allocation import keep_freed_memory
 
 
 def best_precision(accelerator: object) -> str:
@@ -26,12 +22,8 @@ def best_precision(accelerator: object) -> str:
 class FastPath(Callback):
     def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         module.to(memory_format=torch.channels_last)
-        if trainer.strategy.root_device.type == "cpu" and platform.libc_ver()[0] == "glibc":
-            # glibc hands large blocks back to the kernel when they are freed, and each step
-            # then pays a page fault for every 4 KiB of its activations. Keep them instead.
-            libc = ctypes.CDLL(None)
-            libc.mallopt(M_MMAP_MAX, 0)
-            libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        if trainer.strategy.root_device.type == "cpu":
+            keep_freed_memory()
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         if trainer.strategy.root_device.type == "cpu":

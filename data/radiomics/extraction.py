@@ -14,6 +14,7 @@ import SimpleITK as sitk
 import yaml
 
 from thoraxnet import __version__
+from thoraxnet.data.allocation import keep_freed_memory
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError, Problem
@@ -106,6 +107,7 @@ def _scan(
 ) -> dict[Path, np.ndarray | str]:
     """For each mask, the span of its values and then its features, or else what is wrong."""
     engine, (path, masks) = _engine(extractor), job
+    keep_freed_memory()
     try:
         image = read_volume(path)
     except InputError as error:
