@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ def draw_pairs(labels: Tensor, cases: Tensor, each: int) -> Pairs:
 
 def contrastive_loss(embeddings: Tensor, pairs: Pairs, margin: float) -> Tensor:
     """The mean of (1 − y)·D² + y·max(0, m − D)², where y is 0 for a pair in one class."""
-    same, other = (embeddings[:, None] - embeddings[pairs.partners]).square().sum(dim=-1)
+    # Plain indexing sums its gradient in the order that a CPU's threads arrive, so no run repeats.
+    partners = F.embedding(pairs.partners, embeddings)
+    same, other = (embeddings[:, None] - partners).square().sum(dim=-1)
     apart = (margin - (other + 1e-12).sqrt()).relu().square()
     losses = (same + apart).mean(dim=1) / 2
     return (losses * pairs.counted).sum() / pairs.counted.sum().clamp(min=1)

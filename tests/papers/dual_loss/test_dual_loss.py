@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -38,6 +39,19 @@ def test_the_contrastive_loss_by_hand():
     assert loss.item() == pytest.approx((25 + 25 + 0.25 + 1.5**2 + 0 + 2**2) / 6, rel=1e-5)
     loss.backward()
     assert embeddings.grad.isfinite().all()
+
+
+def test_the_gradient_repeats_on_several_threads(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    torch.manual_seed(0)
+    embeddings, cases = torch.randn(32, 128, requires_grad=True), torch.arange(32)
+    pairs = draw_pairs(cases % 2, cases, 4)
+    first, *others = (
+        torch.autograd.grad(contrastive_loss(embeddings, pairs, 30), embeddings)[0]
+        for _ in range(50)
+    )
+    assert all(torch.equal(first, other) for other in others)
 
 
 @pytest.mark.parametrize(
