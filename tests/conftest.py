@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from thoraxnet.data.phantom import write_phantoms
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each fold ends with a collection, which would walk through every library
 
 
 @pytest.fixture(scope="session", autouse=True)

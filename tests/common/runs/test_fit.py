@@ -138,7 +138,7 @@ def test_an_earlier_run_is_never_overwritten(run, phantoms, capsys, tmp_path, mo
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_run_resumes_to_the_same_result(phantoms, tmp_path, how):
-    longer = ("--trainer.max_epochs", 14)
+    longer = ("--trainer.max_epochs", 10)
     whole, out = fit(phantoms, tmp_path / "whole", *longer), tmp_path / "killed"
     command = command_line("fit", *QUICK, *longer, "--data.cohort", phantoms, "--out", out)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:

@@ -78,7 +78,7 @@ def test_soft_labels_never_overrule_another_truth(ct_phantoms, phantoms, tmp_pat
     assert soft_labels_of(biopsied) is None
     assert soft_labels_of(phantoms) is None
 
-    fit = ("fit", "--config", "e2e_cnn", *SMALL, "--data.cohort", table)
+    fit = ("fit", "--config", "e2e_cnn", *SMALL, "--data.cohort", table, "--trainer.max_epochs", 2)
     for soft in ("true", "false"):
         thoraxnet(*fit, "--data.soft_labels", soft, "--out", tmp_path / soft)
         page = (tmp_path / soft / "report.html").read_text()
