@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from thoraxnet.data.radiomics.kernel import vector_kernel
+from thoraxnet.data.radiomics.kernel import kernel
 
 TRIALS, ROUNDS = 16, 10
 """Each round narrows the interval by that many trials, which run side by side: to 1e-12 in all."""
 
 
-@vector_kernel
+@kernel
 def largest_magnitude(matrix: np.ndarray) -> float:
     """Of a symmetric matrix whose eigenvalues lie from -1 to 1. The matrix is used up."""
     diagonal, squares = _tridiagonal(matrix)
@@ -38,7 +38,7 @@ def largest_magnitude(matrix: np.ndarray) -> float:
     return min(low, 1.0)
 
 
-@vector_kernel
+@kernel
 def _tridiagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Householder's reduction: the diagonal, and the square of the entry before each."""
     size = len(matrix)
@@ -46,18 +46,19 @@ def _tridiagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for last in range(size - 1, -1, -1):
         mirror, length = matrix[last], 0.0
         for j in range(last):
-            length += mirror[j] ** 2
+            length += mirror[j] * mirror[j]
         diagonal[last], squares[last] = mirror[last], length
         if last < 2 or length < 1e-200:
             continue
         root = math.copysign(math.sqrt(length), mirror[last - 1])
         scale, along = 1 / (length + root * mirror[last - 1]), 0.0
         mirror[last - 1] += root
-        for i in range(last):
-            product = 0.0
+        image[:] = 0
+        for i in range(last):  # row by row, so that the CPU can take several sums at once
+            row, own = matrix[i], mirror[i] * scale
             for j in range(last):
-                product += matrix[i, j] * mirror[j]
-            image[i] = product * scale
+                image[j] += own * row[j]
+        for i in range(last):
             along += image[i] * mirror[i]
         for i in range(last):
             image[i] -= along * scale / 2 * mirror[i]

@@ -25,7 +25,7 @@ from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.volume_masks import Outline, read_outline
 from thoraxnet.data.volumes import read_volume
 
-FEATURES_VERSION = 2
+FEATURES_VERSION = 3
 """Raise this with any change to a feature's value."""
 PAPER = Path(__file__).with_name("params.yaml")
 

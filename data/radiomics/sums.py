@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from thoraxnet.data.radiomics.eigen import largest_magnitude
-from thoraxnet.data.radiomics.kernel import kernel, vector_kernel
+from thoraxnet.data.radiomics.kernel import kernel
 
 EPSILON = 2.0**-52
 """PyRadiomics adds it inside each logarithm, which makes a uniform lesion's entropy -3.2e-16."""
 
 
-@vector_kernel
+@kernel
 def entropy(counts: np.ndarray, total: int, logs: np.ndarray) -> float:
     bits, filled = 0.0, 0
     for count in counts:
@@ -168,7 +168,7 @@ def cooccurrence_features(
         total[place] += features[place]
 
 
-@vector_kernel
+@kernel
 def _maximal_correlation(counts: np.ndarray, margin: np.ndarray, pairs: int) -> float:
     """Haralick's Q is similar to the square of this matrix, once its eigenvalue of 1 is gone."""
     rows = np.flatnonzero(margin)
@@ -181,7 +181,7 @@ def _maximal_correlation(counts: np.ndarray, margin: np.ndarray, pairs: int) -> 
     return largest_magnitude(matrix)
 
 
-@vector_kernel
+@kernel
 def size_features(
     counts: np.ndarray, levels: np.ndarray, sizes: np.ndarray, logs: np.ndarray, total: np.ndarray
 ) -> None:
@@ -220,7 +220,7 @@ def size_features(
         total[15] += entropy(counts[i, : len(sizes)], number, logs)
 
 
-@vector_kernel
+@kernel
 def tone_features(voxels: np.ndarray, differences: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """NGTDM's features, from each level's voxels and their differences from their neighbours."""
     size, number, all_differences = len(levels), voxels.sum(), differences.sum()

@@ -11,7 +11,7 @@ from tests.ct import ball, tissue, volume
 from tests.support import rows_of
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.radiomics.builtin import BuiltIn
-from thoraxnet.data.radiomics.eigen import largest_magnitude
+from thoraxnet.data.radiomics.eigen import _tridiagonal, largest_magnitude
 from thoraxnet.data.radiomics.extraction import PAPER
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.radiomics.resample import patch_around
@@ -67,6 +67,13 @@ def test_the_eigenvalue(size, seed):
     matrix = (matrix + matrix.T) / (4 * size + 4)
     expected = np.abs(np.linalg.eigvalsh(matrix)).max()
     assert largest_magnitude(matrix) == pytest.approx(expected, abs=1e-11)
+
+
+def test_compiled_code_rounds_as_python_does():
+    """Otherwise a run that compiles the kernels differs from one that loads them."""
+    matrix = np.cov(np.random.default_rng(0).normal(size=(40, 60)))
+    compiled, plain = _tridiagonal(matrix.copy()), _tridiagonal.py_func(matrix.copy())
+    assert np.array_equal(compiled, plain)
 
 
 @settings(max_examples=25)
