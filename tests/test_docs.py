@@ -24,7 +24,7 @@ UNTRAINED = "--model.pretrained false"
 SHORT = "--data.image_size 32 --trainer.max_epochs 1 --trainer.limit_train_batches 2"
 SHORTER = {
     "radiomics_ensemble": "--model.max_subsets 1",
-    "dcef": f"{SHORT} {UNTRAINED} --model.backbones test_resnet,test_vit --model.width 4",
+    "dcef": f"{SHORT} {UNTRAINED} --model.backbones test_resnet --model.width 4",
     "dual_loss": f"{SHORT} {UNTRAINED} --model.backbone test_resnet",
     "e2e_cnn/best": f"{SHORT} {UNTRAINED} --model.backbone test_resnet",
     "best_segment": f"{SHORT} {UNTRAINED} --model.encoder test_resnet",

@@ -24,7 +24,10 @@ PAPERS = {
     "e2e_cnn": ("luna16/patches", *NETWORK),
     "radiomics_ensemble": ("lidc/nodules3d", "--folds", 2, "--model.max_subsets", 1),
 }
-FOR_BEST = {"e2e_cnn": ("--model.backbone", "test_resnet", *UNTRAINED)}
+FOR_BEST = {
+    "dcef": ("--model.backbones", "test_resnet", *UNTRAINED),
+    "e2e_cnn": ("--model.backbone", "test_resnet", *UNTRAINED),
+}
 
 
 @pytest.fixture(scope="module")

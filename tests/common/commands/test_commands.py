@@ -62,7 +62,8 @@ def test_a_printed_config_keeps_the_full_recipe(capsys):
 def test_stacked_files_and_options_beat_the_phantom_settings(tmp_path):
     (tmp_path / "short.yaml").write_text("trainer:\n  max_epochs: 1\n")
     configs = ("--config", "papers/ebusnet/config.yaml", "--config", tmp_path / "short.yaml")
-    thoraxnet("fit", "--data.image_size", 16, *configs, "--out", tmp_path / "out")
+    options = ("--data.image_size", 16, "--data.modes", "gray")
+    thoraxnet("fit", *options, *configs, "--out", tmp_path / "out")
     config = yaml.safe_load((tmp_path / "out" / "config.yaml").read_text())
     assert (config["trainer"]["max_epochs"], config["data"]["init_args"]["image_size"]) == (1, 16)
 

@@ -169,7 +169,8 @@ def test_volumes_may_shrink_until_an_epoch_has_finished(tmp_path, capsys):
     assert "--data.image_size 32, not 48" in refusal(capsys, *job, "--data.image_size", 48)
 
 
-def test_shuffled_labels_score_as_chance(tmp_path):
+def test_shuffled_labels_score_as_chance(tmp_path, monkeypatch):
+    monkeypatch.setattr("thoraxnet.common.report.plots._svg", lambda *_, **__: "")  # for speed
     assert np.mean(shuffled_aucs(tmp_path, shuffles=20, folds=2)) == pytest.approx(0.5, abs=0.04)
 
 

@@ -136,11 +136,18 @@ def test_an_earlier_run_is_never_overwritten(run, phantoms, capsys, tmp_path, mo
     assert len(list(tmp_path.glob("runs/*/best.ckpt"))) == 2
 
 
+LONGER = ("--trainer.max_epochs", 10)
+
+
+@pytest.fixture(scope="module")
+def whole(phantoms, tmp_path_factory):
+    return fit(phantoms, tmp_path_factory.mktemp("whole"), *LONGER)
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-def test_a_killed_run_resumes_to_the_same_result(phantoms, tmp_path, how):
-    longer = ("--trainer.max_epochs", 10)
-    whole, out = fit(phantoms, tmp_path / "whole", *longer), tmp_path / "killed"
-    command = command_line("fit", *QUICK, *longer, "--data.cohort", phantoms, "--out", out)
+def test_a_killed_run_resumes_to_the_same_result(phantoms, whole, tmp_path, how):
+    out = tmp_path / "killed"
+    command = command_line("fit", *QUICK, *LONGER, "--data.cohort", phantoms, "--out", out)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not (out / "last.ckpt").exists():
             time.sleep(0.01)

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import refusal, rows_of, thoraxnet
+from tests.support import edited, refusal, rows_of, thoraxnet
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.card import Card
 from thoraxnet.papers.dual_loss.module import DualLossModule
@@ -88,17 +88,11 @@ def test_missing_weights_stop_the_run_and_say_what_to_do(ct_phantoms, capsys, mo
 
 
 def test_real_slices_train_and_tight_crops_are_refused(real_data, tmp_path, capsys):
-    fit = (
-        "fit",
-        *TINY,
-        "--model.pretrained",
-        "false",
-        "--trainer.max_epochs",
-        1,
-        "--out",
-        tmp_path,
-    )
-    message = refusal(capsys, *fit, "--data.cohort", real_data / "lidc/nodules3d/cohort.csv")
+    fit = ("fit", *TINY, "--model.pretrained", "false", "--trainer.max_epochs", 1)
+    crops = edited(real_data / "lidc/nodules3d/cohort.csv", tmp_path / "c.csv", lambda r: r[::5])
+    message = refusal(capsys, *fit, "--data.cohort", crops)
     assert "the padding alone tells the classes apart" in message
-    thoraxnet(*fit, "--data.cohort", real_data / "lidc/slices2d/cohort.csv")
-    assert len(rows_of(tmp_path / "splits.csv")) == 1349
+    thoraxnet(
+        *fit, "--data.cohort", real_data / "lidc/slices2d/cohort.csv", "--out", tmp_path / "run"
+    )
+    assert len(rows_of(tmp_path / "run/splits.csv")) == 1349
