@@ -25,10 +25,13 @@ def verified(path: Path) -> Iterator[Path]:
         _check_stream(path)
         yield path
         return
-    with tempfile.TemporaryDirectory() as folder:
-        with igzip.open(path) as packed, Path(folder, "volume.nii").open("wb") as plain:
+    handle, name = tempfile.mkstemp(".nii")
+    try:
+        with open(handle, "wb") as plain, igzip.open(path) as packed:
             shutil.copyfileobj(packed, plain, BLOCK)
-        yield Path(plain.name)
+        yield Path(name)
+    finally:
+        Path(name).unlink()
 
 
 def _check_stream(path: Path) -> None:

@@ -69,7 +69,9 @@ def test_a_cut_off_file_is_refused(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha", "a.mhd"])
-def test_a_damaged_stream_is_refused(tmp_path, name):
+def test_a_damaged_stream_is_refused(tmp_path, name, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
     sitk.WriteImage(volume(tissue(0)), tmp_path / name, useCompression=True)
     assert np.array_equal(sitk.GetArrayFromImage(read_volume(tmp_path / name)), tissue(0))
     data = tmp_path / name.replace("mhd", "zraw")
@@ -77,6 +79,7 @@ def test_a_damaged_stream_is_refused(tmp_path, name):
     data.write_bytes(content[:-2000] + bytes(500) + content[-1500:])
     with pytest.raises(InputError, match="cannot be read"):
         read_volume(tmp_path / name)
+    assert not any(temporary.iterdir())
 
 
 def test_a_gzipped_file_is_not_taken_for_its_namesake(tmp_path):
