@@ -25,7 +25,7 @@ PAPERS = {
     "radiomics_ensemble": ("lidc/nodules3d", "--folds", 2, "--model.max_subsets", 1),
 }
 FOR_BEST = {
-    "dcef": ("--model.backbones", "test_resnet", *UNTRAINED),
+    "dcef": ("--model.backbones", "test_vit", *UNTRAINED),
     "e2e_cnn": ("--model.backbone", "test_resnet", *UNTRAINED),
 }
 

@@ -57,11 +57,11 @@ def test_side_by_side(crossval, in_turn, tmp_path, capsys):
 def test_the_folds_end_with_a_killed_command_and_resume(crossval, in_turn, tmp_path):
     command = command_line(*crossval, "--jobs", 2, "--out", tmp_path)
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        wait_until((tmp_path / "fold-1/last.ckpt").exists)
+        wait_until(lambda: any(tmp_path.glob("fold-*/last.ckpt")))
         children = process.children(recursive=True)
         process.kill()
     wait_until(lambda: all(map(has_ended, children)))
-    assert not (tmp_path / "fold-1/metrics.json").exists()
+    assert not any(tmp_path.glob("fold-*/metrics.json"))
     assert not (tmp_path / "fold-2").exists()
     thoraxnet(*crossval, "--out", tmp_path)
     assert scores_of(tmp_path) == in_turn

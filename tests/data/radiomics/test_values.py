@@ -74,6 +74,7 @@ def test_compiled_code_rounds_as_python_does():
     matrix = np.cov(np.random.default_rng(0).normal(size=(40, 60)))
     compiled, plain = _tridiagonal(matrix.copy()), _tridiagonal.py_func(matrix.copy())
     assert np.array_equal(compiled, plain)
+    assert not _tridiagonal.targetoptions.get("fastmath")  # which cached code would not show
 
 
 @settings(max_examples=25)
