@@ -26,6 +26,8 @@ def _private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         home = tmp_path_factory.mktemp("home")
         patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        # The hub has read the environment already, when the tests were collected.
+        patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(home / "hub"))
         for name in ("CACHE", "CONFIG", "DATA"):
             patch.setenv(f"WANDB_{name}_DIR", str(home / "wandb"))
         patch.setenv("WANDB_MODE", "offline")

@@ -22,7 +22,6 @@ from tests.support import (
     scores_of,
     thoraxnet,
 )
-from thoraxnet.data.ct_phantom import write_ct_phantoms
 from thoraxnet.data.phantom import write_phantoms
 
 TINY = (*QUICK, "--data.modes", "gray", "--trainer.max_epochs", 2, "--folds", 3)
@@ -159,10 +158,9 @@ def test_resuming_imports_nothing_that_the_folder_names(
     assert not (tmp_path / "imported").exists()
 
 
-def test_volumes_may_shrink_until_an_epoch_has_finished(tmp_path, capsys):
-    table, out = write_ct_phantoms(tmp_path / "ct", 24), tmp_path / "out"
-    job = ("crossval", "--config", "e2e_cnn", "--data.cohort", table, "--out", out, "--folds", 2)
-    job += ("--fold", 0, "--trainer.max_epochs", 1)
+def test_volumes_may_shrink_until_an_epoch_has_finished(ct_phantoms, tmp_path, capsys):
+    job = ("crossval", "--config", "e2e_cnn", "--data.cohort", ct_phantoms, "--out", tmp_path)
+    job += ("--folds", 2, "--fold", 0, "--trainer.max_epochs", 1)
     with patch("thoraxnet.common.runs.fold_jobs.train", side_effect=MemoryError):
         assert "out of memory" in refusal(capsys, *job, "--data.image_size", 48)
     thoraxnet(*job, "--data.image_size", 32)

@@ -82,11 +82,8 @@ def test_each_picture_passes_once_and_the_losses_add_up(fusion):
     assert losses["dual"] > losses["bce"]
 
 
-def test_missing_weights_stop_the_run_and_say_what_to_do(
-    ct_phantoms, tmp_path, capsys, monkeypatch
-):
+def test_missing_weights_stop_the_run_and_say_what_to_do(ct_phantoms, capsys, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert "--model.weights_file" in refusal(capsys, "fit", *TINY, "--data.cohort", ct_phantoms)
 
 
