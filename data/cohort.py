@@ -74,6 +74,12 @@ class Cohort:
     other_columns: list[str]
     left_out: list[tuple[Case, str]] = field(default_factory=list)
     """Cases of the table that are not in `cases`, each with the reason."""
+    copy_groups: dict[str, str] = field(default_factory=dict)
+    """For each patient who shares an image with another, the name of the group that they form."""
+
+    def group_of(self, patient: str) -> str:
+        """The unit that a split keeps together: the patient, with any who share their images."""
+        return self.copy_groups.get(patient, patient)
 
     def without_masks(self) -> "Cohort":
         cases = [replace(c, rows=tuple(replace(r, mask=None) for r in c.rows)) for c in self.cases]
