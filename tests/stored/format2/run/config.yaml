@@ -1,0 +1,140 @@
+seed_everything: 0
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 6
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 1
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
+model:
+  class_path: thoraxnet.papers.ebusnet.module.EBUSNetModule
+  init_args:
+    lr: 0.02
+    final_lr: 4.0e-05
+    weight_decay: 0.0005
+    class_weights:
+    - 1.0
+    - 0.66
+    wide_mode: elastography
+    fusion: concatenation
+    backbone: test_efficientnet
+    pretrained: false
+    weights_file: null
+data:
+  class_path: thoraxnet.common.loading.datamodule.CohortData
+  init_args:
+    modes: gray
+    image_size: 32
+    crop: scan
+    roi: false
+    roi_margin: 0.0
+    square: centre
+    field_of_view: 48.0
+    planes: axial
+    window:
+    - -1000.0
+    - 400.0
+    allow_padding: true
+    masks: false
+    allow_similar: true
+    frames_per_clip: 3
+    frame_choice: best
+    even_batches: false
+    balance:
+      undersample: 1.0
+      oversample: 0.0
+      smote: 0.0
+      hard: 0.0
+    augment:
+      horizontal_flip: true
+      vertical_flip: false
+      rotation: 10.0
+      shift: 0.05
+      zoom: 0.1
+      gain: 0.1
+      contrast: 0.0
+      mirror_edges: false
+    albumentations: null
+    resident: null
+    num_workers: null
+    phantoms: ultrasound
+    cohort: phantoms/cohort.csv
+    columns: null
+    image_dir: null
+    filter: null
+    mask: null
+    positive: null
+    task: null
+    soft_labels: false
+    extra_targets: null
+    test_draws: 5
+    val_fraction: 0.16666666666666666
+    test_fraction: 0.16666666666666666
+    split_seed: null
+    fold_column: null
+    batch_size: 8
+    cache_dir: null
+wandb: false
+threshold: youden
+calibrate: true
+ema: 0.5
+snapshots: 1
+cosine: false
+views: one
+compile: false
+explain: false
+subgroups: null
+covariates: null
+readers: null
+grades: null
+reader_threshold: null
+at_specificity: null
+versions:
+  thoraxnet: 0.2.0
+  python: 3.11.7
+  torch: 2.14.1
+  lightning: 2.6.6
+  numpy: 2.4.6
+  pillow: 13.1.0
+  pydicom: 3.0.2
+  timm: 1.1.0
+  albumentations: 2.0.8
+  SimpleITK: 2.6.0
+  PyWavelets: 1.9.0
+  numba: 0.68.1
+  scikit-learn: 1.9.1
