@@ -1,33 +1,40 @@
 """Tables of text: read as spreadsheets save them, written so that spreadsheets run nothing."""
 
 import csv
-import datetime
 import filecmp
 import gzip
 import io
 import math
 import re
-import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 
+import charset_normalizer
+
 from thoraxnet.data.atomic import replacing
-from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.decimal_marks import settle_decimal_marks
+from thoraxnet.data.errors import InputError, listing, stop_on
+from thoraxnet.data.workbooks import WORKBOOK_SUFFIXES, Lines, read_sheets
 
 MAX_ROWS = 2_000_000
 MAX_BYTES = 1 << 30
 HEADER_WITHIN = 100
 SEPARATORS = ",;\t|"
+ENCODINGS = ("utf_8", "utf_16", "cp1252")
+TEXT_COLUMN = re.compile(
+    r"patient|case|image|mask|mask_segment|label|mode|split|reader|group|fold|repeat|frames_used"
+    r"|pid|mrn|accession.*|notes?|comments?|remarks?|(patient|subject|case|study|series|lesion)u?id"
+    r"|(.*[-_. ])?(u?id|name|code)"
+)
+"""The names of columns that hold identifiers or free text, even where those look like numbers."""
 
 # Text that a spreadsheet would run as a formula, after any apostrophes that guard it.
 FORMULA = re.compile(r"'*(?![-+]?[\d.]+(?:[eE][-+]?\d+)?$)[=+\-@\t\r]")
-
-Lines = Iterator[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -40,24 +47,28 @@ class Table:
     """Each column's name as it was written."""
 
 
-def read_table(path: Path, required: Sequence[str], may_be_empty: bool = False) -> Table:
-    """Read a CSV, TSV or xlsx file. The header is the first row with the required columns."""
+def read_table(
+    path: Path, required: Sequence[str], may_be_empty: bool = False, text: Collection[str] = ()
+) -> Table:
+    """Read a CSV, TSV or Excel file. The header is the first row with the required columns.
+
+    Numbers lose their thousands separators, except in the `text` columns and the like.
+    """
     if not path.is_file():
         found = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {found}; give a CSV, TSV or xlsx table")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB for a table")
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+    if path.suffix.lower() in (".xlsb", ".ods", ".numbers"):
         raise InputError(f"{path} is a {path.suffix} file; save it as CSV, TSV or xlsx")
 
-    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
     tables = []
     nearest: list[str] = []
-    for lines in _sheets(path) if is_workbook else _by_each_separator(path):
+    for separator, lines in _readings(path):
         for number, cells in enumerate(_top(lines), start=1):
             names = [_clean(cell).lower() for cell in cells]
             if set(required) <= set(names):
-                tables.append(_body(path, [*map(_clean, cells)], lines, number + 1))
+                tables.append((separator, _body(path, [*map(_clean, cells)], lines, number + 1)))
                 break
             nearest = max(nearest, names, key=lambda n: (len({*required} & {*n}), len(n)))
     if len(tables) > 1:
@@ -69,9 +80,12 @@ def read_table(path: Path, required: Sequence[str], may_be_empty: bool = False) 
         missing = [name for name in required if name not in nearest]
         found = f"its columns are {listing(nearest)}" if any(nearest) else "it is empty"
         raise InputError(f"{path} lacks the column {listing(missing)}; {found}")
-    if not (tables[0].rows or may_be_empty):
+    separator, table = tables[0]
+    if not (table.rows or may_be_empty):
         raise InputError(f"{path} has a header and no rows")
-    return tables[0]
+    others = [name for name in table.columns if not (name in text or TEXT_COLUMN.fullmatch(name))]
+    stop_on(settle_decimal_marks(table.rows, others, separator), path)
+    return table
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -83,7 +97,10 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 
 def rewrite_table(path: Path, rows: Sequence[Mapping[str, object]]) -> Path | None:
-    """A table that is there and differs may have been edited, so it gets another name."""
+    """Write a table, and return the new name of a different one that was in its place.
+
+    The earlier table is kept because the user may have edited it.
+    """
     with replacing(path) as partial:
         write_table(partial, list(rows[0]), rows)
         if not path.exists() or filecmp.cmp(path, partial, shallow=False):
@@ -134,55 +151,47 @@ def _body(path: Path, header: list[str], lines: Lines, first: int) -> Table:
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, and gzipped if its name says so."""
+    """Read a text file in an encoding that Excel saves. A name that ends in .gz is unpacked."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or xlsx") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be unpacked: {error}") from error
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
+    if not (texts := decodings(content, ENCODINGS)):
+        raise InputError(
+            f"{path} is not UTF-8, UTF-16 or Windows-1252 text; save it as 'CSV UTF-8' or xlsx"
+        )
+    return texts[0]
+
+
+def decodings(content: bytes, encodings: Sequence[str]) -> list[str]:
+    """Decode bytes with each of the encodings in which they are valid, in the order given."""
+    # Its own ranking goes by how much a text looks like prose, which a table does not.
+    found = charset_normalizer.from_bytes(
+        content, cp_isolation=[*encodings], threshold=math.inf, preemptive_behaviour=False
+    )
+    return [
+        str(match) for name in encodings for match in found if name in match.could_be_from_charset
+    ]
 
 
 def as_number(cell: str) -> float:
-    """With a decimal point or a decimal comma. NaN for all else."""
+    """Read a cell from `read_table`, with a decimal point or comma. Anything else gives NaN."""
     try:
-        return float(cell.replace(",", "."))
+        return float(cell.replace(",", ".").replace("\u2212", "-"))
     except ValueError:
         return math.nan
 
 
-def _by_each_separator(path: Path) -> Iterator[Lines]:
+def _readings(path: Path) -> Iterator[tuple[str, Lines]]:
+    """Give each way to read a file, with its separator. A workbook's sheets have none."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        yield from (("", sheet) for sheet in read_sheets(path))
+        return
     lines = io.StringIO(read_text(path), newline=None)
     for separator in SEPARATORS:
         # Strict, or a quote that is never closed would swallow the rows below it in silence.
         lines.seek(0)
-        yield csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-
-
-def _sheets(path: Path) -> Iterator[Lines]:
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            book = openpyxl.load_workbook(
-                io.BytesIO(path.read_bytes()), read_only=True, data_only=True
-            )
-    except Exception as error:  # zip, XML and schema errors share no base class
-        raise InputError(f"{path} cannot be read as an xlsx workbook: {error}") from error
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
-        yield ([_shown(cell.value, cell.number_format) for cell in row] for row in sheet.rows)
-
-
-def _shown(value: object, number_format: str | None) -> str:
-    """A workbook's cell as its user sees it."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        padded = number_format is not None and set(number_format) == {"0"}
-        return str(int(value)).zfill(len(number_format or "") if padded else 0)
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    return "" if value is None else str(value)
+        yield separator, csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)

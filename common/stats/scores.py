@@ -8,8 +8,9 @@ import numpy as np
 
 from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.labels import label_word
+from thoraxnet.data.table import as_number
 
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 CONFIDENCE_SCALE = {1, 2, 4, 5}
 """EBUSNet's readers: benign, tends to benign, tends to malignant, malignant."""
 
@@ -37,14 +38,12 @@ class Scale:
 
 
 def numbers(cells: Sequence[str] | np.ndarray) -> np.ndarray:
-    """With a decimal point or a decimal comma. NaN for all else."""
-    return np.array(
-        [float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else np.nan for cell in cells]
-    )
+    """Read cells from `read_table`, with a decimal point or comma. Anything else gives NaN."""
+    return np.array([as_number(cell) if NUMBER.fullmatch(cell) else np.nan for cell in cells])
 
 
 def read_scores(cells: np.ndarray, scale: Scale) -> tuple[np.ndarray, bool, float]:
-    """The scores, whether they are probabilities, and the threshold that goes with them."""
+    """Return the scores, whether they are probabilities, and the threshold that goes with them."""
     ranks = {label_word(grade): float(rank) for rank, grade in enumerate(scale.grades, start=1)}
     if ranks and {label_word(cell) for cell in set(cells)} != {"0", "1"}:  # those are calls
         rank_of = {cell: ranks.get(label_word(cell), np.nan) for cell in set(cells)}
