@@ -33,7 +33,7 @@ def brier(table: Predictions) -> Figure:
         return undefined(NOT_PROBABILITIES)
     errors, shares = np.square(table.score - table.label), table.weights / table.weights.sum()
     value = float(shares @ errors)
-    influence = table.by_patient(shares * (errors - value))
+    influence = table.by_cluster(shares * (errors - value))
     if len(influence) < 2:
         return undefined("only one patient", value)
     return wald(value, influence @ influence * len(influence) / (len(influence) - 1))
@@ -54,6 +54,6 @@ def hosmer_lemeshow(table: Predictions) -> dict[str, object]:
         return {**undefined("a group's scores are all 0 or all 1")}
     errors = table.weights * (table.label - table.score)
     alone = np.square(np.bincount(table.cases, errors)).sum()
-    design_effect = max(1, np.square(table.by_patient(errors)).sum() / alone) if alone else 1
+    design_effect = max(1, np.square(table.by_cluster(errors)).sum() / alone) if alone else 1
     value = found.cases @ (np.square(found.observed - found.predicted) / variance) / design_effect
     return {"value": float(value), "df": len(variance), "p": float(chdtrc(len(variance), value))}

@@ -49,18 +49,18 @@ def auc(table: Predictions, pooled: bool = False) -> Auc:
         placements = _share_below(positives, negatives), 1 - _share_below(negatives, positives)
         by_cell[cell] = float(placements[0].mean())
         placed += zip(sides, placements, strict=True)
-    fewest = min(table.count(table.patients, table.label == label) for label in (0, 1))
+    fewest = min(table.count(table.clusters, table.label == label) for label in (0, 1))
     if not by_cell or fewest < 2:
         return Auc(by_cell, None, fewest, left_out)
 
     influence, overall = np.zeros(len(table.label)), np.mean(list(by_cell.values()))
     for side, values in placed:
-        if (patients := table.count(table.patients, side)) > 1:
+        if (patients := table.count(table.clusters, side)) > 1:
             spread = (values - values.mean()) * math.sqrt(patients / (patients - 1))
         else:  # a class's only patient in this fold can differ only from the other folds
             spread = (values - overall) * math.sqrt(fewest / (fewest - 1))
         influence[side] = spread / len(side)
-    return Auc(by_cell, table.by_patient(influence) / len(by_cell), fewest, left_out)
+    return Auc(by_cell, table.by_cluster(influence) / len(by_cell), fewest, left_out)
 
 
 def plain_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:

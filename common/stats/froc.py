@@ -32,7 +32,7 @@ class Froc:
     counts: dict[str, int]
 
     def sensitivity(self, rates: Sequence[float] | np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """With each scan counted as often as `draws` says."""
+        """Return the sensitivity at each rate, with each scan counted as often as `draws` says."""
         weights = draws[self.scans]
         found, false = ((weights * kind).cumsum()[self.ends] for kind in (self.hits, ~self.hits))
         curve = (
@@ -43,15 +43,15 @@ class Froc:
 
 
 def match(marks: Points, nodules: Points, excluded: Points, scans: Sequence[str]) -> Froc:
-    """A mark hits a nodule if it is nearer to its centre than the radius."""
+    """Match marks to nodules. A mark hits one if it is nearer to its centre than the radius."""
     rows = [dict(groups(points.scans)) for points in (marks, nodules, excluded)]
     scores, owners, hits, none = [], [], [], np.zeros(0, int)
     counts = dict.fromkeys(("marks", "ignored"), 0)
     for number, scan in enumerate(scans):
-        own, true, doubtful = (found.get(scan, none) for found in rows)
-        if len(own) > MOST_MARKS:
-            own = own[marks.values[own] > np.sort(marks.values[own])[-MOST_MARKS - 1]]
-        values, places = marks.values[own], marks.places[own]
+        marked, true, doubtful = (found.get(scan, none) for found in rows)
+        if len(marked) > MOST_MARKS:
+            marked = marked[marks.values[marked] > np.sort(marks.values[marked])[-MOST_MARKS - 1]]
+        values, places = marks.values[marked], marks.places[marked]
         on_nodule, on_excluded = _inside(places, nodules, true), _inside(places, excluded, doubtful)
         best = np.where(on_nodule, values, -np.inf).max(axis=1, initial=-np.inf)[
             on_nodule.any(axis=1)
@@ -61,7 +61,7 @@ def match(marks: Points, nodules: Points, excluded: Points, scans: Sequence[str]
         scores += [*best, *false]
         hits += [True] * len(best) + [False] * len(false)
         owners += [number] * (len(best) + len(false))
-        counts["marks"] += len(own)
+        counts["marks"] += len(marked)
         counts["ignored"] += int(missed.sum()) - len(false)
     order = np.argsort(scores)[::-1]
     ends = np.flatnonzero(np.diff(np.array(scores)[order], append=-np.inf))
@@ -72,17 +72,24 @@ def match(marks: Points, nodules: Points, excluded: Points, scans: Sequence[str]
 
 
 def _inside(places: np.ndarray, findings: Points, rows: np.ndarray) -> np.ndarray:
-    """(findings, marks)."""
+    """Return whether each mark lies inside each finding, as (findings, marks)."""
     diameters = np.where(findings.values[rows] < 0, UNMEASURED, findings.values[rows])
     squared = np.square(findings.places[rows, None] - places).sum(axis=2)
     return squared < (diameters[:, None] / 2) ** 2
 
 
-def sensitivities(froc: Froc, rates: np.ndarray) -> tuple[list[Figure], Figure]:
-    """At each of these rates, and the CPM: their mean at the challenge's seven."""
-    both, scans = np.append(rates, RATES), len(froc.nodules)
+def sensitivities(
+    froc: Froc, rates: np.ndarray, clusters: np.ndarray | None = None
+) -> tuple[list[Figure], Figure]:
+    """Estimate the sensitivity at each rate, and the CPM: its mean at the challenge's seven.
+
+    `clusters` numbers each scan's cluster, where some scans must be resampled together.
+    """
+    if clusters is None:
+        clusters = np.arange(len(froc.nodules))
+    both, count = np.append(rates, RATES), clusters.max() + 1
     curves = np.array(
-        [froc.sensitivity(both, draws) for draws in (np.ones(scans), *resamples(scans))]
+        [froc.sensitivity(both, draws[clusters]) for draws in (np.ones(count), *resamples(count))]
     )
     columns = np.column_stack([curves[:, : len(rates)], curves[:, len(rates) :].mean(axis=1)])
     *at_rates, cpm = (percentile_interval(column[0], column[1:]) for column in columns.T)
@@ -90,11 +97,11 @@ def sensitivities(froc: Froc, rates: np.ndarray) -> tuple[list[Figure], Figure]:
 
 
 def marks_of(table: Predictions) -> Points | None:
-    """One a case that has a position: from the first repeat, and the mean of its models there."""
+    """Make a mark of each case that has a position, with its mean score in the first repeat."""
     if not all(name in table.columns for name in POSITION):
         return None
-    own = table.where(table.repeat == table.repeat[0])
-    first, scores = own.first_rows, np.bincount(own.cases, own.score * own.weights)
-    values = np.column_stack([*(numbers(own.columns[name][first]) for name in POSITION), scores])
+    once = table.where(table.repeat == table.repeat[0])
+    first, scores = once.first_rows, np.bincount(once.cases, once.score * once.weights)
+    values = np.column_stack([*(numbers(once.columns[name][first]) for name in POSITION), scores])
     placed = np.isfinite(values).all(axis=1)
-    return points_of(own.patient[first][placed], values[placed]) if placed.any() else None
+    return points_of(once.patient[first][placed], values[placed]) if placed.any() else None

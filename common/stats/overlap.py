@@ -12,7 +12,8 @@ from scipy.special import stdtr, stdtrit
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.figure import Figure, between, undefined
 from thoraxnet.common.stats.pairs import holm
-from thoraxnet.common.stats.predictions import ROW_FIELDS, Predictions, texts
+from thoraxnet.common.stats.predictions import COPY_GROUP, ROW_FIELDS, Predictions, texts
+from thoraxnet.common.stats.reading import read_copy_groups
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.data.errors import Problem, stop_on
 from thoraxnet.data.table import read_table
@@ -35,12 +36,13 @@ def read_overlaps(path: Path, name: str) -> Predictions:
     dice, rows = numbers(cells["dice"]), [*table.rows]
     odd = np.flatnonzero(~((dice >= 0) & (dice <= 1)))
     stop_on([Problem(rows[n], f"dice {cells['dice'][n]!r} is not from 0 to 1") for n in odd], path)
-    own = {
+    fields = {
         column: cells[column] for column in ("case", "patient", "fold", "repeat") if column in cells
     }
+    fields[COPY_GROUP] = read_copy_groups(cells["patient"], cells)
     others = {column: values for column, values in cells.items() if column not in ROW_FIELDS}
     plain = Predictions.plain(np.zeros(len(rows), int), dice)
-    return replace(plain, name=name, probabilities=False, columns=others, **own)  # type: ignore[arg-type]
+    return replace(plain, name=name, probabilities=False, columns=others, **fields)  # type: ignore[arg-type]
 
 
 def mean_figures(table: Predictions) -> dict[str, Any]:
@@ -68,7 +70,7 @@ def _mean(table: Predictions, values: np.ndarray) -> Figure:
 def _influence(table: Predictions, values: np.ndarray) -> tuple[float, np.ndarray]:
     """The mean over cases, and each patient's pull on it. Their squares sum to its variance."""
     mean = float(np.average(values, weights=table.weights))
-    pulls = table.by_patient(table.weights * (values - mean)) / table.weights.sum()
+    pulls = table.by_cluster(table.weights * (values - mean)) / table.weights.sum()
     return mean, pulls * math.sqrt(len(pulls) / max(1, len(pulls) - 1))
 
 

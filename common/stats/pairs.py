@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from thoraxnet.common.stats.delong import auc, paired_test
-from thoraxnet.common.stats.predictions import Predictions, groups, texts
+from thoraxnet.common.stats.predictions import Predictions, groups, linked_patients, texts
 from thoraxnet.common.stats.rates import rates
 from thoraxnet.data.errors import InputError, listing
 
@@ -17,9 +17,9 @@ Pair = tuple[Predictions, Predictions]
 
 
 def aligned(tables: Sequence[Predictions]) -> list[Predictions]:
-    """Refuse tables whose cases, labels or patients differ.
+    """Give tables of the same cases the same patients and copy groups, or refuse them.
 
-    One that names no patients takes them from one that does.
+    A table that names no patients takes them from one that does.
     """
     first = next((table for table in tables if (table.patient != table.case).any()), tables[0])
     labels = dict(zip(first.case, first.label, strict=True))
@@ -42,7 +42,18 @@ def aligned(tables: Sequence[Predictions]) -> list[Predictions]:
                     f"{listing(sorted(set(table.case[rows])))}"
                 )
         result.append(replace(table, patient=patient))
-    return result
+    return _with_shared_copy_groups(result)
+
+
+def _with_shared_copy_groups(tables: Sequence[Predictions]) -> list[Predictions]:
+    """Link in every table the patients whom any of the tables links."""
+    names = [
+        np.where(table.copy_group == "", "", f"{number}/" + table.copy_group)
+        for number, table in enumerate(tables)
+    ]
+    linked = linked_patients(np.concatenate([t.patient for t in tables]), np.concatenate(names))
+    shares = np.split(linked, np.cumsum([len(table.case) for table in tables])[:-1])
+    return [replace(t, copy_group=share) for t, share in zip(tables, shares, strict=True)]
 
 
 def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:

@@ -6,7 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-ROW_FIELDS = ("case", "patient", "label", "score", "threshold", "fold", "repeat", "reader")
+COPY_GROUP = "copy_group"
+ROW_FIELDS = (
+    "case",
+    "patient",
+    "label",
+    "score",
+    "threshold",
+    "fold",
+    "repeat",
+    "reader",
+    COPY_GROUP,
+)
 
 
 def texts(values: Iterable[object]) -> np.ndarray:
@@ -14,17 +25,36 @@ def texts(values: Iterable[object]) -> np.ndarray:
 
 
 def numbered(values: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The distinct values in order, and each row's place among them."""
+    """Return the distinct values in order, and each row's place among them."""
     names = sorted(set(values))
     places = {name: place for place, name in enumerate(names)}
     return names, np.fromiter(map(places.__getitem__, values), int, len(values))
 
 
 def groups(keys: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Each distinct key, with its rows."""
+    """Yield each distinct key, with its rows."""
     names, places = numbered(keys)
     order = np.argsort(places, kind="stable")
     return zip(names, np.split(order, np.bincount(places).cumsum()[:-1]), strict=False)
+
+
+def linked_patients(patient: np.ndarray, copy_group: np.ndarray) -> np.ndarray:
+    """Give every row its patient's copy group, joining groups that have a patient in common.
+
+    A group is named after its first patient. The rows of patients in no group are empty.
+    """
+    grouped = copy_group != ""
+    if not grouped.any():
+        return copy_group
+    from scipy.cluster.hierarchy import DisjointSet
+
+    linked, first_of_group = DisjointSet(patient[grouped]), dict[str, str]()
+    for name, group in set(zip(patient[grouped], copy_group[grouped], strict=True)):
+        linked.merge(name, first_of_group.setdefault(group, name))
+    group_of: dict[str, str] = {}
+    for members in linked.subsets():
+        group_of |= dict.fromkeys(members, min(members))
+    return texts(group_of.get(name, "") for name in patient)
 
 
 @dataclass(frozen=True)
@@ -41,6 +71,8 @@ class Predictions:
     fold: np.ndarray
     repeat: np.ndarray
     reader: np.ndarray
+    copy_group: np.ndarray
+    """The same for patients who share an image, as `linked_patients` gives it."""
     probabilities: bool = True
     """False for grades and other scores that only rank."""
     columns: dict[str, np.ndarray] = field(default_factory=dict)
@@ -49,11 +81,10 @@ class Predictions:
     def plain(
         cls, label: np.ndarray, score: np.ndarray, threshold: float = np.nan
     ) -> "Predictions":
-        """Independent cases, each scored once."""
+        """Make a table of independent cases, each scored once."""
         names, blank = texts(range(len(label))), texts([""] * len(label))
-        return cls(
-            "", names, names, label, score, np.full(len(label), threshold), blank, blank, blank
-        )
+        thresholds = np.full(len(label), threshold)
+        return cls("", names, names, label, score, thresholds, blank, blank, blank, blank)
 
     def where(self, rows: np.ndarray, name: str | None = None) -> "Predictions":
         return replace(
@@ -74,8 +105,18 @@ class Predictions:
         return numbered(self.patient)[1]
 
     @cached_property
+    def cluster(self) -> np.ndarray:
+        """Each row's independent unit: its patient, with any patients who share their images."""
+        return np.where(self.copy_group == "", self.patient, self.copy_group)
+
+    @cached_property
+    def clusters(self) -> np.ndarray:
+        """Each row's cluster as a number. Every interval and test counts these."""
+        return numbered(self.cluster)[1]
+
+    @cached_property
     def cases(self) -> np.ndarray:
-        """Each row's case as a number, likewise."""
+        """Each row's case as a number: the same in any table of the same cases."""
         return numbered(self.case)[1]
 
     @cached_property
@@ -85,7 +126,7 @@ class Predictions:
 
     @cached_property
     def cells(self) -> np.ndarray:
-        """Rows in one cell came from one model or reading, so their scores can be ranked."""
+        """Each row's cell: the one model or reading within which its score can be ranked."""
         return self.reader + "/" + self.repeat + "/" + self.fold
 
     @cached_property
@@ -100,7 +141,7 @@ class Predictions:
 
     @cached_property
     def passes(self) -> np.ndarray:
-        """A pass scores every case once: all the folds of a repeat."""
+        """Each row's pass, which scores every case once: all the folds of a repeat."""
         return self.cells if self.folds_share_cases else self.reader + "/" + self.repeat
 
     @property
@@ -113,12 +154,13 @@ class Predictions:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """They sum to 1 for each case, however often it was scored."""
+        """Each row's weight. A case's weights sum to 1, however often it was scored."""
         return 1 / np.bincount(self.cases)[self.cases]
 
-    def by_patient(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.patients, values)
+    def by_cluster(self, values: np.ndarray) -> np.ndarray:
+        """Sum the rows' values within each cluster."""
+        return np.bincount(self.clusters, values)
 
     def count(self, of: np.ndarray, rows: np.ndarray | slice = slice(None)) -> int:
-        """How many distinct `cases` or `patients` some rows hold."""
+        """Count the distinct `cases`, `patients` or `clusters` in some rows."""
         return int(np.count_nonzero(np.bincount(of[rows])))

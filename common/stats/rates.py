@@ -52,11 +52,11 @@ def _rate(table: Predictions, right: np.ndarray, strata: list[np.ndarray], why: 
         influence += weights * (right - mean) / weights.sum() / len(strata)
         cases += weights.sum()
     share = min(1.0, round(share, 14))
-    variance = np.square(table.by_patient(influence)).sum()
+    variance = np.square(table.by_cluster(influence)).sum()
     if variance > 1e-24:
-        patients = table.count(table.patients, np.any(strata, axis=0))
+        patients = table.count(table.clusters, np.any(strata, axis=0))
         quantiles = stdtrit([max(1, round(cases) - 1), max(1, patients - 1)], 0.975)
         size = share * (1 - share) / variance * (quantiles[0] / quantiles[1]) ** 2
         return wilson(share, min(cases, size))
-    inverse = sum(1 / table.count(table.patients, stratum) for stratum in strata)
+    inverse = sum(1 / table.count(table.clusters, stratum) for stratum in strata)
     return wilson(share, len(strata) ** 2 / inverse)

@@ -6,7 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from thoraxnet.common.stats.predictions import ROW_FIELDS, Predictions, groups, texts
+from thoraxnet.common.stats.predictions import (
+    COPY_GROUP,
+    ROW_FIELDS,
+    Predictions,
+    groups,
+    linked_patients,
+    texts,
+)
 from thoraxnet.common.stats.scores import BadScore, Scale, numbers, read_scores
 from thoraxnet.common.stats.subgroups import is_missing
 from thoraxnet.data.cohort import split_name
@@ -21,11 +28,12 @@ PATIENT_COLUMN = re.compile(r"pid|patients|(patient|subject)[-_. ]?(id|no|nr|num
 def read_predictions(
     path: Path, name: str, scale: Scale = Scale(), positive: str | None = None
 ) -> tuple[Predictions, Classes]:
-    """With no `patient` column, each case is a patient."""
+    """Read a prediction table and its classes. With no `patient` column, each case is one."""
     table = read_table(path, REQUIRED)
     rows = list(table.rows)
     cells = {c: texts(row[c] for row in table.rows.values()) for c in table.columns}
     in_use = {c for c in (*ROW_FIELDS, "group") if c in REQUIRED or any(cells.get(c, ()))}
+    in_use.discard(COPY_GROUP)  # it is empty for most rows
     if "reader" not in in_use:
         in_use.discard("group")
     _refuse_hidden_leaks(path, cells, "patient" in in_use)
@@ -56,21 +64,29 @@ def read_predictions(
     readers = cells.get("reader", blank)
     if "group" in in_use:  # each group may have its own reader 1
         readers = readers + " (" + cells["group"] + ")"
+    patients = cells["patient" if "patient" in in_use else "case"]
     predictions = Predictions(
         name=name,
         case=cells["case"],
-        patient=cells["patient" if "patient" in in_use else "case"],
+        patient=patients,
         label=np.array([labels[row] for row in rows]),
         score=scores,
         threshold=thresholds,
         fold=cells.get("fold", blank),
         repeat=cells.get("repeat", blank),
         reader=readers,
+        copy_group=read_copy_groups(patients, cells),
         probabilities=probabilities,
         columns={c: values for c, values in cells.items() if c not in ROW_FIELDS},
     )
     stop_on(_contradictions(predictions, rows), path)
     return predictions, classes
+
+
+def read_copy_groups(patients: np.ndarray, cells: dict[str, np.ndarray]) -> np.ndarray:
+    """Read the optional `copy_group` column, where a gap such as `NA` names no group."""
+    names = cells.get(COPY_GROUP, texts([""] * len(patients)))
+    return linked_patients(patients, np.where(is_missing(names), "", names))
 
 
 def _refuse_hidden_leaks(path: Path, cells: dict[str, np.ndarray], has_patients: bool) -> None:
@@ -99,7 +115,7 @@ def _contradictions(table: Predictions, rows: list[int]) -> list[Problem]:
 
 
 def column_as_scores(table: Predictions, column: str, scale: Scale) -> Predictions:
-    """A column of the cohort as a scorer of its own, on the cases that have a value in it."""
+    """Make a scorer of a column of the cohort, on the cases that have a value in it."""
     filled = table.where(~is_missing(table.columns[column]), name=column)
     try:
         scores, probabilities, cut = read_scores(filled.columns[column], scale)
@@ -110,7 +126,7 @@ def column_as_scores(table: Predictions, column: str, scale: Scale) -> Predictio
 
 
 def once_each(table: Predictions) -> Predictions:
-    """One row a case, for a scorer that knows nothing of folds and repeats."""
+    """Keep one row a case, for a scorer that knows nothing of folds and repeats."""
     single = table.where(table.first_rows)
     blank = texts([""] * len(single.case))
     return replace(single, fold=blank, repeat=blank, reader=blank)

@@ -32,7 +32,7 @@ def sensitivity_at(table: Predictions, specificity: float) -> Figure:
         if len(positives) and len(negatives):
             # However the patients are drawn, the cut lies among the highest negatives.
             top = negatives[: 1000 + int(5 * (1 - specificity) * len(negatives))]
-            everyone = np.bincount(table.patients[negatives], minlength=table.patients.max() + 1)
+            everyone = np.bincount(table.clusters[negatives], minlength=table.clusters.max() + 1)
             cells.append((positives, top, everyone))
     if not cells:
         return undefined("only one class")
@@ -41,11 +41,11 @@ def sensitivity_at(table: Predictions, specificity: float) -> Figure:
         found = []
         for positives, top, everyone in cells:
             allowed = (1 - specificity) * (draws @ everyone) + 1e-9
-            first_too_many = np.searchsorted(draws[table.patients[top]].cumsum(), allowed, "right")
+            first_too_many = np.searchsorted(draws[table.clusters[top]].cumsum(), allowed, "right")
             cut = table.score[top[first_too_many]] if first_too_many < len(top) else -np.inf
-            if (weights := draws[table.patients[positives]]).any() and draws @ everyone:
+            if (weights := draws[table.clusters[positives]]).any() and draws @ everyone:
                 found.append(weights @ (table.score[positives] > cut) / weights.sum())
         return float(np.mean(found)) if found else np.nan
 
-    patients = table.patients.max() + 1
+    patients = table.clusters.max() + 1
     return percentile_interval(mean(np.ones(patients)), np.array([*map(mean, resamples(patients))]))
