@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.stats.clinical import encode
+from thoraxnet.common.stats.clinical import find_covariates
 from thoraxnet.common.stats.scores import BadScore, Scale, read_scores
 from thoraxnet.common.stats.subgroups import is_missing, levels, parse_subgroup, require_numbers
 from thoraxnet.data.errors import InputError, listing, require
@@ -71,7 +71,7 @@ class Options:
             list(levels(columns[name], request))
         if SIZE in columns:
             require_numbers(SIZE, columns[SIZE])
-        encode(columns, self.covariates)
+        find_covariates(columns, self.covariates)
         for name in self.readers:
             if is_missing(columns[name]).all():
                 raise InputError(f"--readers names {name!r}, which is empty")

@@ -1,7 +1,8 @@
 """Clinical and clinical-plus-image models: ridge logistic regression on a cohort's columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -9,63 +10,179 @@ from scipy.special import expit, logit
 from thoraxnet.common.stats.dealing import deal
 from thoraxnet.common.stats.logistic import fit_logistic
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
+from thoraxnet.common.stats.scores import numbers
 from thoraxnet.common.stats.subgroups import (
+    as_categories,
     as_measurement,
     few_categories,
     require_numbers,
 )
-from thoraxnet.data.errors import InputError
+from thoraxnet.data.errors import InputError, counted, listing
 
 CLINICAL, COMBINED = "clinical_score", "combined_score"
 FOLDS = 5
+GAP = "missing"
+"""The category of an empty cell."""
+
+Columns = Mapping[str, np.ndarray]
 
 
-def encode(columns: Mapping[str, np.ndarray], covariates: Sequence[str]) -> np.ndarray:
-    """A column for each measurement, NaN where missing, and one of 0 and 1 for each category."""
-    features = []
-    for name in covariates:
+@dataclass(frozen=True)
+class Covariate:
+    """A column of the cohort, and how it becomes features."""
+
+    column: str
+    levels: tuple[str, ...] | None
+    """The categories that were fitted, or None for a measurement."""
+
+    def encode(self, cells: np.ndarray) -> np.ndarray:
+        """Return (cases, features): the measurement, or 0 and 1 for each category.
+
+        A gap in a measurement, and a category that was not fitted, are NaN.
+        """
+        if self.levels is None:
+            return require_numbers(self.column, cells)[:, None]
+        indicators = _categories(cells)[:, None] == texts(self.levels)
+        return np.where(indicators.any(axis=1, keepdims=True), indicators, np.nan)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A ridge logistic regression on standardised features, with NaN at the mean."""
+
+    means: tuple[float, ...]
+    scales: tuple[float, ...]
+    slopes: tuple[float, ...]
+    intercept: float
+
+    @classmethod
+    def fit(cls, features: np.ndarray, labels: np.ndarray) -> "Regression":
+        known = np.ma.masked_invalid(features)
+        varies = np.ma.ptp(known, axis=0).filled(0) > 0
+        means = np.where(varies, known.mean(axis=0).filled(0), 0)
+        scales = np.where(varies, known.std(axis=0).filled(1), 1)
+        scaled = np.where(varies, np.nan_to_num((features - means) / scales), 0)
+        ridge = np.diag([*np.ones(len(means)), 1e-9])  # the intercept is all but free
+        found = fit_logistic(scaled, labels, np.zeros(len(ridge)), ridge).coefficients.tolist()
+        return cls(tuple(means.tolist()), tuple(scales.tolist()), tuple(found[:-1]), found[-1])
+
+    def log_odds(self, features: np.ndarray) -> np.ndarray:
+        return np.nan_to_num((features - self.means) / self.scales) @ self.slopes + self.intercept
+
+
+@dataclass(frozen=True)
+class ClinicalModel:
+    """A run's clinical model and its combination with the image score, as plain values."""
+
+    covariates: tuple[Covariate, ...]
+    clinical: Regression
+    combined: Regression
+    """On two features: the log-odds of the clinical model, and those of the image score."""
+
+    @classmethod
+    def fit(
+        cls,
+        columns: Columns,
+        names: Sequence[str],
+        labels: np.ndarray,
+        image: np.ndarray,
+        train: np.ndarray,
+        val: np.ndarray,
+    ) -> "ClinicalModel":
+        """Fit on the columns `names`. `image` holds probabilities, read at the rows `val` alone.
+
+        The clinical model learns from the rows `train`. The network has memorised those, so the
+        two scores are combined on the rows `val`.
+        """
+        covariates = find_covariates(columns, names, train)
+        features = _encode(covariates, columns)
+        clinical = Regression.fit(features[train], labels[train])
+        both = np.column_stack([clinical.log_odds(features[val]), _log_odds(image[val])])
+        return cls(covariates, clinical, Regression.fit(both, labels[val]))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The columns that the model reads."""
+        return tuple(covariate.column for covariate in self.covariates)
+
+    def apply(self, columns: Columns, image: np.ndarray) -> dict[str, np.ndarray]:
+        """Return both models' probabilities for each row, under their columns' names."""
+        alone = self.clinical.log_odds(_encode(self.covariates, columns))
+        both = self.combined.log_odds(np.column_stack([alone, _log_odds(image)]))
+        return {CLINICAL: expit(alone), COMBINED: expit(both)}
+
+    def check(self, columns: Columns) -> list[str]:
+        """Refuse another cohort's columns if they do not fit, and say which values are filled in.
+
+        A column whose categories are mostly new is coded in another way, as `male` for `M`.
+        """
+        _encode(self.covariates, columns)
+        notes = []
+        for covariate in self.covariates:
+            cells = columns[covariate.column]
+            unknown = np.isnan(covariate.encode(cells)).all(axis=1)
+            given = _categories(cells) != GAP
+            if covariate.levels is not None and (unknown & given).sum() > given.sum() / 2:
+                raise InputError(
+                    f"the column {covariate.column!r} has "
+                    f"{listing(sorted(set(cells[unknown & given])))}, but the clinical model was "
+                    f"fitted on {listing(covariate.levels)}; use those, or leave the cells empty"
+                )
+            if unknown.any():
+                notes.append(
+                    f"The clinical model takes {covariate.column!r} at its training mean for "
+                    f"{counted(int(unknown.sum()), 'case')} with a gap or a new category."
+                )
+        return notes
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return text, floats, None, tuples and dicts alone, for a checkpoint or for JSON."""
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "ClinicalModel":
+        def fields(entry: Mapping[str, Any]) -> dict[str, Any]:
+            return {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
+
+        covariates = tuple(Covariate(**fields(entry)) for entry in stored["covariates"])
+        clinical, combined = (Regression(**fields(stored[n])) for n in ("clinical", "combined"))
+        return cls(covariates, clinical, combined)
+
+
+def find_covariates(
+    columns: Columns, names: Sequence[str], rows: np.ndarray | slice = slice(None)
+) -> tuple[Covariate, ...]:
+    """Tell measurements from categories, and take the categories from these rows."""
+    covariates = []
+    for name in names:
         if as_measurement(columns[name]) is not None:
-            features.append(require_numbers(name, columns[name]))
+            require_numbers(name, columns[name])
+            covariates.append(Covariate(name, None))
         else:
-            categories = few_categories(f"--covariates {name!r}", columns[name])
-            features += [categories == level for level in sorted(set(categories))]
-    return np.array(features, float).T
+            categories = _categories(few_categories(f"--covariates {name!r}", columns[name]))
+            covariates.append(Covariate(name, tuple(sorted(set(categories[rows])))))
+    return tuple(covariates)
 
 
-def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return logit(probabilities.clip(1e-12, 1 - 1e-12))
+def cross_fitted(table: Predictions, names: Sequence[str]) -> list[Predictions]:
+    """Score each patient of a fixed model's table by both models, fitted on the other patients.
 
-
-def regress(features: np.ndarray, labels: np.ndarray, fit_on: np.ndarray) -> np.ndarray:
-    """Log-odds for all rows. Scaling, filling of gaps and the fit see the rows `fit_on` alone."""
-    known = np.ma.masked_invalid(features[fit_on])
-    centre, spread = known.mean(axis=0).filled(np.nan), known.std(axis=0).filled(0)
-    scaled = np.nan_to_num((features - centre) / np.where(spread > 0, spread, np.inf))
-    slopes, intercept = fit_logistic(scaled[fit_on], labels[fit_on], ridge=1)
-    return scaled @ slopes + intercept
-
-
-def stacked(
-    clinical: np.ndarray, labels: np.ndarray, image: np.ndarray, train: np.ndarray, val: np.ndarray
-) -> dict[str, np.ndarray]:
-    """For a run: the clinical model learns from the training cases.
-
-    The network has memorised those, so the two scores are combined on the validation cases.
+    A cross-validation's table is refused. There the other patients' image scores come from
+    networks that trained on this patient, which lifts the combined AUC on noise to 0.54.
     """
-    alone = regress(clinical, labels, train)
-    both = regress(np.column_stack([alone, log_odds(image)]), labels, val)
-    return {CLINICAL: expit(alone), COMBINED: expit(both)}
-
-
-def cross_fitted(table: Predictions, covariates: Sequence[str]) -> list[Predictions]:
-    """For a bare table: each patient is scored by models fitted on the table's other folds."""
-    fold = table.fold
-    if not table.has_folds:
-        cases = table.first_rows
-        parts = deal(table.patient[cases], table.label[cases], [1] * FOLDS, seed=0)
-        fold = texts(parts[patient] for patient in table.patient)
-    clinical = encode(table.columns, covariates)
-    image = log_odds(table.score) if table.probabilities else table.score
+    if table.has_folds:
+        raise InputError(
+            "--covariates cannot be fitted on a cross-validation's predictions: each fold's scores "
+            "come from a model that trained on the other folds, which would flatter the combined "
+            f"model. Run `thoraxnet crossval` with --covariates {','.join(names)}, or leave it out"
+        )
+    cases = table.first_rows
+    parts = deal(table.cluster[cases], table.label[cases], [1] * FOLDS, seed=0)
+    fold = texts(parts[cluster] for cluster in table.cluster)
+    if len(set(fold)) < 2:
+        raise InputError("--covariates needs more patients than this table has")
+    clinical = _encode(find_covariates(table.columns, names), table.columns)
+    image = _log_odds(table.score) if table.probabilities else table.score
     # Each fold's model has its own offset, so its scores are ranked within that fold.
     repeat = table.passes if table.folds_share_cases else table.repeat
     unset = table.threshold * np.nan
@@ -75,9 +192,44 @@ def cross_fitted(table: Predictions, covariates: Sequence[str]) -> list[Predicti
         scores = np.empty(len(image))
         for _, rows in groups(table.passes):
             for _, held in groups(fold[rows]):
-                others = ~np.isin(table.patients[rows], table.patients[rows[held]])
-                if not others.any():
-                    raise InputError("--covariates needs more patients than this table has")
-                scores[rows[held]] = regress(features[rows], table.label[rows], others)[held]
+                others = np.delete(rows, held)
+                fitted = Regression.fit(features[others], table.label[others])
+                scores[rows[held]] = fitted.log_odds(features[rows[held]])
         models.append(replace(blank, name=name, score=expit(scores)))
     return models
+
+
+def _encode(covariates: Sequence[Covariate], columns: Columns) -> np.ndarray:
+    if absent := [covariate.column for covariate in covariates if covariate.column not in columns]:
+        raise InputError(
+            f"the clinical model needs {listing(absent)}, but the cohort's columns are "
+            f"{listing([*columns]) or 'none'}"
+        )
+    return np.hstack([covariate.encode(columns[covariate.column]) for covariate in covariates])
+
+
+def _categories(cells: np.ndarray) -> np.ndarray:
+    """Spell categories alike in every cohort: `F` as `f`, and `2.0` as `2`."""
+    return texts(
+        category.lower() if np.isnan(number) else f"{number:.15g}"
+        for category, number in zip(as_categories(cells), numbers(cells), strict=True)
+    )
+
+
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return logit(probabilities.clip(1e-12, 1 - 1e-12))
+
+
+def encode(columns: Columns, names: Sequence[str]) -> np.ndarray:
+    """Return the features for `stacked`."""
+    return _encode(find_covariates(columns, names), columns)
+
+
+def stacked(
+    clinical: np.ndarray, labels: np.ndarray, image: np.ndarray, train: np.ndarray, val: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Fit and apply both models at once, until runs keep a `ClinicalModel`."""
+    alone = Regression.fit(clinical[train], labels[train]).log_odds(clinical)
+    both = np.column_stack([alone, _log_odds(image)])
+    combined = Regression.fit(both[val], labels[val]).log_odds(both)
+    return {CLINICAL: expit(alone), COMBINED: expit(combined)}

@@ -1,24 +1,47 @@
-"""Logistic regression, for calibration and for clinical models."""
+"""Logistic regression under a normal prior, for calibration and for clinical models."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
+
+MOST_STEPS = 100
+
+
+@dataclass(frozen=True)
+class LogisticFit:
+    coefficients: np.ndarray
+    """The most probable ones, with the intercept last."""
+    loss: float
+    """The cross-entropy summed over the cases, plus the prior's penalty."""
+    curvature: np.ndarray
+    """The Hessian of the loss."""
 
 
 def fit_logistic(
-    features: np.ndarray, targets: np.ndarray, ridge: float = 0, least: float | None = None
-) -> tuple[np.ndarray, float]:
-    """The slopes, none below `least`, and the intercept. Targets may lie between 0 and 1."""
+    features: np.ndarray, labels: np.ndarray, mean: np.ndarray, precision: np.ndarray
+) -> LogisticFit:
+    """Fit by Newton's method, under a prior with this mean and precision matrix.
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        slopes = parameters[:-1]
-        logits = features @ slopes + parameters[-1]
-        value = (np.logaddexp(0, logits) - targets * logits).sum() + ridge * slopes @ slopes / 2
-        errors = expit(logits) - targets
-        gradient = np.append(errors @ features + ridge * slopes, errors.sum())
-        return value / len(targets), gradient / len(targets)
+    The prior covers the slopes and then the intercept. A ridge is a prior with a mean of 0.
+    """
+    design = np.column_stack([features, np.ones(len(labels))])
 
-    bounds = [*[(least, None)] * features.shape[1], (None, None)]
-    start, precision = np.zeros(len(bounds)), {"ftol": 1e-14, "gtol": 1e-10}
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=precision).x
-    return found[:-1], float(found[-1])
+    def loss_at(coefficients: np.ndarray) -> float:
+        logits, offset = design @ coefficients, coefficients - mean
+        cross_entropy = np.logaddexp(0, logits).sum() - labels @ logits
+        return float(cross_entropy + offset @ precision @ offset / 2)
+
+    coefficients = np.zeros(len(mean))
+    loss = loss_at(coefficients)
+    for _ in range(MOST_STEPS):
+        risks = expit(design @ coefficients)
+        gradient = (risks - labels) @ design + precision @ (coefficients - mean)
+        curvature = (design.T * (risks * (1 - risks))) @ design + precision
+        step = np.linalg.solve(curvature, gradient)
+        if gradient @ step < 1e-12 * (1 + loss):
+            break
+        while (lower := loss_at(coefficients - step)) > loss:
+            step /= 2
+        coefficients, loss = coefficients - step, lower
+    return LogisticFit(coefficients, loss, curvature)

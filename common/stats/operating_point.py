@@ -4,16 +4,20 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from thoraxnet.common.stats.logistic import fit_logistic
+from thoraxnet.common.stats.logistic import LogisticFit, fit_logistic
 from thoraxnet.common.stats.roc import roc, threshold_for
 from thoraxnet.data.errors import require
 
-FLATTEST = 0.05
-"""The least slope, in log-odds for each standard deviation. Above 0, so that ranks stay."""
 LINEAR_TO = 12
 """Past this logit the map rises ever more slowly, or float64 would tie scores at 1."""
+FLATTEST = 0.05
+"""The least slope, in log-odds for each standard deviation. Above 0, so that ranks stay."""
+SLOPE_PRIORS = ((0.2, 0.3), (1.0, 0.7), (2.0, 2.0))
+"""Means and standard deviations of that slope, for a weak, a fair and a strong model."""
+ENOUGH_CASES = 50
+"""With this many of the rarer class, the validation cases' own prevalence and cut count half."""
 
 
 @dataclass(frozen=True)
@@ -44,21 +48,69 @@ class Policy:
     def _rule(self) -> str:
         return str(self.threshold).lower().replace(" ", "")
 
-    def choose(self, labels: np.ndarray, logits: np.ndarray) -> OperatingPoint:
-        slope, intercept = platt(labels, logits) if self.calibrate else (1.0, 0.0)
+    def choose(
+        self, labels: np.ndarray, logits: np.ndarray, training_counts: tuple[int, int] | None = None
+    ) -> OperatingPoint:
+        """Choose the calibration and the threshold on the validation cases.
+
+        `training_counts` are the negative and the positive training cases, before any resampling.
+        They steady the prevalence, which ten validation cases can only give in tenths.
+        """
+        logits = logits.astype(np.float64)
+        counts = np.bincount(labels.astype(int), minlength=2)
+        trust = counts.min() ** 2 / (counts.min() ** 2 + ENOUGH_CASES**2)
+        slope, intercept = platt(labels, logits)
+        # Where probabilities are calibrated, Youden's index peaks at the prevalence.
+        smooth_cut = (_prevalence_log_odds(counts) - intercept) / slope
+        if training_counts is not None:
+            overall = _prevalence_log_odds(counts + training_counts)
+            intercept += float((1 - trust) * (overall - _prevalence_log_odds(counts)))
+        if not self.calibrate:
+            slope, intercept = 1.0, 0.0
+        probabilities = OperatingPoint(slope, intercept).probabilities
+
         aim, _, amount = self._rule.rpartition("=")
-        curve = roc(labels, OperatingPoint(slope, intercept).probabilities(logits))
         if amount == "youden":
-            threshold = threshold_for(curve) if curve else 0.5
+            threshold = 0.5
+            if curve := roc(labels, logits):
+                cut = trust * threshold_for(curve) + (1 - trust) * smooth_cut
+                threshold = float(probabilities(np.array(cut)))
+        elif aim and (curve := roc(labels, probabilities(logits))):
+            threshold = threshold_for(curve, aim, float(amount))
         else:
-            threshold = threshold_for(curve, aim, float(amount)) if aim and curve else float(amount)
+            threshold = float(amount)
         return OperatingPoint(slope, intercept, threshold)
 
 
 def platt(labels: np.ndarray, logits: np.ndarray) -> tuple[float, float]:
-    """Platt's map, with his softened targets, which keep it finite when the classes separate."""
-    positives, negatives = labels.sum(), len(labels) - labels.sum()
-    targets = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    centre, spread = float(logits.mean()), float(logits.std()) or 1.0
-    (slope,), intercept = fit_logistic((logits[:, None] - centre) / spread, targets, least=FLATTEST)
-    return float(slope / spread), float(intercept - slope * centre / spread)
+    """Fit the slope and intercept of Platt's map, with a prior on the slope.
+
+    The slopes under each of `SLOPE_PRIORS` are averaged by how well each prior foretold the labels
+    (Laplace's approximation of the evidence). The intercept then matches the mean probability to
+    the prevalence. Nothing is assumed of the network's scale or offset, and with many cases this
+    becomes the maximum-likelihood fit.
+    """
+    centre, spread = float(logits.mean()), float(logits.std())
+    if spread < 1e-9:
+        spread = 1.0
+    standardised = (logits - centre) / spread
+    prevalence = _prevalence_log_odds(np.bincount(labels.astype(int), minlength=2))
+
+    def fit(slope: float, deviation: float) -> LogisticFit:
+        precision = np.diag([deviation**-2, 0.01])  # the intercept is all but free
+        return fit_logistic(standardised, labels, np.array([slope, prevalence]), precision)
+
+    slopes, log_evidence = [], []
+    for mean, deviation in SLOPE_PRIORS:
+        found = fit(mean, deviation)
+        slopes.append(found.coefficients[0])
+        log_evidence.append(-found.loss - np.log(deviation**2 * np.linalg.det(found.curvature)) / 2)
+    slope = max(float(softmax(log_evidence) @ slopes), FLATTEST)
+    intercept = float(fit(slope, deviation=1e-6).coefficients[1])
+    return slope / spread, intercept - slope * centre / spread
+
+
+def _prevalence_log_odds(counts: np.ndarray) -> float:
+    """Return the log-odds of the positives. A class with no case counts as half a case."""
+    negatives, positives = np.maximum(counts, 0.5)
+    return float(np.log(positives / negatives))

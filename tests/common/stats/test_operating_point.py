@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
+from benchmarks.thresholds import empirical, simulate, with_training_counts
 from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.data.errors import InputError
 
@@ -24,11 +25,10 @@ def test_no_other_cut_meets_the_aim_better(table, wanted):
         return rates(point.probabilities(logits) >= point.threshold)
 
     every = [rates(logits >= cut) for cut in range(-4, 6)]
-    assert sum(chosen("youden")) == pytest.approx(max(map(sum, every)))
-    for own, aim in enumerate(("sensitivity", "specificity")):
+    for side, aim in enumerate(("sensitivity", "specificity")):
         found = chosen(f"{aim}={wanted}")
-        assert found[own] >= wanted
-        assert found[1 - own] == max(pair[1 - own] for pair in every if pair[own] >= wanted)
+        assert found[side] >= wanted
+        assert found[1 - side] == max(pair[1 - side] for pair in every if pair[side] >= wanted)
 
 
 def test_calibration_undoes_a_shift_and_a_scale():
@@ -50,3 +50,37 @@ def test_fixed_and_bad_rules():
     assert (point.slope, point.intercept, point.threshold) == (1, 0, 0.3)
     with pytest.raises(InputError, match=r"sensitivity=0\.9"):
         Policy("sensitivity=90")
+
+
+@pytest.mark.parametrize("network", ["overconfident and shifted", "unequal spreads"])
+def test_ten_validation_cases_give_a_steadier_and_better_threshold(network):
+    before, after = (simulate(f, network, 0.9, 10, 100) for f in (empirical, with_training_counts))
+    assert after["threshold_sd"] < before["threshold_sd"] / 4
+    assert after["sensitivity_sd"] < before["sensitivity_sd"] * 0.8
+    assert after["balanced_accuracy"] > before["balanced_accuracy"]
+    assert after["brier"] < before["brier"]
+
+
+def test_many_cases_give_platts_map_and_youdens_cut_whatever_training_held():
+    rng = np.random.default_rng(0)
+    labels = (rng.random(5000) < 0.3).astype(int)
+    logits = rng.normal(3 * labels, 1 + 2 * labels)
+    found, expected = Policy().choose(labels, logits, (9000, 9000)), empirical(labels, logits)
+    assert vars(found) == pytest.approx(vars(expected), rel=0.01)
+
+
+def test_youdens_calls_are_the_same_with_or_without_calibration():
+    labels, logits = np.array([0, 0, 0, 1, 0, 1, 1]), np.arange(7.0) - 9
+    new = np.linspace(-12, 0, 100)
+    points = [Policy(calibrate=on).choose(labels, logits, (30, 10)) for on in (True, False)]
+    first, second = (point.probabilities(new) >= point.threshold for point in points)
+    assert (first == second).all()
+    assert -6.5 < new[first.argmax()] < -5
+
+
+@pytest.mark.parametrize(("labels", "logits"), [([1, 1], [0, 1]), ([0, 1, 1], [2, 2, 2])])
+def test_one_class_or_one_score_gives_a_usable_point(labels, logits):
+    point = Policy().choose(np.array(labels), np.array(logits, np.float32))
+    assert point.slope > 0
+    assert 0 < point.threshold < 1
+    assert 0.6 < point.probabilities(np.array(logits)).mean() < 1

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 
 from tests.support import predictions
-from thoraxnet.common.stats.clinical import cross_fitted, regress
+from thoraxnet.common.stats.clinical import Regression, cross_fitted
 from thoraxnet.common.stats.delong import auc, logit_interval
 from thoraxnet.common.stats.pairs import compare_pairs, corrected_t, holm, kappa, wilcoxon
 from thoraxnet.common.stats.predictions import texts
@@ -46,7 +46,8 @@ def test_the_clinical_model_matches_scikit_learn_on_its_training_rows():
     labels = (features[:, 0] + RNG.normal(0, 9, 120) > 50).astype(int)
     scaled = (features - features[:80].mean(0)) / features[:80].std(0)
     expected = LogisticRegression(tol=1e-10).fit(scaled[:80], labels[:80]).decision_function(scaled)
-    np.testing.assert_allclose(regress(features, labels, np.arange(80)), expected, atol=1e-4)
+    fitted = Regression.fit(features[:80], labels[:80])
+    np.testing.assert_allclose(fitted.log_odds(features), expected, atol=1e-4)
 
 
 def test_clinical_models_do_not_learn_from_the_patients_that_they_score():
