@@ -1,5 +1,6 @@
 """A cohort table from class folders: `[split/]class/[patient/][lesion/][mode/]picture`."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
@@ -13,6 +14,7 @@ from PIL import Image
 from thoraxnet.data.cohort import MODE_SPELLINGS, SPLITS, mode_name, split_name
 from thoraxnet.data.errors import InputError, listing
 from thoraxnet.data.masks import read_mask
+from thoraxnet.data.outputs import staged
 from thoraxnet.data.pictures import SUFFIXES, is_dicom, read_frames
 from thoraxnet.data.table import write_table
 
@@ -68,18 +70,18 @@ def import_folder(
         )
 
     rows: list[dict[str, str]] = []
-    out.mkdir(parents=True, exist_ok=True)
     used: set[Path] = set()
-    for path, place in images.items():
-        # A tree of masks beside the class folders may have no class folders of its own.
-        classless = Place(place.split, "", place.folders, place.mode, place.stem)
-        own = masks.get(place) or masks.get(classless, [])
-        used.update(own)
-        mask = _one_mask(path, own, out / "merged_masks" / f"{len(rows)}.png")
-        case = "/".join([patients[path], place.label, *_lesion(place, patients[path])])
-        cells = (patients[path], case, place.mode, _from(out, path), _from(out, mask))
-        rows.append(dict(zip(COLUMNS, (*cells, place.label, place.split), strict=True)))
-    write_table(out / "cohort.csv", [c for c in COLUMNS if any(row[c] for row in rows)], rows)
+    with staged(out, "prepare folder", ["cohort.csv"]) as stage:
+        for path, place in images.items():
+            # A tree of masks beside the class folders may have no class folders of its own.
+            classless = Place(place.split, "", place.folders, place.mode, place.stem)
+            own = masks.get(place) or masks.get(classless, [])
+            used.update(own)
+            mask = _one_mask(path, own, stage, out)
+            case = "/".join([patients[path], place.label, *_lesion(place, patients[path])])
+            cells = (patients[path], case, place.mode, _from(out, path), _from(out, mask))
+            rows.append(dict(zip(COLUMNS, (*cells, place.label, place.split), strict=True)))
+        write_table(stage / "cohort.csv", [c for c in COLUMNS if any(row[c] for row in rows)], rows)
 
     if (cases := len({row["case"] for row in rows})) < len(rows):
         notes.append(f"{len(rows)} pictures make {cases} cases. Each case gets one prediction.")
@@ -206,11 +208,14 @@ def _matched(pattern: str, path: Path) -> str:
     return match[1 if match.re.groups else 0]
 
 
-def _one_mask(image: Path, masks: list[Path], path: Path) -> Path | None:
-    """The picture's only mask, or the union of several, written to `path`."""
+def _one_mask(image: Path, masks: list[Path], stage: Path, out: Path) -> Path | None:
+    """Return the image's only mask, or write the union of several under a name of its content."""
     if len(masks) <= 1:
         return masks[0] if masks else None
     shape = read_frames(image, limit=1)[0].shape
-    path.parent.mkdir(exist_ok=True)
-    Image.fromarray(np.any([read_mask(mask, shape) for mask in masks], axis=0)).save(path)
-    return path
+    union = np.any([read_mask(mask, shape) for mask in masks], axis=0)
+    digest = hashlib.sha256(repr(union.shape).encode() + union.tobytes()).hexdigest()[:16]
+    name = f"merged_masks/{digest}.png"
+    (stage / name).parent.mkdir(exist_ok=True)
+    Image.fromarray(union).save(stage / name)
+    return out / name

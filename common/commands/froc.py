@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from thoraxnet.common.report.detection import write_froc
-from thoraxnet.common.report.record import PAGE, require_no_run
+from thoraxnet.common.report.record import PAGE
+from thoraxnet.common.report.report_folder import staged_report
 from thoraxnet.common.report.wording import with_interval
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.luna16.tables import DIAMETER, PROBABILITY, read_points, read_scans
@@ -20,7 +21,6 @@ def run(command: str, argv: list[str]) -> None:
     add("--out", type=Path, required=True, help="the folder to write")
     args = parser.parse_args(argv)
 
-    require_no_run(args.out)
     scans = read_scans(args.scans)
     marks, nodules = read_points(args.marks, PROBABILITY), read_points(args.annotations, DIAMETER)
     for path, points in ((args.marks, marks), (args.annotations, nodules)):
@@ -30,10 +30,12 @@ def run(command: str, argv: list[str]) -> None:
                 f"and the other {scans[0]!r}"
             )
     excluded = read_points(args.excluded, DIAMETER, may_be_empty=True)
-    figures, warnings = write_froc(marks, nodules, excluded, scans, args.out)
+    inputs = (args.marks, args.annotations, args.excluded, args.scans)
+    with staged_report(args.out, inputs) as stage:
+        metrics, warnings = write_froc(marks, nodules, excluded, scans, stage)
     for warning in warnings:
         print(f"warning: {warning}")
     print("False positives a scan, and sensitivity with its 95% interval:")
-    for name, figure in (figures["froc"] | {"CPM": figures["cpm"]}).items():
-        print(f"  {name:<7}{with_interval(figure)}")
+    for name, metric in (metrics["froc"] | {"CPM": metrics["cpm"]}).items():
+        print(f"  {name:<7}{with_interval(metric)}")
     print(f"Report: {args.out / PAGE}")

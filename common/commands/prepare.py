@@ -5,11 +5,14 @@ from collections import Counter
 from pathlib import Path
 from typing import get_args
 
+from thoraxnet.common.report.record import COHORT
 from thoraxnet.common.runs.folder import require_unused
 from thoraxnet.data import phantom
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.folder import import_folder
 from thoraxnet.data.luna16.importer import import_luna16
+from thoraxnet.data.luna16.tables import EXCLUDED, NODULES
+from thoraxnet.data.outputs import in_place, staged
 from thoraxnet.data.table import rewrite_table
 
 MOST_REASONS = 12
@@ -52,32 +55,36 @@ def run(command: str, argv: list[str]) -> None:
 
 
 def _folder(args: argparse.Namespace) -> Path:
-    _require_no_table(args.out)
     imported = import_folder(args.source, args.out, args.classes, args.patient)
     print(*(f"{note}\n" for note in imported.notes), sep="", end="")
     return imported.table
 
 
 def _luna16(args: argparse.Namespace) -> Path:
-    _require_no_table(args.out)
-    imported = import_luna16(args.source, args.out, args.candidates)
+    inputs = [args.candidates] if args.candidates else []
+    with in_place(args.out, "prepare luna16", (COHORT, NODULES, EXCLUDED), inputs=inputs):
+        imported = import_luna16(args.source, args.out, args.candidates)
     print(*imported.notes, sep="\n")
     return imported.table
-
-
-def _require_no_table(out: Path) -> None:
-    if (out / "cohort.csv").exists():
-        raise InputError(f"{out / 'cohort.csv'} exists; move it, or choose another --out")
 
 
 def _lidc(args: argparse.Namespace) -> Path:
     from thoraxnet.data.lidc.crops import Rules
     from thoraxnet.data.lidc.importer import PROGRESS, SKIPPED, import_lidc
 
+    def unedited_log(out: Path) -> list[str]:
+        """Know an earlier version's log by its being written no later than the cohort table."""
+        log, table = out / SKIPPED, out / COHORT
+        if not log.is_file() or (table.is_file() and log.stat().st_mtime > table.stat().st_ctime):
+            return []
+        return [SKIPPED]
+
     if not (args.out / PROGRESS).is_dir():
         require_unused(args.out)
     rules = Rules(args.min_readers, args.rating_3 == "dropped", args.margin)
-    imported = import_lidc(args.source, args.out, rules)
+    # An import may take hours, so it writes as it goes. It replaces no crop and no cohort table.
+    with in_place(args.out, "prepare lidc", [SKIPPED], recognise=unedited_log):
+        imported = import_lidc(args.source, args.out, rules)
     if imported.resumed:
         print(f"Finished earlier: {imported.resumed} series.")
     if imported.skipped:
@@ -88,16 +95,17 @@ def _lidc(args: argparse.Namespace) -> Path:
     if not imported.rows:
         raise InputError(f"{args.source} gave no nodule")
     print(f"Nodules: {len(imported.rows)}. Patients: {len({r['patient'] for r in imported.rows})}.")
-    if earlier := rewrite_table(args.out / "cohort.csv", imported.rows):
+    if earlier := rewrite_table(args.out / COHORT, imported.rows):
         print(f"The earlier table is now {earlier}.")
-    return args.out / "cohort.csv"
+    return args.out / COHORT
 
 
 def _phantom(args: argparse.Namespace) -> Path:
-    require_unused(args.out)
     fits = args.frames is None or args.kind == "ultrasound"
     require(fits, "--frames", args.frames, "left out for CT")
     print(phantom.SYNTHETIC)
     given = {name: getattr(args, name) for name in ("patients", "frames", "seed")}
     options = {name: value for name, value in given.items() if value is not None}
-    return phantom.phantom_writer(args.kind)(args.out, **options)
+    with staged(args.out, "prepare phantom", [COHORT]) as stage:
+        phantom.phantom_writer(args.kind)(stage, **options)
+    return args.out / COHORT

@@ -32,52 +32,56 @@ def froc_section(
 ) -> tuple[Section, dict[str, Any]]:
     froc = match(marks, nodules, excluded, scans)
     curve, cpm = sensitivities(froc, DRAWN)
-    at_rates = {f"{rate:g}": figure for rate, figure in zip(RATES, curve[::STEPS], strict=True)}
+    at_rates = {f"{rate:g}": metric for rate, metric in zip(RATES, curve[::STEPS], strict=True)}
     drawn = [
-        Line(DRAWN, np.array([own.get(key) for own in curve], float), faint=key != "value")
+        Line(DRAWN, np.array([point.get(key) for point in curve], float), faint=key != "value")
         for key in ("value", "low", "high")
     ]
     axes = ("False positives a scan", "Sensitivity")
     plot = Plot(
         "froc", "FROC curve, with its interval.", plots.lines(drawn, axes, (None, UNIT), RATES)
     )
-    rows = [[name, with_interval(figure)] for name, figure in (at_rates | {"CPM": cpm}).items()]
+    rows = [[name, with_interval(metric)] for name, metric in (at_rates | {"CPM": cpm}).items()]
     counts = [[name.replace("_", " ").capitalize(), f"{n:,}"] for name, n in froc.counts.items()]
     tables = [
         Table("froc", "The seven rates, and their mean.", [axes[0], "Sensitivity (95% CI)"], rows),
         Table("froc_counts", "At any score, after the cap on marks.", ["Count", "Number"], counts),
     ]
-    figures = {"cpm": cpm, "froc": at_rates}
-    figures["froc_counts"] = {name: {"value": n} for name, n in froc.counts.items()}
-    return Section("Detection", [RULES, *notes], [plot], tables), figures
+    metrics = {"cpm": cpm, "froc": at_rates}
+    metrics["froc_counts"] = {name: {"value": n} for name, n in froc.counts.items()}
+    return Section("Detection", [RULES, *notes], [plot], tables), metrics
 
 
 def write_froc(
     marks: Points, nodules: Points, excluded: Points, scans: Sequence[str], out: Path
 ) -> tuple[dict[str, Any], list[str]]:
-    """The figures, and any warnings."""
-    section, figures = froc_section(marks, nodules, excluded, scans, [])
+    """Write the report on these marks, and return its metrics and warnings."""
+    section, metrics = froc_section(marks, nodules, excluded, scans, [])
     marked = set(marks.scans)
     strays, unmarked = len(marked - set(scans)), len(set(scans) - marked)
-    warnings = [f"Marks in {counted(strays, 'scan')} outside the list are ignored."] * bool(strays)
-    warnings += [f"{counted(unmarked, 'listed scan')} without a mark."] * bool(unmarked)
-    cpm = with_interval(figures["cpm"], lead="95% CI ")
+    warnings = []
+    if strays:
+        warnings.append(f"Marks in {counted(strays, 'scan')} outside the list are ignored.")
+    if unmarked:
+        warnings.append(f"{counted(unmarked, 'listed scan')} without a mark.")
+    cpm = with_interval(metrics["cpm"], lead="95% CI ")
     result = f"On {counted(len(scans), 'scan')}, the CPM is {cpm}."
     write_page(out, Page("Nodule detection", result, [], warnings, [section]))
-    write_json(out / METRICS, figures)
-    return figures, warnings
+    write_json(out / METRICS, metrics)
+    return metrics, warnings
 
 
 def run_section(table: Predictions, folder: Path) -> tuple[Section | None, dict[str, Any]]:
-    """Where the run's cohort came with LUNA16's annotations."""
+    """Make a run's FROC section, if its cohort came with LUNA16's annotations."""
     if not (folder / NODULES).is_file() or not (marks := marks_of(table)):
         return None, {}
     notes = ["Nodules that no candidate reaches count as missed."]
-    notes += ["The folds' marks are pooled, as in the challenge."] * table.has_folds
+    if table.has_folds:
+        notes.append("The folds' marks are pooled, as in the challenge.")
     excluded = points_of([], [])
     if (folder / EXCLUDED).is_file():
-        excluded = read_points(folder / EXCLUDED, DIAMETER, True)
+        excluded = read_points(folder / EXCLUDED, DIAMETER, may_be_empty=True)
     else:
-        notes.append("The cohort lists no excluded findings, so the official figures are higher.")
-    nodules = read_points(folder / NODULES, DIAMETER, True)
+        notes.append("The cohort lists no excluded findings, so the official metrics are higher.")
+    nodules = read_points(folder / NODULES, DIAMETER, may_be_empty=True)
     return froc_section(marks, nodules, excluded, sorted(set(table.patient)), notes)

@@ -14,7 +14,7 @@ from thoraxnet.common.report.record import PAGE
 from thoraxnet.data.atomic import write_text
 from thoraxnet.data.table import write_table
 
-OWN_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z_]+\.(?:svg|csv))"')
+LINKED_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z_]+\.(?:svg|csv))"')
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ class Page:
 
 def write_page(folder: Path, page: Page) -> None:
     """Write `report.html`, with each figure in `figures/` and each table in `tables/` too."""
-    if (folder / PAGE).is_file():  # its figures would pass for this report's
-        for name in OWN_FILE.findall((folder / PAGE).read_text("utf-8", "replace")):
+    if (folder / PAGE).is_file():  # a run reports again, and must keep no figure of before
+        for name in LINKED_FILE.findall((folder / PAGE).read_text("utf-8", "replace")):
             (folder / name).unlink(missing_ok=True)
     for name in ("figures", "tables"):
         (folder / name).mkdir(parents=True, exist_ok=True)

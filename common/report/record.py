@@ -8,7 +8,6 @@ from typing import Any
 import yaml
 
 from thoraxnet.data.atomic import write_text
-from thoraxnet.data.errors import InputError
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.table import read_table
 
@@ -64,16 +63,9 @@ class Record:
 
     @property
     def trainings(self) -> list["Record"]:
-        """The run itself, or each of its folds."""
+        """List the run's folds, or the run itself if it has none."""
         folds = sorted(self.folder.glob("fold-*/"), key=lambda path: (len(path.name), path.name))
         return [record for fold in folds if (record := read_record(fold))] or [self]
-
-
-def require_no_run(out: Path) -> None:
-    if any((out / name).exists() for name in (ABOUT, SPLITS_TABLE, STUDY)):
-        raise InputError(
-            f"{out} is a run folder, which is never written over; choose another --out"
-        )
 
 
 def read_record(folder: Path) -> Record | None:
