@@ -1,26 +1,117 @@
 """Measure what a file says apart from its lesion: size, format, scanner and burnt-in marks."""
 
+from contextlib import suppress
 from pathlib import Path
 
+import cv2
 import numpy as np
+from PIL import Image
 
-from thoraxnet.data.files import volume_suffix
+from thoraxnet.data.files import READERS, is_dicom, volume_suffix
+from thoraxnet.data.marks import mark_traits
 from thoraxnet.data.pixels import Pixels
 
-VERSION = 1
+VERSION = 2
 """Part of the cache's key. Raise it whenever a trait is measured in another way."""
 
 Traits = dict[str, float | str]
 
+SCANNER_TAGS = {
+    "manufacturer": "Manufacturer",
+    "scanner": "ManufacturerModelName",
+    "software": "SoftwareVersions",
+    "probe": "TransducerData",
+    "probe_type": "TransducerType",
+    "kernel": "ConvolutionKernel",
+    "voltage": "KVP",
+    "contrast_agent": "ContrastBolusAgent",
+}
+JPEG_BLOCK = 8
+
 
 def file_traits(path: Path, frame: Pixels | None) -> Traits:
-    """Return the traits of an image file with its first frame, or of a volume with None."""
-    traits: Traits = {"format": volume_suffix(path) or path.suffix.lower()}
-    if frame is not None:
-        traits |= {"height": float(frame.shape[0]), "width": float(frame.shape[1])}
+    """Return the traits of an image file with its first frame, or of a volume with None.
+
+    A volume's extent is no trait. A crop's follows the lesion's size, and a network sees only the
+    padding. A header that cannot be read gives no traits: the file's reader names such faults.
+    """
+    traits = {} if frame is None else _frame_traits(frame)
+    traits["format"] = path.suffix.lower()
+    with suppress(Exception):  # decoders raise nearly every built-in type on a damaged file
+        if path.is_dir():
+            slices = (file for file in sorted(path.rglob("*")) if file.is_file() and is_dicom(file))
+            traits |= _dicom_traits(next(slices))
+        elif volume_suffix(path):
+            traits |= _volume_traits(path)
+        elif is_dicom(path):
+            traits |= _dicom_traits(path)
+        else:
+            traits |= _image_file_traits(path)
     return traits
 
 
 def mask_traits(mask: np.ndarray) -> Traits:
-    """Return the traits of a mask. The lesion's size and shape are never among them."""
+    """Return whether a mask is blank. The lesion's size and shape are never among its traits."""
     return {"blank_mask": float(not mask.any())}
+
+
+def _frame_traits(frame: Pixels) -> Traits:
+    height, width = frame.shape[:2]
+    level = frame if frame.ndim == 2 else cv2.extractChannel(frame, 1)
+    flat_rows, flat_columns = (np.mean(np.ptp(level, axis=axis) == 0) for axis in (1, 0))
+    return {
+        "height": float(height),
+        "width": float(width),
+        "aspect": round(width / height, 3),
+        "border": round(float(flat_rows + flat_columns), 3),
+        "blockiness": _blockiness(level),
+        **mark_traits(frame),
+    }
+
+
+def _blockiness(level: Pixels) -> float:
+    """Measure the grid that JPEG compression leaves, which stays when a file is saved as PNG."""
+    blocks = (level.shape[1] - 1) // JPEG_BLOCK
+    if blocks < JPEG_BLOCK:
+        return 0.0
+    steps = cv2.absdiff(level[::2, 1:], level[::2, :-1]).sum(axis=0, dtype=np.uint32)
+    by_place = np.median(steps[: blocks * JPEG_BLOCK].reshape(blocks, JPEG_BLOCK), axis=0) + 1
+    return round(float(by_place.max() / np.median(by_place)), 2)
+
+
+def _image_file_traits(path: Path) -> Traits:
+    with Image.open(path) as image:
+        traits: Traits = {"format": str(image.format)}
+        if tables := getattr(image, "quantization", None):
+            traits["jpeg_step"] = float(np.mean(tables[0]))
+        return traits
+
+
+def _dicom_traits(path: Path) -> Traits:
+    import pydicom
+
+    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    traits: Traits = {name: str(header.get(tag) or "") for name, tag in SCANNER_TAGS.items()}
+    traits["format"] = f"DICOM {header.file_meta.get('TransferSyntaxUID', '')}"
+    if spacing := header.get("PixelSpacing"):
+        traits["pixel_mm"] = round(float(spacing[0]), 4)
+    for region in header.get("SequenceOfUltrasoundRegions", [])[:1]:
+        traits["pixel_mm"] = round(10 * float(region.get("PhysicalDeltaX") or 0), 4)
+    if thickness := header.get("SliceThickness"):
+        traits["slice_mm"] = round(float(thickness), 3)
+    return traits
+
+
+def _volume_traits(path: Path) -> Traits:
+    import SimpleITK as sitk
+
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(READERS[volume_suffix(path)])
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    spacing = reader.GetSpacing()[:3]
+    return {
+        "format": reader.GetImageIO().removesuffix("ImageIO"),
+        "pixel_mm": round(spacing[0], 4),
+        "slice_mm": round(spacing[-1], 3),
+    }

@@ -1,0 +1,88 @@
+"""Measure what was drawn over an image: callipers, text, boxes and colour.
+
+Echoes are level streaks with soft ends. A drawn mark is narrow, and has sharp sides that run
+upright or slanting. Each trait counts the pixels of such sides.
+"""
+
+import cv2
+import numpy as np
+
+from thoraxnet.data.pixels import Pixels
+
+LONGEST_SIDE = 1024
+"""A larger frame is shrunk first, which also makes its wide marks narrow."""
+WIDEST_MARK, SHORTEST_LINE = 15, 41
+"""In pixels. A longer stroke is the side of a box or a ruler."""
+CONTRAST, SPECK_CONTRAST = 50, 110
+"""In grey levels, from one pixel to the next. A dot needs more, since it has no length."""
+EMPTY_SCREEN, BLACK_INK, COLOURED, TINTED = 4, 20, 50, 3
+"""In grey levels. Colour is the gap between a pixel's brightest and darkest band."""
+RUNS = (np.ones((3, 1), np.uint8), np.eye(3, dtype=np.uint8), np.eye(3, dtype=np.uint8)[::-1])
+RIM = 0.12
+"""The share of each side where scanners put their own scales and logos."""
+
+
+def mark_traits(frame: Pixels) -> dict[str, float]:
+    """Count the pixels of each kind of mark, and say whether the frame has colour."""
+    shrink = -(-max(frame.shape[:2]) // LONGEST_SIDE)
+    if 1 < shrink < min(frame.shape[:2]):
+        frame = cv2.resize(frame, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+    bands = cv2.split(frame)
+    # White, yellow, green and cyan marks are bright in the green band, and Doppler flow is not.
+    return _grey_marks(bands[len(bands) // 2]) | _colours(bands)
+
+
+def _grey_marks(level: Pixels) -> dict[str, float]:
+    ground = cv2.morphologyEx(level, cv2.MORPH_OPEN, _box(1, WIDEST_MARK))
+    step = _step(cv2.subtract(level, ground))
+    sides = step > CONTRAST
+    lines = cv2.morphologyEx(sides.view(np.uint8), cv2.MORPH_OPEN, _box(SHORTEST_LINE, 1))
+    sides &= cv2.dilate(lines, _box(3, 5)) == 0
+    strokes, on_scan = _in_runs(sides), ground > EMPTY_SCREEN
+    in_middle = np.count_nonzero(_middle(strokes & on_scan))
+    ink = (level < BLACK_INK) & (_step(~level) > CONTRAST)
+    return {
+        "marks": float(in_middle),
+        "rim_marks": float(np.count_nonzero(strokes & on_scan) - in_middle),
+        "dots": float(np.count_nonzero(_middle(sides & (step > SPECK_CONTRAST)))),
+        "dark_marks": float(np.count_nonzero(_middle(_in_runs(ink)))),
+        "lines": float(np.count_nonzero(lines)),
+        "text": float(np.count_nonzero(strokes & ~on_scan)),
+    }
+
+
+def _colours(bands: tuple[Pixels, ...]) -> dict[str, float]:
+    """Say whether there are areas of colour. How much there is may be a sign of the lesion."""
+    traits = {"coloured_marks": 0.0, "colour": 0.0, "tint": 0.0}
+    if len(bands) == 1:
+        return traits
+    red, green, blue = bands
+    chroma = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)
+    traits["tint"] = float(np.mean(chroma[::4, ::4] > TINTED) > 0.25)
+    coloured = (chroma > COLOURED).view(np.uint8)
+    if coloured.any():
+        areas = cv2.erode(coloured, _box(5, 5))
+        near_areas = cv2.dilate(areas, _box(WIDEST_MARK, WIDEST_MARK))
+        traits["colour"] = float(_middle(areas).any())
+        traits["coloured_marks"] = float(np.count_nonzero(coloured > near_areas))
+    return traits
+
+
+def _step(level: Pixels) -> Pixels:
+    """Return how far each pixel stands above the darker of its left and right neighbours."""
+    return cv2.subtract(level, cv2.erode(level, _box(1, 3)))
+
+
+def _in_runs(sides: np.ndarray) -> np.ndarray:
+    """Keep the pixels that lie in an upright or slanting row of three."""
+    upright, falling, rising = (cv2.erode(sides.view(np.uint8), run) for run in RUNS)
+    return (upright | falling | rising).view(bool)
+
+
+def _middle(pixels: np.ndarray) -> np.ndarray:
+    top, left = (int(RIM * side) for side in pixels.shape)
+    return pixels[top : len(pixels) - top, left : pixels.shape[1] - left]
+
+
+def _box(height: int, width: int) -> Pixels:
+    return np.ones((height, width), np.uint8)
