@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from textwrap import shorten
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from thoraxnet.common.networks.memory import Memory
+from thoraxnet.common.networks.weights_check import mismatch, recording_loads
 from thoraxnet.data.errors import OUT_OF_MEMORY, InputError
 
 TORCHVISION = "torchvision/"
@@ -16,9 +18,10 @@ IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 class Backbone(nn.Module):
-    """`name` is timm's, or `torchvision/NAME`. It starts from random weights.
+    """A network of timm's, or `torchvision/NAME`, with its normalisation of the input.
 
-    With no `classes` it gives its pooled features. `options` go to timm.
+    Its weights are random until `load_pretrained`. With no `classes` it gives its pooled features.
+    `options` go to timm.
     """
 
     mean: Tensor
@@ -52,20 +55,27 @@ class Backbone(nn.Module):
             ) from error
 
     def load_pretrained(self, file: str | None, option: str = "--model.weights_file") -> None:
-        """Never falls back to random weights."""
+        """Load the weights in `file`, or else download them. All but the head must be there."""
         if self.name.startswith(TORCHVISION):
             raise InputError(
                 f"{self.name} starts from random weights; timm's networks can be pretrained"
             )
+        advice = f"Give its safetensors file with {option}, or --model.pretrained false"
+        local = {"pretrained_cfg_overlay": _file_overlay(file)} if file else {}
         try:
-            local = {"pretrained_cfg_overlay": {"file": file}} if file else {}
-            pretrained = self._create(pretrained=True, **local)
+            with recording_loads() as loads:
+                pretrained = self._create(pretrained=True, **local)
         except Exception as error:  # the hub's, the network's and the file's share no base class
+            cause = shorten(str(error), 250) or type(error).__name__
+            if file and loads:  # it was read, and its shapes are wrong
+                raise InputError(f"{file} does not fit {self.name}: {cause} {advice}") from error
             source = f"read from {file}" if file else "downloaded"
             raise InputError(
-                f"the weights of {self.name} could not be {source} ({str(error)[:200]}). Give its "
-                f"safetensors file with {option}, or --model.pretrained false"
+                f"the weights of {self.name} could not be {source} ({cause}). {advice}"
             ) from error
+        # timm reads an .npz file tensor by tensor, and itself fails on one that is absent.
+        if file and not file.endswith(".npz") and (cause := mismatch(loads[-1], pretrained)):
+            raise InputError(f"{file} does not fit {self.name}: {cause}. {advice}")
         self.network.load_state_dict(pretrained.state_dict())
 
     def _create(self, **options: Any) -> nn.Module:
@@ -89,8 +99,9 @@ class Backbone(nn.Module):
 
 
 class MapBackbone(Backbone):
-    """It gives its last feature map, (cases, channels, rows, columns), also from tokens.
+    """A backbone that gives its last feature map, as (cases, channels, rows, columns).
 
+    A transformer's tokens are put back on their grid.
     A frozen one keeps its weights and its batch norm's statistics.
     """
 
@@ -124,3 +135,10 @@ class MapBackbone(Backbone):
         for unused in {"pre_logits", "head", "fc_norm"} & dict(network.named_children()).keys():
             setattr(network, unused, nn.Identity())  # VGG's alone has 120 million weights
         return network
+
+
+def _file_overlay(file: str) -> dict[str, Any]:
+    """Return the settings with which timm reads a local file, whatever head it has."""
+    # timm drops the file's classifier only if its number of classes differs from ours, and
+    # expects .npz for some networks whose published file is safetensors.
+    return {"file": file, "num_classes": 1000, "custom_load": file.endswith(".npz")}
