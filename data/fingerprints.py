@@ -1,4 +1,4 @@
-"""Recognise one picture in two files, which would leak across a split by patient."""
+"""Digests and coarse textures of frames, by which a checkpoint knows its training images."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -23,18 +23,28 @@ FINGERPRINT = np.dtype([("digest", "S32"), ("texture", np.int8, SIDE * SIDE)])
 
 
 def fingerprint(frame: Pixels) -> np.ndarray:
-    """A digest of the pixels, and their texture, which survives compression and resizing.
+    """Return a digest of the pixels, and their texture, which survives compression and resizing.
 
     The texture says only whether each cell is brighter than its neighbours, and only inside the
     scan: the screen around it, and its edge, are the same in all of a scanner's pictures.
     Checkpoints hold digests and sketches, so a change here needs a new format version.
     """
-    grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
-    digest = digest_of(repr(grey.shape).encode() + grey.tobytes())
+    grey = to_grey(frame)
+    digest = frame_digest(grey)
     cells = cv2.resize(grey.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     inside = cv2.resize(scan_outline(frame), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     detail = ((cells - cv2.blur(cells, (3, 3))) * (cv2.blur(inside, (3, 3)) >= 250)).ravel()
     return np.array((digest, np.sign(detail) * (np.abs(detail) > 0.5)), FINGERPRINT)
+
+
+def frame_digest(frame: Pixels) -> bytes:
+    """Return a digest of a frame's grey levels, which is the same in any lossless format."""
+    grey = to_grey(frame)
+    return digest_of(repr(grey.shape).encode() + grey.tobytes())
+
+
+def to_grey(frame: Pixels) -> np.ndarray:
+    return frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
 
 
 def digest_of(content: bytes | np.ndarray) -> bytes:
@@ -42,7 +52,7 @@ def digest_of(content: bytes | np.ndarray) -> bytes:
 
 
 def exact_print(content: bytes | np.ndarray) -> np.ndarray:
-    """For scans and features, which are not saved with loss and so need no texture."""
+    """Return a fingerprint with no texture, for scans and features, which lose nothing."""
     return np.array((digest_of(content), 0), FINGERPRINT)
 
 

@@ -27,6 +27,8 @@ class Frames:
     """The share of each frame that lies outside its scan."""
     numbers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     """Each frame's place in its clip, and -1 for one that is from no clip."""
+    source_sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
+    """The width and height of the image that each frame was cut from; 0 for CT."""
 
     def pixels(self) -> np.ndarray:
         """(slots, size, size, channels). With masks, they are one more channel, of 0 and 1."""

@@ -33,7 +33,7 @@ def in_parallel(
     threads = min(usable_cores(), MOST_WORKERS)
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for item in _progress(items, title, len(items)):
+        for item in with_progress(items, title):
             pending.append(pool.submit(work, item))
             if len(pending) > 4 * threads:
                 yield pending.popleft().result()
@@ -48,19 +48,19 @@ def in_processes(
     It starts in this process, and calls in others once the rest would repay their start.
     """
     return iter(
-        _progress(_here_or_there(work, items, min(usable_cores(), most)), title, len(items))
+        with_progress(_here_or_there(work, items, min(usable_cores(), most)), title, len(items))
     )
 
 
 def in_jobs(work: Callable[[Item], Result], items: Sequence[Item], title: str) -> Iterable[Result]:
-    """In any order: on the cluster that the user named, or else in processes here."""
+    """Map in any order: on the cluster that the user named, or else in processes here."""
     if not is_connected():
         return in_processes(work, items, title)
-    return _progress((result for _, result in on_cluster(work, items)), title, len(items))
+    return with_progress((result for _, result in on_cluster(work, items)), title, len(items))
 
 
 def over_files(volumes: bool) -> Callable[..., Iterator[Any]]:
-    """Whole scans are large, so only a few are in memory at once."""
+    """Choose how to map over files. Whole scans are large, so few are in memory at once."""
     return partial(in_processes, most=SCANS_AT_ONCE) if volumes else in_parallel
 
 
@@ -79,7 +79,7 @@ def _here_or_there(
 
 
 def _there(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
-    """After a process has died, the rest go on with fewer, since memory is the usual cause."""
+    """Map in other processes. If one dies, fewer go on, since memory is the usual cause."""
     from joblib import Parallel, delayed
 
     done = 0
@@ -93,5 +93,6 @@ def _there(work: Callable[[Item], Result], items: Sequence[Item], workers: int) 
     raise InputError(f"a process died {TRIES} times, perhaps for lack of memory; {RESUME}")
 
 
-def _progress(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
+def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterable[Item]:
+    """Show a progress bar on a terminal, once the work has taken a second."""
     return tqdm(items, desc=title, total=total, leave=False, disable=None, delay=1)

@@ -4,44 +4,78 @@ import argparse
 from pathlib import Path
 
 from thoraxnet.common.loading.cohorts import add_layout_options
+from thoraxnet.common.loading.shortcuts import WAY_OUT, audit
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
 from thoraxnet.data.check import check_cohort, describe
+from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.cohort_table import parse_cohort
-from thoraxnet.data.errors import InputError, in_row_order, listing
+from thoraxnet.data.copies import copy_sets, describe_copies, group_copies
+from thoraxnet.data.errors import InputError, listing, summarised
+from thoraxnet.data.files import cache_root
 from thoraxnet.data.layout import layout_of
+from thoraxnet.data.survey import survey
 
 
 def run(command: str, argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
-    parser.add_argument("table", type=Path, help="the cohort: CSV, TSV or xlsx")
-    parser.add_argument("--data.positive", dest="positive", help="the positive class's label")
-    parser.add_argument(
-        "--data.allow_similar",
-        dest="allow_similar",
-        choices=("true", "false"),
-        help="take only identical pictures for copies",
-    )
-    add_layout_options(parser)
-    args = parser.parse_args(argv)
-
+    args = _parser(command).parse_args(argv)
     cohort, problems = parse_cohort(
         args.table, args.positive, layout=layout_of(args.columns, args.image_dir, args.filter)
     )
-    problems = in_row_order([*problems, *check_cohort(cohort, args.allow_similar == "true")])
-    lines = [(problem.stops_run, problem.describe(args.table)) for problem in problems]
-    if cohort.cases and all(case.label is not None for case in cohort.cases):
-        try:
-            require_both_classes(cohort, cohort.cases, split_cohort(cohort, seed=0))
-        except InputError as error:
-            # A cohort too small to split can still be tested on. A fixed split is for training.
-            lines.append((cohort.cases[0].split != "", f"{error} (this stops `fit`)"))
-    for stops_run, line in lines:
-        print(f"{'error' if stops_run else 'warning'}: {line}")
-    errors = sum(stops_run for stops_run, _ in lines)
+    surveyed = survey(cohort, cache_root(args.cache_dir), open_volumes=True)
+    problems += check_cohort(cohort, surveyed)
+    errors = summarised([problem for problem in problems if problem.stops_run], args.table)
+    warnings = summarised([problem for problem in problems if not problem.stops_run], args.table)
+
+    copies = copy_sets(cohort, surveyed, allow_similar=args.allow_similar == "true")
+    notes = [f"copies: {describe_copies(rows)}" for rows in copies]
+    grouped = cohort
+    try:
+        grouped, sentences = group_copies(cohort, copies)
+        warnings += sentences
+        _require_splittable(grouped)
+    except InputError as error:
+        # A cohort too small to split can still be tested on. A fixed split is for training.
+        lines = errors if cohort.cases[0].split else warnings
+        lines += [f"{line} (this stops `fit`)" for line in str(error).splitlines()]
+    if any(case.label is not None for case in grouped.cases):
+        shortcuts = audit(grouped, surveyed.traits)
+        notes.append(shortcuts.describe())
+        if (why := shortcuts.objection()) and args.allow_shortcuts != "true":
+            warnings.append(f"{why}, or give {WAY_OUT} (this stops training)")
+
+    for line in (*(f"error: {e}" for e in errors), *(f"warning: {w}" for w in warnings), *notes):
+        print(line)
     print(f"{len(cohort.rows)} images; {describe(cohort.cases, cohort.classes)}")
     if cohort.left_out:
         print(f"Left out by the filter: {listing([case.name for case, _ in cohort.left_out])}")
     print(f"Modes: {', '.join(cohort.modes)}")
-    print(f"{errors} errors, {len(lines) - errors} warnings")
+    print(f"{len(errors)} errors, {len(warnings)} warnings")
     if errors:
         raise SystemExit(1)
+
+
+def _parser(command: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
+    add = parser.add_argument
+    add("table", type=Path, help="the cohort: CSV, TSV or xlsx")
+    add("--data.positive", dest="positive", help="the positive class's label")
+    add("--data.cache_dir", dest="cache_dir", help="where to keep what was read, for later runs")
+    add(
+        "--data.allow_similar",
+        dest="allow_similar",
+        choices=("true", "false"),
+        help="take only identical images for copies",
+    )
+    add(
+        "--data.allow_shortcuts",
+        dest="allow_shortcuts",
+        choices=("true", "false"),
+        help="accept that something outside the lesion gives the label away",
+    )
+    add_layout_options(parser)
+    return parser
+
+
+def _require_splittable(cohort: Cohort) -> None:
+    if cohort.cases and all(case.label is not None for case in cohort.cases):
+        require_both_classes(cohort, cohort.cases, split_cohort(cohort, seed=0))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from thoraxnet.common.loading.splits import deal_cases, split_cohort
+from thoraxnet.common.loading.splits import deal_cases, require_copies_together, split_cohort
 from thoraxnet.data.cohort import Case, Cohort, Row
 from thoraxnet.data.errors import InputError, Problem, listing, require, stop_on
 
@@ -32,7 +32,7 @@ class Fold:
 
 
 def plan_folds(cohort: Cohort, design: Design) -> list[Fold]:
-    """Each fold is scored once, by a model that was trained and chosen on the others.
+    """Plan the folds, so that each is scored once by a model trained and chosen on the others.
 
     Beside a fixed test set, each fold validates once instead, and every model scores that set.
     """
@@ -50,7 +50,7 @@ def plan_folds(cohort: Cohort, design: Design) -> list[Fold]:
             fold_of = _given_folds(cohort, pool, design.fold_column.lower())
         else:
             shares = {str(number): 1.0 for number in range(design.folds)}
-            fold_of = deal_cases(pool, shares, f"{design.seed}/{repeat}")
+            fold_of = deal_cases(pool, shares, f"{design.seed}/{repeat}", cohort.copy_groups)
         names = sorted(set(fold_of.values()), key=lambda name: (len(name), name))
         if not design.fold_column and len(names) < design.folds:
             raise InputError(f"{cohort.path} has too few patients for {design.folds} folds")
@@ -60,7 +60,9 @@ def plan_folds(cohort: Cohort, design: Design) -> list[Fold]:
             else:
                 rest = [case for case in pool if fold_of[case.patient] != name]
                 shares = {"train": 1 - design.val_fraction, "val": design.val_fraction}
-                inner = deal_cases(rest, shares, f"{design.seed}/{repeat}/{name}")
+                inner = deal_cases(
+                    rest, shares, f"{design.seed}/{repeat}/{name}", cohort.copy_groups
+                )
                 splits = dict.fromkeys(fold_of, "test") | inner
             folds.append(Fold(len(folds), repeat, name, splits | held_out))
     return folds
@@ -76,19 +78,20 @@ def _given_folds(cohort: Cohort, cases: list[Case], column: str) -> dict[str, st
     for case in cases:
         rows[case.patient] += case.rows
     problems = []
-    for patient, own in rows.items():
-        first = own[0].cells[column]
-        for row in own:
+    for patient, patient_rows in rows.items():
+        first = patient_rows[0].cells[column]
+        for row in patient_rows:
             if not row.cells[column]:
                 problems.append(Problem(row.number, f"{column!r} is empty"))
             elif first and row.cells[column] != first:
                 message = (
                     f"patient {patient!r} is in fold {row.cells[column]!r} here and {first!r} in "
-                    f"row {own[0].number}; a patient stays in one fold"
+                    f"row {patient_rows[0].number}; a patient stays in one fold"
                 )
                 problems.append(Problem(row.number, message))
     stop_on(problems, cohort.path)
-    fold_of = {patient: own[0].cells[column] for patient, own in rows.items()}
+    fold_of = {patient: patient_rows[0].cells[column] for patient, patient_rows in rows.items()}
+    require_copies_together(cohort, cases, fold_of, column)
     count = len(set(fold_of.values()))
     require(
         2 <= count <= MOST_FOLDS, f"the number of folds in {column!r}", count, f"2 to {MOST_FOLDS}"

@@ -1,46 +1,69 @@
-"""Split cases by patient, stratified by label. No torch."""
+"""Split cases by patient, stratified by label. Patients who share an image stay together."""
 
 from collections.abc import Mapping, Sequence
 
 from thoraxnet.common.stats.dealing import deal
 from thoraxnet.data.cohort import SPLITS, Case, Cohort
-from thoraxnet.data.errors import InputError
+from thoraxnet.data.errors import InputError, Problem, stop_on
 
 PART = 1 / 6
 """The paper of EBUSNet deals six parts: one to test, one to validate and four to train."""
 
 
 def deal_cases(
-    cases: Sequence[Case], shares: Mapping[str, float], seed: int | str
+    cases: Sequence[Case],
+    shares: Mapping[str, float],
+    seed: int | str,
+    copy_groups: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """The name of each patient's part."""
-    labels = (case.label or 0 for case in cases)
-    dealt = deal((case.patient for case in cases), labels, list(shares.values()), seed)
+    """Deal cases into parts, and return the name of each patient's part."""
+    groups = [(copy_groups or {}).get(case.patient, case.patient) for case in cases]
+    dealt = deal(groups, (case.label or 0 for case in cases), list(shares.values()), seed)
     names = list(shares)
-    return {patient: names[part] for patient, part in dealt.items()}
+    return {case.patient: names[dealt[group]] for case, group in zip(cases, groups, strict=True)}
+
+
+def require_copies_together(
+    cohort: Cohort, cases: Sequence[Case], part_of: Mapping[str, str], column: str
+) -> None:
+    """Stop if the user's own column parts patients who share an image."""
+    firsts: dict[str, Case] = {}
+    problems = []
+    for case in {c.patient: c for c in cases if c.patient in cohort.copy_groups}.values():
+        first = firsts.setdefault(cohort.group_of(case.patient), case)
+        if part_of[case.patient] != part_of[first.patient]:
+            message = (
+                f"patient {case.patient!r} shares an image with patient {first.patient!r}, but "
+                f"`{column}` is {part_of[case.patient]!r} here and {part_of[first.patient]!r} in "
+                f"row {first.rows[0].number}; give both the same, or remove the copy (`thoraxnet "
+                "check` names the files; if they are no copies: --data.allow_similar true)"
+            )
+            problems.append(Problem(case.rows[0].number, message))
+    stop_on(problems, cohort.path)
 
 
 def split_cohort(
     cohort: Cohort, seed: int, val_fraction: float = PART, test_fraction: float = PART
 ) -> dict[str, str]:
-    """Each patient's split. A part that a `split` column does not name is cut from its `train`."""
+    """Return each patient's split. A part that a `split` column lacks is cut from its `train`."""
     splits = {case.patient: case.split or "train" for case in cohort.cases}
+    require_copies_together(cohort, cohort.cases, splits, "split")
     shares = {"train": 1 - val_fraction - test_fraction, "val": val_fraction, "test": test_fraction}
     named = set(splits.values())
     open_parts = {name: shares[name] for name in SPLITS if name == "train" or name not in named}
     pool = [case for case in cohort.cases if splits[case.patient] == "train"]
-    return splits | deal_cases(pool, open_parts, seed)
+    return splits | deal_cases(pool, open_parts, seed, cohort.copy_groups)
 
 
 def require_both_classes(
     cohort: Cohort, cases: Sequence[Case], splits: Mapping[str, str], fold: str = ""
 ) -> None:
-    """Training and the choice of a checkpoint need both classes. So does a drawn test split."""
+    """Stop if the training split, the validation split or a drawn test split lacks a class."""
     fixed = set() if fold else {case.split for case in cohort.cases}
     for split in [name for name in SPLITS if name != "test" or not (fold or name in fixed)]:
         labels = {case.label for case in cases if splits[case.patient] == split}
         for label in {0, 1} - labels:
-            patients = len({case.patient for case in cases if case.label == label})
+            patients = len({cohort.group_of(case.patient) for case in cases if case.label == label})
             advice = (
                 "mend the `split` column"
                 if split in fixed

@@ -1,12 +1,14 @@
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from thoraxnet.common.loading.folds import Design, plan_folds
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
-from thoraxnet.data.cohort import Case, Cohort
+from thoraxnet.data.cohort import Case, Cohort, Row
 from thoraxnet.data.errors import InputError
 
 
@@ -59,3 +61,31 @@ def test_too_few_patients():
     cohort = cohort_of([[0]] * 9 + [[1, 1, 1]] * 2)
     with pytest.raises(InputError, match=r"no malignant case.*2 patients"):
         require_both_classes(cohort, cohort.cases, split_cohort(cohort, seed=0))
+
+
+def with_copies(cohort, column=lambda number: ""):
+    """Patients 0, 1 and 2 share an image, as do 3, 4 and 5, and so on."""
+    cases = [
+        replace(
+            case, rows=(Row(n + 2, case.patient, "", "", Path(), None, 0, "", {"f": column(n)}),)
+        )
+        for n, case in enumerate(cohort.cases)
+    ]
+    groups = {f"p{number}": f"p{number // 3 * 3}" for number in range(30)}
+    return replace(cohort, cases=cases, copy_groups=groups, other_columns=["f"])
+
+
+@pytest.mark.parametrize("fixed_test", [False, True])
+def test_patients_who_share_an_image_stay_together(fixed_test):
+    cohort = with_copies(cohort_of([[0], [1]] * 30))
+    folds = plan_folds(cohort, Design(5, 2, fixed_test, None, 0.2, 0.2, 0))
+    for splits in (split_cohort(cohort, seed=0), *(fold.splits for fold in folds)):
+        assert all(split == splits[cohort.group_of(name)] for name, split in splits.items())
+        assert set(splits.values()) == {"train", "val", "test"}
+
+
+def test_a_given_fold_may_not_part_copies():
+    design, cohort = Design(5, 1, False, "f", 0.2, 0.2, 0), cohort_of([[0], [1]] * 30)
+    assert len(plan_folds(with_copies(cohort, lambda number: str(number // 30)), design)) == 2
+    with pytest.raises(InputError, match=r"row 31: patient 'p29' shares an image with .*'p27'"):
+        plan_folds(with_copies(cohort, lambda number: str(number // 29)), design)

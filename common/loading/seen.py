@@ -1,0 +1,141 @@
+"""Record which patients and images a model has met, and find them in another cohort. No torch."""
+
+import hashlib
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.data.cohort import SPLITS
+from thoraxnet.data.copies_search import find_copies
+from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.fingerprints import matching_sketches, sketches
+from thoraxnet.data.landmarks import Landmarks
+from thoraxnet.data.survey import SurveyedFrame
+
+USED = ("train", "val")
+"""The splits whose cases shape a model, and so cannot test it."""
+
+
+@dataclass
+class Seen:
+    """Which patients and images were in which split, with no identifier in plain text."""
+
+    salt: str = ""
+    patients: dict[str, str] = field(default_factory=dict)
+    pictures: dict[str, str] = field(default_factory=dict)
+    sketches: dict[str, str] = field(default_factory=dict)
+    """They also tell an image that was compressed or resized since."""
+    signature: str = ""
+    landmarks: dict[str, str] = field(default_factory=dict)
+    """They also tell one that was trimmed, turned or mirrored. Formats 1 and 2 have none."""
+    earlier: list["Seen"] = field(default_factory=list)
+    """The records of the models that this one was started from, each with its own salt."""
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Seen":
+        """Rebuild a record from `dataclasses.asdict` of it, in any checkpoint format."""
+        earlier = [cls.from_stored(record) for record in stored.get("earlier", ())]
+        return cls(**{**stored, "earlier": earlier})
+
+    def key(self, name: str) -> str:
+        return hashlib.sha256(f"{self.salt}/{name}".encode()).hexdigest()[:20]
+
+    def after(self, start: "Seen") -> "Seen":
+        """Return the record of a model whose training began with the weights of another."""
+        return replace(self, earlier=[*self.earlier, replace(start, earlier=[]), *start.earlier])
+
+
+def record_seen(
+    inputs: Inputs, splits: Mapping[str, str], surveyed: Sequence[SurveyedFrame] = ()
+) -> Seen:
+    """Record each patient's split. Without `surveyed` frames, trimmed copies stay unknown."""
+    seen = Seen(secrets.token_hex(16), signature=inputs.signature(splits))
+    rows, prints = inputs.all_prints()
+    for row, digest, sketch in zip(
+        rows, prints["digest"], sketches(prints, seen.salt), strict=True
+    ):
+        split = splits[row.patient]
+        seen.patients[seen.key(row.patient)] = seen.pictures[seen.key(digest.decode())] = split
+        if sketch:
+            seen.sketches[sketch] = split
+    files = {row.image: splits[row.patient] for row in rows}
+    for frame in sorted(surveyed, key=lambda frame: frame.digest):
+        if frame.landmarks and frame.row.image in files:
+            seen.landmarks[frame.landmarks.sampled().to_text()] = files[frame.row.image]
+    return seen
+
+
+def earlier_splits(
+    inputs: Inputs,
+    seen: Seen,
+    same_patients: bool | None,
+    allow_similar: bool,
+    surveyed: Sequence[SurveyedFrame] = (),
+) -> dict[str, str]:
+    """Return the earliest split of each patient whom the model, or one before it, has met.
+
+    A shared image settles it. A shared name does not: two hospitals each have a patient 1.
+    Whoever shares an image with such a patient, by the cohort's `copy_groups`, counts as met.
+    """
+    cohort, patients = inputs.cohort, dict.fromkeys(case.patient for case in inputs.cases)
+    evidence: dict[str, set[str | None]] = defaultdict(set)
+    named_in_training = set()
+    for record in (seen, *seen.earlier):
+        for patient, split in _by_image(inputs, record, surveyed, allow_similar=allow_similar):
+            evidence[cohort.group_of(patient)].add(split)
+        for patient in patients:
+            by_name = record.patients.get(record.key(patient))
+            if same_patients:
+                evidence[cohort.group_of(patient)].add(by_name)
+            elif by_name in USED:
+                named_in_training.add(patient)
+
+    earliest = {patient: _earliest(evidence[cohort.group_of(patient)]) for patient in patients}
+    doubtful = sorted(name for name in named_in_training if earliest[name] not in USED)
+    if doubtful and same_patients is None:
+        raise InputError(
+            f"{cohort.path}: the model was trained on patients named {listing(doubtful)}, "
+            "but on other images. Give --same_patients true to leave them out, or "
+            "--same_patients false if they are other people"
+        )
+    return {patient: split for patient, split in earliest.items() if split}
+
+
+def _earliest(splits: set[str | None]) -> str | None:
+    return next((split for split in SPLITS if split in splits), None)
+
+
+def _by_image(
+    inputs: Inputs, seen: Seen, surveyed: Sequence[SurveyedFrame], *, allow_similar: bool
+) -> Iterator[tuple[str, str | None]]:
+    """Yield a patient and a split for each of the cohort's images that the record knows."""
+    rows, prints = inputs.all_prints()
+    for row, digest in zip(rows, prints["digest"], strict=True):
+        yield row.patient, seen.pictures.get(seen.key(digest.decode()))
+    if allow_similar:
+        return
+    known = list(seen.sketches)
+    for frame, match in matching_sketches(sketches(prints, seen.salt), known):
+        yield rows[frame].patient, seen.sketches[known[match]]
+    yield from _by_landmarks(seen, (f for f in surveyed if seen.key(f.digest) not in seen.pictures))
+
+
+def _by_landmarks(
+    seen: Seen, surveyed: Iterable[SurveyedFrame]
+) -> Iterator[tuple[str, str | None]]:
+    frames = list(surveyed)
+    new = {frame.digest: frame.landmarks for frame in frames if frame.landmarks}
+    if not (new and seen.landmarks):
+        return
+    known = [Landmarks.from_text(text) for text in seen.landmarks]
+    firsts = find_copies([*known, *new.values()], [0] * len(known) + [1] * len(new))
+    splits: dict[int, set[str | None]] = defaultdict(set)
+    for first, split in zip(firsts, seen.landmarks.values(), strict=False):
+        splits[first].add(split)
+    first_of = dict(zip(new, firsts[len(known) :], strict=True))
+    for frame in frames:
+        if frame.digest in first_of:
+            yield frame.row.patient, _earliest(splits[first_of[frame.digest]])
