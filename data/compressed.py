@@ -1,10 +1,13 @@
 """Checksums for compressed volumes. ITK reads a damaged one without a word, into wrong voxels."""
 
+import errno
+import io
+import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from isal import igzip, isal_zlib
@@ -16,22 +19,39 @@ COMPRESSED = re.compile(rb"^(CompressedData\s*=\s*True|encoding:\s*gz)", re.M | 
 HEADER_END = re.compile(rb"ElementDataFile\s*=\s*LOCAL\r?\n|\r?\n\r?\n")
 BLOCK = 1 << 20
 ZLIB_OR_GZIP = 32 + 15
+UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.ENOENT)
+"""Python reports ENOENT when it could write to none of the usual temporary folders."""
 
 
 @contextmanager
 def verified(path: Path) -> Iterator[Path]:
-    """The file for ITK to read. A `.nii.gz` is unpacked here, which is also faster."""
+    """Check a volume's checksum, and yield the file to read. A `.nii.gz` is unpacked for that."""
     if volume_suffix(path) != ".nii.gz":
         _check_stream(path)
         yield path
         return
-    handle, name = tempfile.mkstemp(".nii")
-    try:
-        with open(handle, "wb") as plain, igzip.open(path) as packed:
-            shutil.copyfileobj(packed, plain, BLOCK)
+    with igzip.open(path) as packed, temporary_copy(packed, ".nii") as plain:
+        yield plain
+
+
+@contextmanager
+def temporary_copy(source: io.BufferedIOBase, suffix: str) -> Iterator[Path]:
+    """Write a stream to a file in the temporary folder, since ITK reads only files."""
+    with ExitStack() as stack:
+        try:
+            handle, name = tempfile.mkstemp(suffix)
+            stack.callback(os.unlink, name)
+            with open(handle, "wb") as copy:
+                shutil.copyfileobj(source, copy, BLOCK)
+        except OSError as error:
+            if error.errno not in UNWRITABLE:
+                raise
+            folder = f" {tempfile.tempdir}" if tempfile.tempdir else ""
+            raise InputError(
+                f"the temporary folder{folder}, where it is unpacked, is full or cannot be written "
+                f"({error.strerror}). Make room there, or set TMPDIR to another folder"
+            ) from error
         yield Path(name)
-    finally:
-        Path(name).unlink()
 
 
 def _check_stream(path: Path) -> None:

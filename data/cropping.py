@@ -77,21 +77,24 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
 
 
 def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
-    from thoraxnet.data.planes import Scan
-    from thoraxnet.data.volumes import read_volume, volume_print
+    from thoraxnet.data.planes import Scan, scans_for
+    from thoraxnet.data.volumes import volume_print
 
-    volume = read_volume(rows[0].image)
-    try:
-        scan = Scan(volume, recipe.geometry)
-    except InputError as error:
-        raise InputError(f"image {rows[0].image}: {error}") from error
-    scan_print = volume_print(scan.image)
-    firsts = {row.patient: place for place, row in reversed([*enumerate(rows)])}
-    cropped.prints += [(place, scan_print) for place in firsts.values()]
-    for place, found in enumerate(scan.places(rows)):
-        if isinstance(found, str):
-            cropped.problems.append(Problem(rows[place].number, found))
+    place_of = {id(row): place for place, row in enumerate(rows)}
+    for group, volume in scans_for(rows, recipe.geometry):
+        if isinstance(volume, str):
+            cropped.problems.append(Problem(min(row.number for row in group), volume))
             continue
-        square = scan.square(found[0])
-        cropped.frames.append((place, digest_of(square), scan.padded(found[0]), -1))
-        cropped.squares.append(np.dstack([square, scan.mask(*found)]) if recipe.masks else square)
+        scan = Scan(volume, recipe.geometry)
+        scan_print = volume_print(scan.image)
+        firsts = {row.patient: place_of[id(row)] for row in reversed(group)}
+        cropped.prints += [(place, scan_print) for place in firsts.values()]
+        for row, found in zip(group, scan.places(group), strict=True):
+            if isinstance(found, str):
+                cropped.problems.append(Problem(row.number, found))
+                continue
+            square, place = scan.square(found[0]), place_of[id(row)]
+            cropped.frames.append((place, digest_of(square), scan.padded(found[0]), -1))
+            cropped.squares.append(
+                np.dstack([square, scan.mask(*found)]) if recipe.masks else square
+            )

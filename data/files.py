@@ -16,6 +16,9 @@ READERS = {
     **dict.fromkeys((".mha", ".mhd"), "MetaImageIO"),
 }
 PLAIN_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".json")
+RAW_SUFFIXES = (".raw", ".img", ".bin")
+FIRST_ELEMENT = re.compile(rb"[\x02\x08]\0[\0-\x18]\0(UL|OB|CS|UI|DA|[^\0]\0\0\0)")
+"""An early tag of DICOM's group 2 or 8, and then its type or its length."""
 DATA_FILE = re.compile(
     r"^(?:ElementDataFile\s*=|data ?file:)\s*(?!LOCAL|LIST)([^%\s][^%\n]*?)\s*$", re.M
 )
@@ -26,12 +29,16 @@ def volume_suffix(path: Path) -> str:
 
 
 def is_dicom(path: Path) -> bool:
+    """Tell a DICOM file by its suffix, its preamble or, if it has neither, its first element."""
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom")
+        head, suffix = file.read(132), path.suffix.lower()
+    if head[128:] == b"DICM" or suffix in (".dcm", ".dicom"):
+        return True
+    return suffix not in RAW_SUFFIXES and FIRST_ELEMENT.match(head) is not None
 
 
 def is_volume(path: Path) -> bool:
-    """A volume's file, a folder of DICOM slices, or one slice of a CT scan."""
+    """Tell whether a path is a volume's file, a folder of DICOM slices, or a DICOM file of CT."""
     if volume_suffix(path) or path.is_dir():
         return True
     if not (path.is_file() and is_dicom(path)):
@@ -44,7 +51,7 @@ def is_volume(path: Path) -> bool:
 
 
 def needs_itk(path: Path) -> bool:
-    """By its name alone, so a DICOM file counts."""
+    """Tell from its name whether ITK may be needed to read a file. A DICOM file counts."""
     return path.suffix.lower() not in PLAIN_SUFFIXES
 
 
@@ -58,7 +65,7 @@ def data_file(path: Path) -> Path | None:
 
 
 def files_under(source: Path, but: Iterable[Path] = ()) -> list[Path]:
-    """Each once and in order, through links too, without hidden ones."""
+    """List the files below a folder, each once and in order, through links, but no hidden one."""
     found, seen = [], {folder.resolve() for folder in but}
     for folder, below, names in os.walk(source, followlinks=True):
         if (real := Path(folder).resolve()) in seen:
@@ -74,15 +81,18 @@ def cache_root(chosen: str | None) -> Path:
 
 
 def stamp(path: Path | None) -> object:
-    """The change time also tells a file that was replaced by one with its size and date."""
+    """Describe a file or folder by a value that changes whenever its content does.
+
+    The change time also tells a file that was replaced by one with its size and date.
+    """
     if path is None or not path.exists():
         return str(path)
     if path.is_dir():
-        return [stamp(file) for file in sorted(path.rglob("*")) if file.is_file()]
+        return [stamp(file) for file in files_under(path) if file.is_file()]
     status = path.stat()
-    own = str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    state = str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
     data = data_file(path)
-    return (own, stamp(data)) if data and not volume_suffix(data) else own
+    return (state, stamp(data)) if data and not volume_suffix(data) else state
 
 
 @contextmanager

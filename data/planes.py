@@ -10,8 +10,11 @@ import SimpleITK as sitk
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.geometry import Geometry
+from thoraxnet.data.hounsfield import WIDEST_CROP
+from thoraxnet.data.positions import misplaced_in_air, require_inside_mask
+from thoraxnet.data.scans import Group, read_scans
 from thoraxnet.data.volume_masks import Outline, read_outline
-from thoraxnet.data.volumes import locate, not_hounsfield, upright
+from thoraxnet.data.volumes import locate, upright
 
 X, Y, Z = range(3)
 PLANES = {
@@ -20,31 +23,39 @@ PLANES = {
     "orthogonal": [(Z, 0), (Y, 0), (X, 0)],
 }
 """For each channel: the axis that its plane cuts, and how many slices from the centre."""
-WIDEST_CROP = 150
-"""In millimetres. The middle of a wider volume is not taken for a nodule."""
+
+
+def scans_for(rows: Sequence[Row], geometry: Geometry) -> Iterator[Group]:
+    """Read the volumes that a network's squares are cut from, each with its rows.
+
+    A window that starts at 0 or above is not one of Hounsfield units, so any values may serve.
+    """
+    depth = geometry.field_of_view / 2 if geometry.planes == "orthogonal" else 0
+    return read_scans(rows, hounsfield=geometry.window[0] < 0, depth=depth)
 
 
 class Scan:
-    """Its axes are turned as DICOM's run, so the order in which it was stored does not matter."""
+    """A volume to cut squares from, with its axes turned as DICOM's run however it was stored."""
 
     def __init__(self, volume: sitk.Image, geometry: Geometry) -> None:
         self.image, self.geometry = upright(volume), geometry
         self.voxels = sitk.GetArrayViewFromImage(self.image)
         self.size, self.spacing = np.array(self.image.GetSize()), np.array(self.image.GetSpacing())
-        if geometry.window[0] < 0 and (why := not_hounsfield(self.image)):
-            raise InputError(f"{why}. Convert them, or train with their range as --data.window")
 
     def places(self, rows: Sequence[Row]) -> Iterator[tuple[np.ndarray, Outline | None] | str]:
-        """Each row's centre, as a continuous index, with its mask; or what is wrong with it."""
+        """Yield each row's centre, as a continuous index, with its mask; or what is wrong."""
+        in_air = misplaced_in_air(self.image, rows)
         for row in rows:
             try:
                 outline = read_outline(row.mask, self.image) if row.mask else None
-                yield self._centre(row.position(), outline), outline
+                require_inside_mask(self.image, row.position(), outline)
+                centre = self._centre(row.position(), outline)
+                yield in_air.get(row.number) or (centre, outline)
             except InputError as error:
                 yield str(error)
 
     def _centre(self, world: tuple[float, ...] | None, outline: Outline | None) -> np.ndarray:
-        """Its position, or else the middle of its mask's box, or else that of the scan."""
+        """Take the position, or else the middle of the mask's box, or else that of a crop."""
         if world is not None:
             return locate(self.image, world, self.geometry.field_of_view / 2)
         if outline is not None and outline.inside.size:
@@ -58,14 +69,14 @@ class Scan:
         return (self.size - 1) / 2
 
     def square(self, centre: np.ndarray) -> np.ndarray:
-        """(size, size, channels), from 0 to 255 over the window. Outside the scan it is 0."""
+        """Cut (size, size, channels), from 0 to 255 over the window, and 0 outside the scan."""
         low, high = self.geometry.window
         planes = [self._plane(self.voxels, centre, *p, low) for p in PLANES[self.geometry.planes]]
         levels = (np.dstack(planes) - low) * (255 / (high - low))
         return np.rint(np.nan_to_num(levels).clip(0, 255)).astype(np.uint8)
 
     def mask(self, centre: np.ndarray, outline: Outline | None) -> np.ndarray:
-        """On the axial plane."""
+        """Cut the mask's square on the axial plane."""
         if outline is None or not outline.inside.size:
             return np.zeros((self.geometry.image_size,) * 2, bool)
         inside = np.pad(outline.inside, 1)

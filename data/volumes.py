@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from thoraxnet.data import nifti
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.compressed import verified
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import READERS, data_file, is_dicom, reading, volume_suffix
 from thoraxnet.data.fingerprints import exact_print
-from thoraxnet.data.pixels import MAX_VOXELS, spread
+from thoraxnet.data.pixels import spread
 
+NIFTI = (".nii", ".nii.gz")
 LARGE = 1 << 20
 """In bytes. A smaller file unpacks within a second, whatever it holds."""
-FLATTEST = 20
-"""In Hounsfield units. Noise alone spans more."""
 SLACK = 0.05
 """In voxels: how far a mask's grid may lie from its image's. File formats round their origins."""
 
@@ -26,12 +26,16 @@ sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)  # files are read side by 
 
 
 def read_volume(path: Path, kind: str = "image") -> sitk.Image:
-    """NIfTI, NRRD, MetaImage, a DICOM series' folder or one DICOM slice, always in 3D."""
-    with reading(path, kind, folders=True):
-        if path.is_dir() or is_dicom(path):
-            from thoraxnet.data.series import read_series, slices_at
+    """Read NIfTI, NRRD, MetaImage or DICOM as a 3D image, with its values as they are stored.
 
-            return read_series(slices_at(path))
+    `scans.read_scans` reads a row's image, whose lesion may choose among the series of a study.
+    """
+    with reading(path, kind, folders=True):
+        if holds_dicom(path):
+            from thoraxnet.data.series import read_series
+            from thoraxnet.data.studies import choose_series, series_at
+
+            return read_series(choose_series(series_at(path)).slices)
         if not volume_suffix(path):
             raise InputError("it is no volume; give NIfTI, NRRD, MHD, MHA or a DICOM series")
         if (data := data_file(path)) and not data.is_file():
@@ -44,32 +48,70 @@ def read_volume(path: Path, kind: str = "image") -> sitk.Image:
             raise InputError("it is cut off" if cut_off else " ".join(cause.split())) from error
 
 
+def read_affine(path: Path, kind: str) -> np.ndarray:
+    """Read the 3×4 matrix that places a volume's file, which may have layers if it is no NIfTI."""
+    if volume_suffix(path) not in NIFTI:
+        with reading(path, kind):
+            header = sitk.ImageFileReader()
+            header.SetImageIO(READERS[volume_suffix(path)])
+            header.SetFileName(str(path))
+            header.ReadImageInformation()
+        if header.GetDimension() == 3:
+            return nifti.affine_of(header)
+    return nifti.affine_of(read_volume(path, kind))
+
+
+def holds_dicom(path: Path) -> bool:
+    return path.is_dir() or is_dicom(path)
+
+
 def _read(path: Path) -> sitk.Image:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(READERS[volume_suffix(path)])
+    if volume_suffix(path) in NIFTI:
+        return _read_nifti(reader, path)
+    _read_header(reader, path)
+    with verified(path):
+        return _in_3d(reader.Execute())
+
+
+def _read_nifti(reader: sitk.ImageFileReader, path: Path) -> sitk.Image:
+    """Read with ITK, which is faster, and turn to nibabel for what ITK refuses or misreads."""
     if path.stat().st_size > LARGE:  # refuse before unpacking
-        _size(reader, path)
+        try:
+            _read_header(reader, path)
+        except RuntimeError:
+            nifti.require_readable(path)
     with verified(path) as plain:
-        size = _size(reader, plain)
-        if volume_suffix(plain) == ".nii":  # ITK would fill a file that was cut off with zeros
-            offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
-            if plain.stat().st_size < offset + math.prod(size) * bits // 8:
-                raise InputError("it is cut off")
-        volume = reader.Execute()
-    if len(size) > 3:
-        return volume[(slice(None),) * 3 + (0,) * (len(size) - 3)]
-    return volume if len(size) == 3 else sitk.JoinSeries([volume])
+        try:
+            _read_header(reader, plain)
+        except RuntimeError:
+            return nifti.read_with_nibabel(plain)
+        offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+        if plain.stat().st_size < offset + math.prod(reader.GetSize()) * bits // 8:
+            raise InputError("it is cut off")  # ITK would fill it with zeros
+        volume = _in_3d(reader.Execute())
+        if reader.GetMetaData("datatype") in nifti.FLOAT_TYPES:
+            volume = nifti.with_nan_restored(volume, plain)
+        if reader.GetDimension() > 2 and reader.GetMetaData("sform_code") != "0":
+            rows = [reader.GetMetaData(f"srow_{axis}").split() for axis in "xyz"]
+            nifti.prefer_sform(volume, np.array(rows, float), plain)
+        return volume
 
 
-def _size(reader: sitk.ImageFileReader, path: Path) -> tuple[int, ...]:
+def _read_header(reader: sitk.ImageFileReader, path: Path) -> None:
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    size = reader.GetSize()
-    if math.prod(size) > MAX_VOXELS:
-        raise InputError(f"{size} is past the limit of {MAX_VOXELS:,} voxels")
-    if reader.GetNumberOfComponents() > 1 or math.prod(size[3:]) > 1:
-        raise InputError("it holds several volumes or channels; save one as a file of its own")
-    return size
+    nifti.require_one_volume(reader.GetSize(), reader.GetNumberOfComponents())
+
+
+def _in_3d(volume: sitk.Image) -> sitk.Image:
+    """Drop a channel axis and further axes of size 1, or add the third axis to a slice."""
+    if "vector" in volume.GetPixelIDTypeAsString():
+        volume = sitk.VectorIndexSelectionCast(volume, 0)
+    if (axes := volume.GetDimension()) > 3:
+        return volume[(slice(None),) * 3 + (0,) * (axes - 3)]
+    return volume if axes == 3 else sitk.JoinSeries([volume])
 
 
 def write_volume(volume: sitk.Image, path: Path) -> None:
@@ -86,7 +128,7 @@ def to_voxels(volume: sitk.Image, world: np.ndarray) -> np.ndarray:
 
 
 def locate(volume: sitk.Image, world: tuple[float, ...], reach: float) -> np.ndarray:
-    """A position's continuous index. It may lie up to `reach` millimetres outside."""
+    """Find a position's continuous index. It may lie up to `reach` millimetres outside."""
     place = np.round(volume.TransformPhysicalPointToContinuousIndex(world), 4)
     beyond = (np.maximum(-place, place + 1 - volume.GetSize()) * volume.GetSpacing()).max()
     if beyond > reach:
@@ -102,7 +144,7 @@ def to_world(volume: sitk.Image, voxels: np.ndarray) -> np.ndarray:
 
 
 def _steps(volume: sitk.Image) -> np.ndarray:
-    return np.reshape(volume.GetDirection(), (3, 3)) * volume.GetSpacing()
+    return nifti.affine_of(volume)[:, :3]
 
 
 def with_geometry(voxels: np.ndarray, like: sitk.Image) -> sitk.Image:
@@ -121,22 +163,13 @@ def region(volume: sitk.Image, start: np.ndarray, stop: np.ndarray) -> sitk.Imag
 
 
 def upright(volume: sitk.Image) -> sitk.Image:
-    """Stored as DICOM's axes run: to the patient's left, back and head."""
+    """Turn a volume's axes as DICOM's run: to the patient's left, back and head."""
     turned = not (np.reshape(volume.GetDirection(), (3, 3)).diagonal() > 0.71).all()
     return sitk.DICOMOrient(volume, "LPS") if turned else volume
 
 
 def volume_print(volume: sitk.Image) -> np.ndarray:
-    """The same in any format, voxel type and order of the axes. A few slices tell scans apart."""
+    """Fingerprint a few slices of a scan, alike in any format, voxel type and order of the axes."""
     turned = upright(volume)
     voxels = sitk.GetArrayViewFromImage(turned)
     return exact_print(voxels[spread(len(voxels), 9)].astype(np.float32))
-
-
-def not_hounsfield(volume: sitk.Image) -> str:
-    """Why its values cannot be Hounsfield units, or nothing."""
-    voxels = sitk.GetArrayViewFromImage(volume)
-    sample = voxels[spread(len(voxels), 9)]
-    low, high = float(sample.min()), float(sample.max())
-    why = f"its values run from {low:g} to {high:g}, so they are not Hounsfield units"
-    return "" if low < 0 and high - low >= FLATTEST else why

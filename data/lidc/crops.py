@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ import SimpleITK as sitk
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.lidc.annotations import RATINGS, Mark
 from thoraxnet.data.lidc.nodules import cluster, consensus, points_of
-from thoraxnet.data.series import UNEVEN, Slice, in_order, read_series
+from thoraxnet.data.outputs import write_beside
+from thoraxnet.data.series import UNEVEN, in_order, read_series
+from thoraxnet.data.slices import Slice
 from thoraxnet.data.tasks import majority_malignant, median_malignant
 from thoraxnet.data.volumes import region, with_geometry, write_volume
 
@@ -28,7 +31,7 @@ class Rules:
 def write_nodules(
     slices: Sequence[Slice], marks: Sequence[Mark], rules: Rules, out: Path
 ) -> tuple[list[Cells], list[Cells]]:
-    """The cohort's rows, and what was skipped."""
+    """Write a series' nodules, and return the cohort's rows and what was skipped."""
     ordered, _ = in_order(slices)
     ordered.sort(key=lambda piece: piece.position[2])
     heights, first = np.array([piece.position[2] for piece in ordered]), ordered[0]
@@ -50,9 +53,10 @@ def write_nodules(
         except InputError as error:
             skipped.append({"what": f"nodule {case}", "reason": str(error)})
             continue
-        files = {"image": f"images/{case}.nii.gz", "mask": f"masks/{case}.nii.gz"}
-        for volume, name in zip((image, mask), files.values(), strict=True):
-            write_volume(volume, out / name)
+        files = {}
+        for column, volume in (("image", image), ("mask", mask)):
+            path = write_beside(out / f"{column}s/{case}.nii.gz", partial(write_volume, volume))
+            files[column] = path.relative_to(out).as_posix()
         rows.append(
             {"patient": patient, "case": case, **files, "label": ("benign", "malignant")[label]}
             | {"readers": str(len(group))}
@@ -79,8 +83,8 @@ def _crop(
     start = np.maximum(outline.start - reach, 0)
     stop = np.minimum(outline.stop + reach, (*slices[0].shape[::-1], len(slices)))
     # Some series change their step or lack a slice. The margin ends there.
-    own = np.diff(heights[outline.start[2] : outline.stop[2]])
-    usual = own.mean() if len(own) else step
+    gaps = np.diff(heights[outline.start[2] : outline.stop[2]])
+    usual = gaps.mean() if len(gaps) else step
     for gap in np.flatnonzero(np.abs(np.diff(heights) - usual) > UNEVEN * usual / 2):
         start[2] = max(start[2], gap + 1) if gap < outline.start[2] else start[2]
         stop[2] = min(stop[2], gap + 1) if gap + 1 >= outline.stop[2] else stop[2]

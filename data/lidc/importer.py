@@ -14,7 +14,7 @@ from thoraxnet.data.files import files_under, reading
 from thoraxnet.data.lidc.annotations import read_reading, series_of
 from thoraxnet.data.lidc.crops import Cells, Rules, write_nodules
 from thoraxnet.data.parallel import in_processes
-from thoraxnet.data.series import Slice, read_slice
+from thoraxnet.data.slices import Slice, read_slices
 from thoraxnet.data.table import write_table
 
 SKIPPED, PROGRESS = "skipped.csv", "progress"
@@ -52,19 +52,19 @@ def import_lidc(source: Path, out: Path, rules: Rules) -> Imported:
     for name in FOLDERS:
         (out / name).mkdir(parents=True, exist_ok=True)
     records = {series: _record(out, path, rules) for series, path in readings.items()}
-    done = {series: own for series, path in records.items() if (own := _finished(path, out))}
+    done = {series: kept for series, path in records.items() if (kept := _finished(path, out))}
     known = {name for record in done.values() for name in record["files"]}
     others = [path for path in files if path.suffix.lower() != ".xml" and str(path) not in known]
 
     slices: dict[str, list[Slice]] = defaultdict(list)
     for path, found in zip(others, in_processes(_header, others, "Headers"), strict=True):
-        if isinstance(found, Slice):
-            slices[found.series].append(found)
-        elif found:
+        if isinstance(found, str):
             skipped.append({"what": f"file {path}", "reason": found})
+        elif found:
+            slices[found[0].series] += found
     for series in slices.keys() & done.keys():  # more of it has arrived since
-        earlier = map(read_slice, filter(Path.is_file, map(Path, done.pop(series)["files"])))
-        slices[series] += filter(None, earlier)
+        for path in filter(Path.is_file, map(Path, done.pop(series)["files"])):
+            slices[series] += read_slices(path)
     jobs = [
         Job(readings[series], slices[series], records[series])
         for series in slices.keys() & readings
@@ -119,10 +119,10 @@ def _finished(path: Path, out: Path) -> dict[str, Any] | None:
     return record if fresh else None
 
 
-def _header(path: Path) -> Slice | str | None:
+def _header(path: Path) -> list[Slice] | str:
     try:
         with reading(path, "slice"):
-            return read_slice(path)
+            return read_slices(path)
     except InputError as error:
         return str(error)
 

@@ -61,7 +61,10 @@ def import_luna16(
         for scan, path in headers.items()
     }
     columns = ["patient", "case", "image", "label", *POSITION]
-    columns += ["subset"] * all(own["subset"] != "?" for own in shared.values())
+    if all(cells["subset"] != "?" for cells in shared.values()):
+        columns.append("subset")
+    if synthetic:
+        columns.append("synthetic")
     each = zip(
         points.scans, points.places.tolist(), points.values.astype(int).tolist(), strict=True
     )
@@ -70,7 +73,7 @@ def import_luna16(
         for number, (scan, (x, y, z), label) in enumerate(each)
         if scan in shared
     )
-    write_table(out / "cohort.csv", columns + ["synthetic"] * synthetic, rows)
+    write_table(out / "cohort.csv", columns, rows)
     kept = sum(listed[scan] for scan in headers)
     notes.append(f"From {candidates}: {kept:,} candidates in {len(headers)} scans.")
     return Imported(out / "cohort.csv", notes)

@@ -26,8 +26,8 @@ def write_candidate_phantoms(out: Path, patients: int = PATIENTS, seed: int = 0)
     require(seed >= 0, "--seed", seed, "0 or more")
     download = out / "download"
     scans = list(in_processes(partial(_write_scan, download, seed), range(patients), "Phantoms"))
-    names = [name for name, own in scans for _ in own]
-    numbers = np.concatenate([own for _, own in scans])
+    names = [name for name, candidates in scans for _ in candidates]
+    numbers = np.concatenate([candidates for _, candidates in scans])
     nodule = numbers[:, 3] > 0
     nodules = points_of(np.array(names)[nodule].tolist(), numbers[nodule])
     nodules.write(download / "annotations.csv", DIAMETER)

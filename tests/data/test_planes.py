@@ -52,8 +52,6 @@ def test_a_candidate_at_the_border_is_padded_with_air():
     assert square[:, 9:].all()
     with pytest.raises(InputError, match="mm outside its scan"):
         square_at(image, (100, 20, -95))
-    with pytest.raises(InputError, match="not Hounsfield units"):
-        square_at(volume((tissue(0) + 1000) / 2000), (-25, 20, -95))
 
 
 def test_beyond_the_last_slice_is_air_and_counts_as_padding():

@@ -4,7 +4,7 @@ import pytest
 
 from tests.ct import saved, tissue, volume
 from tests.support import refusal, rows_of, table_file, thoraxnet
-from thoraxnet.data import volumes
+from thoraxnet.data import scans, volumes
 from thoraxnet.data.cache import cached_frames
 from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.cropping import Recipe
@@ -37,7 +37,7 @@ def test_the_download_becomes_a_cohort_whose_scans_are_read_once(
     ]
     assert found == [["1.1", "0", "0", "0"], ["1.2", "1", "1", "1"], ["1.1", "2", "0", "0"]]
     read, opened = volumes.read_volume, []
-    monkeypatch.setattr(volumes, "read_volume", lambda path: opened.append(path.name) or read(path))
+    monkeypatch.setattr(scans, "read_volume", lambda path: opened.append(path.name) or read(path))
     recipe = Recipe(Geometry(16), 1, masks=False, channels=1, ct=True)
     frames = cached_frames(read_cohort(table).rows, recipe, tmp_path / "cache")
     assert sorted(opened) == ["1.1.mhd", "1.2.mhd"]
