@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
+from thoraxnet.common.stats.delong import variance_inflation
 from thoraxnet.common.stats.figure import Figure, undefined, wald
 from thoraxnet.common.stats.predictions import Predictions
 
@@ -19,7 +20,7 @@ class RiskGroups:
 
 
 def risk_groups(table: Predictions) -> RiskGroups:
-    """Tenths by score, or fewer groups where one would have under five cases."""
+    """Divide the cases into tenths by score, or fewer groups where one would have under five cases."""
     count = int(np.clip(table.count(table.cases) // 5, 1, 10))
     edges = np.unique(np.quantile(table.score, np.linspace(0, 1, count + 1)[1:-1]))
     group = np.unique(np.searchsorted(edges, table.score), return_inverse=True)[1]
@@ -36,12 +37,14 @@ def brier(table: Predictions) -> Figure:
     influence = table.by_cluster(shares * (errors - value))
     if len(influence) < 2:
         return undefined("only one patient", value)
-    return wald(value, influence @ influence * len(influence) / (len(influence) - 1))
+    variance = influence @ influence * len(influence) / (len(influence) - 1)
+    return wald(value, variance * variance_inflation(table))
 
 
 def hosmer_lemeshow(table: Predictions) -> dict[str, object]:
-    """On held-out cases nothing was fitted, so there are as many degrees of freedom as groups.
+    """Test the calibration by Hosmer and Lemeshow's statistic.
 
+    On held-out cases nothing was fitted, so there are as many degrees of freedom as groups.
     Where a patient's cases err together, the statistic is divided by the design effect.
     """
     if not table.probabilities:

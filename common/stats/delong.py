@@ -3,7 +3,10 @@
 Each patient has an influence on the AUC: the sum, over all their rows, of DeLong's placement
 values less their mean. The variance is the sum of the squared influences. For one row a patient
 that is DeLong's variance. For several cases a patient it is Obuchowski's. A repeat adds to a
-patient's influence, and never adds a patient.
+patient's influence, and never adds a patient. The patients of one copy group count as one.
+
+DeLong's variance takes the model as fixed. In cross-validation it is not, which `excess_variance`
+allows for.
 """
 
 import math
@@ -13,6 +16,9 @@ import numpy as np
 
 from thoraxnet.common.stats.figure import Figure, Z, between, undefined, wald
 from thoraxnet.common.stats.predictions import Predictions, groups
+
+EXCESS_BY_AUC = {0.65: 1.2, 0.85: 0.14}
+"""What cross-validation adds to a variance, as a share of it. Linear between, and level beyond."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,36 @@ class Auc:
     """The patients of the rarer class."""
     left_out: int
     """The cells with one class."""
+    cross_validated: bool
+    """Whether each fold's scores came from a model that learned from the other folds."""
 
     @property
     def value(self) -> float | None:
         return float(np.mean(list(self.by_cell.values()))) if self.by_cell else None
+
+    @property
+    def excess_variance(self) -> float:
+        """The share by which a variance must grow, because folds train on each other's cases.
+
+        Two patients in different folds each help to score the other. Whatever a model learned by
+        chance thus enters the estimate twice, and a fixed model's variance counts it once. That
+        part is the whole variance on noise, which about doubles, and fades as the signal takes over.
+        A table does not show the part itself, so the AUC stands in for it, by a rule that
+        benchmarks/coverage.py checks.
+        """
+        if not self.cross_validated:
+            return 0.0
+        area = 0.5 if self.value is None else self.value
+        return float(np.interp(area, [*EXCESS_BY_AUC], [*EXCESS_BY_AUC.values()]))
+
+    @property
+    def fixed_variance(self) -> float:
+        """DeLong's variance, or NaN where there is none."""
+        return math.nan if self.influence is None else float(self.influence @ self.influence)
+
+    @property
+    def variance(self) -> float:
+        return self.fixed_variance * (1 + self.excess_variance)
 
     @property
     def why_undefined(self) -> str:
@@ -37,7 +69,7 @@ class Auc:
 
 
 def auc(table: Predictions, pooled: bool = False) -> Auc:
-    """The mean of the AUCs within folds or, `pooled`, within passes over all the cases."""
+    """Compute the mean of the AUCs within folds or, `pooled`, within passes over all the cases."""
     by_cell, left_out = {}, 0
     placed: list[tuple[np.ndarray, np.ndarray]] = []
     for cell, rows in groups(table.passes if pooled else table.cells):
@@ -51,7 +83,7 @@ def auc(table: Predictions, pooled: bool = False) -> Auc:
         placed += zip(sides, placements, strict=True)
     fewest = min(table.count(table.clusters, table.label == label) for label in (0, 1))
     if not by_cell or fewest < 2:
-        return Auc(by_cell, None, fewest, left_out)
+        return Auc(by_cell, None, fewest, left_out, table.has_folds)
 
     influence, overall = np.zeros(len(table.label)), np.mean(list(by_cell.values()))
     for side, values in placed:
@@ -60,11 +92,17 @@ def auc(table: Predictions, pooled: bool = False) -> Auc:
         else:  # a class's only patient in this fold can differ only from the other folds
             spread = (values - overall) * math.sqrt(fewest / (fewest - 1))
         influence[side] = spread / len(side)
-    return Auc(by_cell, table.by_cluster(influence) / len(by_cell), fewest, left_out)
+    influence = table.by_cluster(influence) / len(by_cell)
+    return Auc(by_cell, influence, fewest, left_out, table.has_folds)
+
+
+def variance_inflation(table: Predictions) -> float:
+    """Return the factor on any metric's variance: 1 for a fixed model, and up to 2.2 across folds."""
+    return 1 + auc(table).excess_variance if table.has_folds else 1.0
 
 
 def plain_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
-    """The AUC alone, of cases that were each scored once."""
+    """Compute the AUC alone, of cases that were each scored once."""
     positives, negatives = scores[labels == 1], scores[labels == 0]
     return (
         float(_share_below(positives, negatives).mean())
@@ -74,21 +112,21 @@ def plain_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:
 
 
 def _share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The share of `others` below each score. A tie counts half."""
+    """Return the share of `others` below each score. A tie counts half."""
     others = np.sort(others)
     below = np.searchsorted(others, scores, "left") + np.searchsorted(others, scores, "right")
     return below / (2 * len(others))
 
 
 def wald_interval(area: Auc) -> Figure:
-    """As pROC's `ci.auc` gives it."""
+    """Return the symmetric interval, which for a fixed model is that of pROC's `ci.auc`."""
     if area.value is None or area.influence is None:
         return undefined(area.why_undefined, area.value)
-    return wald(area.value, area.influence @ area.influence)
+    return wald(area.value, area.variance)
 
 
 def logit_interval(area: Auc) -> Figure:
-    """It keeps its coverage near an AUC of 1, where the plain interval is too narrow."""
+    """Return the interval on the logit scale, which keeps its coverage near an AUC of 1."""
     value = area.value
     if value in (0, 1):
         # No variance to go by. But `fewest` pairs that share no patient all fell one way.
@@ -97,7 +135,7 @@ def logit_interval(area: Auc) -> Figure:
         figure["note"] = "complete separation: the interval is an exact, conservative bound"
     elif value is None or area.influence is None:
         figure = undefined(area.why_undefined, value)
-    elif not (variance := area.influence @ area.influence) > 1e-24:
+    elif not (variance := area.variance) > 1e-24:
         figure = undefined("its variance is 0 on these cases", value)
     else:
         odds, spread = value / (1 - value), Z * math.sqrt(variance) / (value * (1 - value))
@@ -109,12 +147,18 @@ def logit_interval(area: Auc) -> Figure:
 
 
 def paired_test(a: Auc, b: Auc) -> dict[str, float | str | None]:
-    """DeLong's two-sided test of two scorers of the same patients."""
+    """Test two scorers of the same patients by DeLong's two-sided test.
+
+    What two cross-validated models learned by chance does not cancel in their difference, as
+    the patients' difficulty does. So their excess variances add, up to the share on noise.
+    """
     difference = None if a.value is None or b.value is None else a.value - b.value
     result: dict[str, float | str | None] = dict.fromkeys(("low", "high", "z", "p"))
     if difference is None or a.influence is None or b.influence is None:
         result["undefined"] = a.why_undefined or b.why_undefined
     elif (variance := float(np.square(a.influence - b.influence).sum())) > 1e-24:
+        excess = sum(area.fixed_variance * area.excess_variance for area in (a, b))
+        variance += min(excess, variance * max(EXCESS_BY_AUC.values()))
         z, interval = difference / math.sqrt(variance), wald(difference, variance, least=-1)
         result |= {"low": interval["low"], "high": interval["high"], "z": z}
         result["p"] = math.erfc(abs(z) / math.sqrt(2))

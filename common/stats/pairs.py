@@ -63,7 +63,9 @@ def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
         a, b = whole_a.on_cases_of(whole_b), whole_b.on_cases_of(whole_a)
         same_folds = _same_folds(a, b)
         pooled = a.has_folds and b.has_folds and not same_folds
-        first, second = auc(_in_folds_of(b, a), pooled), auc(_in_folds_of(a, b), pooled)
+        # A fixed scorer learns nothing from the folds that it is ranked within.
+        first = replace(auc(_in_folds_of(b, a), pooled), cross_validated=a.has_folds)
+        second = replace(auc(_in_folds_of(a, b), pooled), cross_validated=b.has_folds)
         result = {"a": a.name, "b": b.name, "auc_a": first.value, "auc_b": second.value}
         result |= paired_test(first, second) | {"kappa": kappa(a, b), "cases": a.count(a.cases)}
         if a.has_folds != b.has_folds or pooled:
@@ -91,10 +93,10 @@ def _in_folds_of(model: Predictions, other: Predictions) -> Predictions:
     rows, folds, repeats = [], [], []
     for name, members in groups(model.passes):
         fold_of = dict(zip(model.case[members], model.fold[members], strict=True))
-        own = np.flatnonzero([case in fold_of for case in other.case])
-        rows.append(own)
-        folds += [fold_of[case] for case in other.case[own]]
-        repeats += [f"{name}/{cell}" for cell in other.cells[own]]
+        shared = np.flatnonzero([case in fold_of for case in other.case])
+        rows.append(shared)
+        folds += [fold_of[case] for case in other.case[shared]]
+        repeats += [f"{name}/{cell}" for cell in other.cells[shared]]
     return replace(other.where(np.concatenate(rows)), fold=texts(folds), repeat=texts(repeats))
 
 

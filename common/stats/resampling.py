@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from thoraxnet.common.stats.delong import variance_inflation
 from thoraxnet.common.stats.figure import Figure, between, undefined
 from thoraxnet.common.stats.predictions import Predictions, groups
 
@@ -11,7 +12,7 @@ RESAMPLES = 1000
 
 
 def resamples(patients: int) -> Iterator[np.ndarray]:
-    """How often each patient is drawn. The seed is fixed, so a table has one interval."""
+    """Yield how often each patient is drawn. The seed is fixed, so a table has one interval."""
     rng = np.random.default_rng(0)
     for _ in range(RESAMPLES):
         yield np.bincount(rng.integers(patients, size=patients), minlength=patients)
@@ -24,7 +25,7 @@ def percentile_interval(value: float, resampled: np.ndarray) -> Figure:
 
 
 def sensitivity_at(table: Predictions, specificity: float) -> Figure:
-    """The highest point of the ROC curve with at least this specificity, averaged over folds."""
+    """Estimate the ROC curve's highest point with at least this specificity, over the folds."""
     cells = []
     for _, rows in groups(table.cells):
         rows = rows[np.argsort(-table.score[rows], kind="stable")]
@@ -47,5 +48,8 @@ def sensitivity_at(table: Predictions, specificity: float) -> Figure:
                 found.append(weights @ (table.score[positives] > cut) / weights.sum())
         return float(np.mean(found)) if found else np.nan
 
-    patients = table.clusters.max() + 1
-    return percentile_interval(mean(np.ones(patients)), np.array([*map(mean, resamples(patients))]))
+    clusters = table.clusters.max() + 1
+    value, resampled = mean(np.ones(clusters)), np.array([*map(mean, resamples(clusters))])
+    if table.has_folds:
+        resampled = (value + (resampled - value) * variance_inflation(table) ** 0.5).clip(0, 1)
+    return percentile_interval(value, resampled)
