@@ -2,32 +2,23 @@
 
 from typing import Any
 
+from thoraxnet.common.report.analysis import STATISTICS as STATISTICS
+from thoraxnet.common.report.analysis import operating_point, statistics
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.report.record import Record
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.data.cohort import UNNAMED_MODE
 from thoraxnet.data.errors import counted
 
-STATISTICS = (
-    "The AUC's interval is DeLong's, on the logit scale. Across folds, the AUC is the mean within "
-    "folds. Intervals for proportions are Wilson's. All intervals take the patient as the unit, so "
-    "neither several cases of one patient nor repeats count as independent. AUCs are compared by "
-    "DeLong's paired test, with Holm's correction for several pairs."
-)
 OUTLINES = "A pixel was inside above a probability of 0.5, or if none was, above half the highest."
-OVERLAP = (
-    "Dice, pixel accuracy and pixel AUC were measured on each whole picture at its own size, and "
-    "averaged within each case and then over cases. Intervals are t intervals with the patient as "
-    "the unit."
-)
 VIEWS = {
     "one": [],
-    "mirror": ["Each picture was also scored mirrored, and the two results were averaged."],
-    "turns": ["Each picture was scored in its eight flips and turns, which were averaged."],
+    "mirror": ["Each image was also scored mirrored, and the two results were averaged."],
+    "turns": ["Each image was scored in its eight flips and turns, which were averaged."],
 }
 SOFT_LABELS = (
     "Training aimed at the mean of the readers' malignancy ratings, with 1 to 5 worth 0, 0.125, "
-    "0.25, 0.875 and 1. All figures are against the labels."
+    "0.25, 0.875 and 1. All metrics are against the labels."
 )
 TRIPOD = (
     ("7", "Data preparation", "Methods"),
@@ -52,7 +43,7 @@ YOURS = (
 
 def methods_section(table: Predictions, record: Record | None, extra: list[str]) -> Section:
     if record is None:
-        return Section("Methods", [" ".join([STATISTICS, *extra])])
+        return Section("Methods", [" ".join([statistics([table]), *extra])])
     config, about = record.config, record.about
     data = config["data"]["init_args"]
     versions = ", ".join(
@@ -60,21 +51,21 @@ def methods_section(table: Predictions, record: Record | None, extra: list[str])
     )
     data, segments = data | {"roi": about.roi or data.get("roi") is True}, about.task == "segment"
     predictors = {"features": _features, "ct": _squares}.get(about.inputs)
+    model = [about.model]
+    if about.soft_labels:
+        model.append(SOFT_LABELS)
+    if about.extra_targets:
+        model.append(f"In training it also learned the ranks of {', '.join(about.extra_targets)}.")
+    if about.in_epochs:
+        model += _training(record)
     paragraphs = [
         [
             _design(table, record),
             *_target(record),
-            *([predictors(data)] if predictors else _pictures(data, about.modes, segments)),
+            *([predictors(data)] if predictors else _images(data, about.modes, segments)),
         ],
-        [
-            about.model,
-            *[SOFT_LABELS] * about.soft_labels,
-            *[f"In training it also learned the ranks of {', '.join(about.extra_targets)}."]
-            * bool(about.extra_targets),
-            *(_training(record) if about.in_epochs else []),
-            OUTLINES if segments else _output(config),
-        ],
-        [OVERLAP if segments else STATISTICS, *extra, f"Software: {versions}."],
+        [*model, OUTLINES if segments else operating_point(record)],
+        [statistics([table], segments=segments), *extra, f"Software: {versions}."],
         [YOURS],
     ]
     header = ["Item", "Topic", "Where"]
@@ -88,7 +79,7 @@ def _design(table: Predictions, record: Record) -> str:
     kind, config = record.about.kind, record.config
     data = config["data"]["init_args"]
     seed = config["seed_everything"] if data["split_seed"] is None else data["split_seed"]
-    stratified = " and stratified by class" * (record.about.task == "classify")
+    stratified = " and stratified by class" if record.about.task == "classify" else ""
     drawn = f"by patient{stratified}, with seed {seed}"
     if kind == "fit":
         return (
@@ -108,8 +99,7 @@ def _design(table: Predictions, record: Record) -> str:
             )
         return (
             f"The cohort was divided into {folds} {how}. Each fold was scored by a model trained "
-            f"on the others, of which {data['val_fraction']:.0%} was set aside for validation. "
-            "The intervals allow for the sampling of the scored patients, not for training anew."
+            f"on the others, of which {data['val_fraction']:.0%} was set aside for validation."
         )
     models = (
         "The model was"
@@ -129,8 +119,9 @@ def _target(record: Record) -> list[str]:
         record.config["data"]["init_args"].get("task"),
         record.about.classes,
     )
-    rated = task not in (None, "label")
-    return [f"The target was {positive} against {negative}, from the ratings."] * rated
+    if task in (None, "label"):
+        return []
+    return [f"The target was {positive} against {negative}, from the ratings."]
 
 
 def _features(data: dict[str, Any]) -> str:
@@ -154,7 +145,9 @@ def _squares(data: dict[str, Any]) -> str:
 
 
 def _balance(shares: dict[str, float]) -> list[str]:
-    done = [f"kept {shares['undersample']:.0%} of the larger class"] * (shares["undersample"] < 1)
+    done = []
+    if shares["undersample"] < 1:
+        done.append(f"kept {shares['undersample']:.0%} of the larger class")
     for name, what in {"oversample": "repeats", "smote": "SMOTE's blends"}.items():
         if shares[name]:
             done.append(f"filled {shares[name]:.0%} of the gap between the classes with {what}")
@@ -163,7 +156,7 @@ def _balance(shares: dict[str, float]) -> list[str]:
     return [f"Of the training cases alone, each epoch {', and '.join(done)}."] if done else []
 
 
-def _pictures(data: dict[str, Any], modes: list[str], segments: bool) -> list[str]:
+def _images(data: dict[str, Any], modes: list[str], segments: bool) -> list[str]:
     crops = {
         "scan": "cropped to the scan, without the scanner's text and borders",
         "none": "taken whole",
@@ -171,7 +164,8 @@ def _pictures(data: dict[str, Any], modes: list[str], segments: bool) -> list[st
     crop = crops.get(str(data["crop"]), f"cropped to the fixed box {data['crop']}")
     if data["roi"]:
         crop = "cropped to the box around its mask"
-        crop += f", with a margin of {data['roi_margin']:.0%}" * bool(data["roi_margin"])
+        if data["roi_margin"]:
+            crop += f", with a margin of {data['roi_margin']:.0%}"
     size = data["image_size"]
     named = "" if modes == [UNNAMED_MODE] else f" ({', '.join(modes)})"
     squared = {
@@ -179,8 +173,9 @@ def _pictures(data: dict[str, Any], modes: list[str], segments: bool) -> list[st
         "whole": f"widened to a square, and scaled to {size}×{size} pixels",
         "stretched": f"and stretched to {size}×{size} pixels",
     }[data.get("square", "centre")]
-    named += " and any masks" * (data["masks"] and not segments)
-    sentences = [f"The only predictors were the pictures{named}. Each was {crop}, {squared}."]
+    if data["masks"] and not segments:
+        named += " and any masks"
+    sentences = [f"The only predictors were the images{named}. Each was {crop}, {squared}."]
     how = "sharp, steady and distinct" if data.get("frame_choice") == "best" else "evenly spaced"
     sentences.append(f"Any clip gave up to {data['frames_per_clip']} {how} frames.")
     if segments:
@@ -199,46 +194,34 @@ def _training(record: Record) -> list[str]:
         return ["The report of the run that trained it describes the training."]
     # A cross-validation's own config may leave the epochs to the model; a fold's has the number.
     limit = record.trainings[0].config["trainer"]["max_epochs"] or -1
-    amounts, length = data["augment"], f"for up to {counted(limit, 'epoch')} " * (limit > 0)
+    amounts, length = data["augment"], f"for up to {counted(limit, 'epoch')} " if limit > 0 else ""
     changes = [
         f"{name.replace('_', ' ')}s"
         for name, on in amounts.items()
         if on is True and "flip" in name
     ]
-    changes += [f"rotation up to {amounts['rotation']:g}°"] * bool(amounts["rotation"])
+    if amounts["rotation"]:
+        changes.append(f"rotation up to {amounts['rotation']:g}°")
     shares = ("shift", "zoom", "gain", "contrast")
     changes += [f"{name} up to {amounts[name]:.0%}" for name in shares if amounts.get(name)]
     merit = "Dice" if record.about.task == "segment" else "AUC"
     decay, cycles = record.config.get("ema"), record.config.get("snapshots", 1)
     cosine = record.config.get("cosine", False)
     augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
-    return [
+    sentences = [
         f"Training ran {length}in batches of "
         f"{data['batch_size']}, on one random frame of each case and mode an epoch.",
         *(_balance(data["balance"]) if "balance" in data else []),
         f"Augmentation: {augmentation or 'none'}.",
-        *[f"The weights were a moving average, with a decay of {decay}."] * bool(decay),
-        *[f"{cycles} cosine cycles each gave a model, and their scores were averaged."]
-        * (cycles > 1),
-        *["The rate followed a cosine, and the last epoch was kept."] * cosine,
-        *[f"The epoch with the highest validation {merit} was kept."]
-        * (cycles == 1 and not cosine),
-        *VIEWS[record.config.get("views", "one")],
     ]
-
-
-def _output(config: dict[str, Any]) -> str:
-    aim, _, amount = str(config["threshold"]).lower().rpartition("=")
-    rule = f"was fixed at {amount}"
-    if aim or amount == "youden":
-        target = f"for a {aim} of at least {amount}" if aim else "by Youden's index"
-        rule = f"was chosen on the validation cases {target}"
-    calibrated = (
-        "calibrated on the validation cases by Platt's method"
-        if config["calibrate"]
-        else "not calibrated"
-    )
-    return (
-        f"When the model was developed, its probabilities were {calibrated}, and its "
-        f"threshold {rule}."
-    )
+    if decay:
+        sentences.append(f"The weights were a moving average, with a decay of {decay}.")
+    if cycles > 1:
+        sentences.append(
+            f"{cycles} cosine cycles each gave a model, and their scores were averaged."
+        )
+    if cosine:
+        sentences.append("The rate followed a cosine, and the last epoch was kept.")
+    elif cycles == 1:
+        sentences.append(f"The epoch with the highest validation {merit} was kept.")
+    return sentences + VIEWS[record.config.get("views", "one")]

@@ -31,11 +31,11 @@ class Options:
     scale: Scale = Scale()
     at_specificity: float | None = None
     pictures: bool = False
-    """Whether the report may hold patients' pictures."""
+    """Whether the report may hold patients' images."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Options":
-        """From a config or a command line, where a list may be written `a,b` or `[a,b]`."""
+        """Read the options from a config or a command line, with lists as `a,b` or `[a,b]`."""
 
         def listed(name: str) -> tuple[str, ...]:
             given = settings.get(name) or []

@@ -21,12 +21,12 @@ HIGH = 0.75
 
 
 def part_of(table: Predictions, column: str, name: str) -> Predictions:
-    """A part as a scorer, at the model's own threshold."""
+    """Make a scorer of one part, at the model's own threshold."""
     return replace(table, name=name, score=numbers(table.columns[PART + column]))
 
 
 def parts_section(table: Predictions, record: Record) -> tuple[Section | None, dict[str, Any]]:
-    """Also each part's figures and its test against the whole, for `metrics.json`."""
+    """Make the section on parts, and return each part's metrics and test against the whole."""
     parts = [part_of(table, column, title) for column, title in record.about.parts.items()]
     if not parts:
         return None, {}
@@ -41,7 +41,7 @@ def parts_section(table: Predictions, record: Record) -> tuple[Section | None, d
 
 
 def ranked_features(record: Record) -> tuple[list[str], dict[str, np.ndarray]]:
-    """The measures, and each feature's as shares of the highest. The best mean comes first."""
+    """Return the measures, and each feature's as shares of the highest, best mean first."""
     rows = [row for training in record.trainings for row in training.rows(IMPORTANCES, "feature")]
     measures = [name for name in rows[0] if name != "feature"] if rows else []
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(measures)))
@@ -58,7 +58,7 @@ def importance_section(record: Record) -> Section | None:
         return None
     titles = [name.replace("_", " ").capitalize().replace("Lasso", "LASSO") for name in measures]
     rows = [
-        [name + " *" * bool(shares.mean() > HIGH), *map(number, (*shares, shares.mean()))]
+        [f"{name} *" if shares.mean() > HIGH else name, *map(number, (*shares, shares.mean()))]
         for name, shares in [*features.items()][:LISTED]
     ]
     caption = (

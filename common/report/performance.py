@@ -62,14 +62,14 @@ def discrimination(
     rows = [[TITLES[name], with_interval(figures[name])] for name in shown]
     notes = [f"AUC: {figures['auc']['note']}."] if "note" in figures["auc"] else []
     return Section(
-        "Performance", notes, drawn, [Table("metrics", caption, ["Figure", "Value (95% CI)"], rows)]
+        "Performance", notes, drawn, [Table("metrics", caption, ["Metric", "Value (95% CI)"], rows)]
     )
 
 
 def calibration(
     tables: Sequence[Predictions], test: Mapping[str, Any] | None = None
 ) -> Section | None:
-    """Grades and other ranks get none: they claim no probability."""
+    """Make the calibration section, for those scorers that give probabilities."""
     placed = [(colour, table) for colour, table in enumerate(tables) if table.probabilities]
     if not placed:
         return None
@@ -127,8 +127,8 @@ def rate_boxes(tables: Sequence[Predictions]) -> list[Plot]:
     drawn = []
     for name in ("accuracy", "balanced_accuracy") if each else ():
         values = {
-            who: [v for f in own if (v := f[name]["value"]) is not None]
-            for who, own in each.items()
+            who: [v for fold in by_fold if (v := fold[name]["value"]) is not None]
+            for who, by_fold in each.items()
         }
         caption = f"The {TITLES[name].lower()} of each fold or reading."
         drawn.append(Plot(f"folds_{name}", caption, plots.boxes(values, TITLES[name])))
@@ -136,7 +136,7 @@ def rate_boxes(tables: Sequence[Predictions]) -> list[Plot]:
 
 
 def folds(table: Predictions) -> Section | None:
-    """With the thresholds on validation against those on the test, as in EBUSNet's table 6."""
+    """Make the section on folds, with each threshold against the test's (EBUSNet's table 6)."""
     several = len(set(table.cells)) > 1
     varies = table.probabilities and table.has_threshold and (table.threshold != 0.5).any()
     if not (several or varies):
@@ -158,7 +158,7 @@ def folds(table: Predictions) -> Section | None:
         header += ["Threshold used", "Best on these cases", "Gap"]
         caption = (
             "The threshold that was used, against Youden's on the scored cases themselves, which "
-            f"no figure here uses. The gaps sum to {sum(gaps):.3f}."
+            f"no metric here uses. The gaps sum to {sum(gaps):.3f}."
         )
     skip = 0 if len(set(table.repeat)) > 1 else 1 if several else 2
     shown = Table("folds", caption, header[skip:], [row[skip:] for row in rows], 2 - skip)
@@ -170,7 +170,7 @@ def folds(table: Predictions) -> Section | None:
 
 
 def subgroup_figures(table: Predictions, requests: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """A subgroup is too small to rank within each fold, so its AUC pools the folds."""
+    """Estimate each subgroup's metrics. Its AUC pools the folds, each of which has too few."""
     return {
         parse_subgroup(request)[0]: {
             part.name: {
@@ -192,13 +192,16 @@ def by_subgroup_table(tables: Sequence[Predictions], request: str) -> Table:
     rows = [
         [
             scorer(name),
-            *(with_interval(own[level]["auc"]) if level in own else "–" for level in levels),
+            *(
+                with_interval(by_level[level]["auc"]) if level in by_level else "–"
+                for level in levels
+            ),
         ]
-        for name, own in found.items()
+        for name, by_level in found.items()
     ]
     header = [
         "Scorer",
-        *(f"{level} ({own['cases']['value']:,} cases)" for level, own in levels.items()),
+        *(f"{level} ({metrics['cases']['value']:,} cases)" for level, metrics in levels.items()),
     ]
     caption = f"The AUC, with any folds pooled, by {scorer(column).removesuffix(' alone').lower()}."
     return Table(f"by_{re.sub('[^a-z]', '_', column)}", caption, header, rows)

@@ -20,7 +20,7 @@ class RiskGroups:
 
 
 def risk_groups(table: Predictions) -> RiskGroups:
-    """Divide the cases into tenths by score, or fewer groups where one would have under five cases."""
+    """Divide the cases into tenths by score, or fewer groups to keep five cases in each."""
     count = int(np.clip(table.count(table.cases) // 5, 1, 10))
     edges = np.unique(np.quantile(table.score, np.linspace(0, 1, count + 1)[1:-1]))
     group = np.unique(np.searchsorted(edges, table.score), return_inverse=True)[1]

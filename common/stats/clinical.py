@@ -12,6 +12,7 @@ from thoraxnet.common.stats.logistic import fit_logistic
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.common.stats.subgroups import (
+    GAP,
     as_categories,
     as_measurement,
     few_categories,
@@ -21,8 +22,6 @@ from thoraxnet.data.errors import InputError, counted, listing
 
 CLINICAL, COMBINED = "clinical_score", "combined_score"
 FOLDS = 5
-GAP = "missing"
-"""The category of an empty cell."""
 
 Columns = Mapping[str, np.ndarray]
 

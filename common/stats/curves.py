@@ -11,7 +11,7 @@ Curve = tuple[np.ndarray, np.ndarray]
 
 
 def mean_roc(table: Predictions) -> Curve | None:
-    """Sensitivity averaged over folds or readers at each false-positive rate. Its area is `auc`."""
+    """Average the ROC curves of the folds or readers vertically. The area is `auc`."""
     curves = _curves(table, table.cells)
     if not curves:
         return None
@@ -25,7 +25,7 @@ def mean_roc(table: Predictions) -> Curve | None:
 
 
 def precision_recall(table: Predictions) -> tuple[Curve, float] | None:
-    """The curve and the average precision, each averaged over the passes."""
+    """Return the curve and the average precision, each averaged over the passes."""
     curves = _curves(table, table.passes)
     if not curves:
         return None
@@ -36,7 +36,7 @@ def precision_recall(table: Predictions) -> tuple[Curve, float] | None:
 
 
 def net_benefit(table: Predictions, risks: np.ndarray) -> np.ndarray:
-    """True positives less false positives weighed by the odds of the risk, for each case."""
+    """Return, per case, the true positives less the false ones weighed by each risk's odds."""
     passed = np.searchsorted(risks, table.score, side="right")
 
     def called(label: int) -> np.ndarray:

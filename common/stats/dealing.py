@@ -20,7 +20,7 @@ def deal(
     dealt = [[0, 0] for _ in shares]
 
     def need(part: int, counts: list[int]) -> tuple[float, float]:
-        """Least for a part that lacks the patient's class, then for the one most behind."""
+        """Rank first a part that lacks the patient's class, then the one most behind."""
         held = [label for label in (0, 1) if counts[label]]
         lacking = sum(1 / totals[label] for label in held if not dealt[part][label])
         filled = sum(

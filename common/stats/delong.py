@@ -43,8 +43,8 @@ class Auc:
 
         Two patients in different folds each help to score the other. Whatever a model learned by
         chance thus enters the estimate twice, and a fixed model's variance counts it once. That
-        part is the whole variance on noise, which about doubles, and fades as the signal takes over.
-        A table does not show the part itself, so the AUC stands in for it, by a rule that
+        part is the whole variance on noise, which about doubles, and fades as the signal takes
+        over. A table does not show the part itself, so the AUC stands in for it, by a rule that
         benchmarks/coverage.py checks.
         """
         if not self.cross_validated:
@@ -97,7 +97,7 @@ def auc(table: Predictions, pooled: bool = False) -> Auc:
 
 
 def variance_inflation(table: Predictions) -> float:
-    """Return the factor on any metric's variance: 1 for a fixed model, and up to 2.2 across folds."""
+    """Return the factor on any metric's variance, which is 1 for a fixed model."""
     return 1 + auc(table).excess_variance if table.has_folds else 1.0
 
 

@@ -1,4 +1,4 @@
-"""A figure with its 95% interval: an entry of `metrics.json`."""
+"""An estimate with its 95% interval: an entry of `metrics.json`."""
 
 import math
 from typing import NotRequired, TypedDict

@@ -22,7 +22,7 @@ MEASURES = {"dice": "Dice", "pixel_accuracy": "Pixel accuracy", "pixel_auc": "Pi
 
 
 def overlap(mask: np.ndarray, probability: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """The measures of one frame. Its AUC is NaN if the true mask is empty or full."""
+    """Measure one frame. Its AUC is NaN if the true mask is empty or full."""
     sizes = np.count_nonzero(mask) + np.count_nonzero(truth)
     dice = 2 * np.count_nonzero(mask & truth) / sizes if sizes else 1.0
     area = plain_auc(truth.ravel(), probability.ravel())
@@ -30,7 +30,7 @@ def overlap(mask: np.ndarray, probability: np.ndarray, truth: np.ndarray) -> np.
 
 
 def read_overlaps(path: Path, name: str) -> Predictions:
-    """A segmenter's table. Each row's score is its Dice, and all have the label 0."""
+    """Read a segmenter's table. Each row's score is its Dice, and all have the label 0."""
     table = read_table(path, ("case", "patient", "dice"))
     cells = {column: texts(row[column] for row in table.rows.values()) for column in table.columns}
     dice, rows = numbers(cells["dice"]), [*table.rows]
@@ -68,14 +68,14 @@ def _mean(table: Predictions, values: np.ndarray) -> Figure:
 
 
 def _influence(table: Predictions, values: np.ndarray) -> tuple[float, np.ndarray]:
-    """The mean over cases, and each patient's pull on it. Their squares sum to its variance."""
+    """Return the mean over cases, and each cluster's influence on it, scaled for the variance."""
     mean = float(np.average(values, weights=table.weights))
     pulls = table.by_cluster(table.weights * (values - mean)) / table.weights.sum()
     return mean, pulls * math.sqrt(len(pulls) / max(1, len(pulls) - 1))
 
 
 def compare_dice(pairs: Sequence[tuple[Predictions, Predictions]]) -> list[dict[str, Any]]:
-    """A paired t-test with the patient as the unit, and Holm's correction."""
+    """Compare each pair by a paired t-test with the patient as the unit, and Holm's correction."""
     results: list[dict[str, Any]] = []
     for a, b in pairs:
         (first, ours), (second, theirs) = (_influence(table, table.score) for table in (a, b))

@@ -57,7 +57,7 @@ def _with_shared_copy_groups(tables: Sequence[Predictions]) -> list[Predictions]
 
 
 def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
-    """The entries of `comparison.json`. Each kind of test is corrected over all the pairs."""
+    """Test each pair, and correct each kind of test over all the pairs by Holm's method."""
     results = []
     for whole_a, whole_b in pairs:
         a, b = whole_a.on_cases_of(whole_b), whole_b.on_cases_of(whole_a)
@@ -83,7 +83,7 @@ def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
 
 
 def _in_folds_of(model: Predictions, other: Predictions) -> Predictions:
-    """`other`, ranked within the model's folds if it has none of its own.
+    """Rank `other` within the model's folds if it has none of its own.
 
     Where folds are sites, ranking within them and across them are different tasks, and a model
     would otherwise differ from a copy of its own scores.
@@ -106,7 +106,7 @@ def _same_folds(a: Predictions, b: Predictions) -> bool:
 
 
 def rate_gaps(a: Predictions, b: Predictions, names: Sequence[str]) -> dict[str, np.ndarray]:
-    """In each fold where it is defined, a's figure less b's. The two have the same rows."""
+    """Subtract b's rates from a's in each fold that defines them. Both have the same rows."""
     folds = [(rates(a.where(rows)), rates(b.where(rows))) for _, rows in groups(a.cells)]
     values = {name: [(x[name]["value"], y[name]["value"]) for x, y in folds] for name in names}
     return {
@@ -123,7 +123,7 @@ def holm(values: Sequence[Any]) -> list[float]:
 
 
 def corrected_t(differences: np.ndarray, folds: int) -> float | None:
-    """Nadeau and Bengio's test, whose variance allows for the training data that folds share."""
+    """Return the p of Nadeau and Bengio's t-test, which allows for shared training data."""
     variance = differences.var(ddof=1) * (1 / len(differences) + 1 / (folds - 1))
     if variance < 1e-24:
         return 1.0 if abs(differences.mean()) < 1e-12 else None
@@ -131,7 +131,10 @@ def corrected_t(differences: np.ndarray, folds: int) -> float | None:
 
 
 def wilcoxon(differences: np.ndarray) -> float:
-    """Exact below 50 pairs with no ties or zeros; else normal, with the continuity correction."""
+    """Return the p of Wilcoxon's signed-rank test.
+
+    It is exact below 50 pairs with no ties or zeros, and else normal with a continuity correction.
+    """
     from scipy import stats
 
     rounded = differences.round(12)  # AUCs are fractions, and rounding error would break ties
@@ -144,7 +147,7 @@ def wilcoxon(differences: np.ndarray) -> float:
 
 
 def kappa(a: Predictions, b: Predictions) -> float | None:
-    """Cohen's kappa of the calls. With repeats, over every pairing of a case's calls."""
+    """Compute Cohen's kappa of the calls, with repeats over every pairing of a case's calls."""
     a, b = a.on_cases_of(b), b.on_cases_of(a)
     if not (a.has_threshold and b.has_threshold and len(a.case)):
         return None

@@ -1,4 +1,4 @@
-"""The figures at a threshold. A case is called positive when its score is at least that."""
+"""The metrics at a threshold. A case is called positive when its score is at least that."""
 
 from functools import partial
 
@@ -38,7 +38,9 @@ def confusion(table: Predictions) -> np.ndarray:
     return np.bincount(2 * table.label + table.called, table.weights, minlength=4).reshape(2, 2)
 
 
-def _rate(table: Predictions, right: np.ndarray, inflation: float, strata: list[np.ndarray], why: str) -> Figure:
+def _rate(
+    table: Predictions, right: np.ndarray, inflation: float, strata: list[np.ndarray], why: str
+) -> Figure:
     """Estimate the share that is right, averaged over strata, with Wilson's interval.
 
     Wilson's sample size is the number of independent cases that would be as precise as these

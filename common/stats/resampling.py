@@ -1,4 +1,4 @@
-"""Intervals for the figures that have no formula, from resampling whole patients."""
+"""Intervals for the metrics that have no formula, from resampling whole patients."""
 
 from collections.abc import Iterator
 

@@ -27,7 +27,7 @@ class Roc:
 
 
 def roc(labels: np.ndarray, scores: np.ndarray) -> Roc | None:
-    """None unless both classes are there."""
+    """Compute the ROC curve, or return None if a class is missing."""
     if labels.all() or not labels.any():
         return None
     values, place = np.unique(scores, return_inverse=True)
@@ -37,7 +37,7 @@ def roc(labels: np.ndarray, scores: np.ndarray) -> Roc | None:
 
 
 def threshold_for(curve: Roc, aim: str = "youden", wanted: float = 0) -> float:
-    """The cut by Youden's index, or the best that has the `wanted` sensitivity or specificity.
+    """Find Youden's cut, or the best one with the `wanted` sensitivity or specificity.
 
     Of cuts that are equal by Youden's index, the most sensitive. It lies midway between two
     scores, so that rounding cannot move a case across it.

@@ -13,6 +13,8 @@ MOST_LEVELS = 30
 FEW_NUMBERS = 6
 """A column with no more distinct numbers than this holds categories, such as a stage."""
 MISSING = {"", "na", "n/a", "nan", "none", "null", "-", "?", "unknown", "not available"}
+GAP = "missing"
+"""The category of an empty cell."""
 
 
 def is_missing(cells: np.ndarray) -> np.ndarray:
@@ -20,13 +22,13 @@ def is_missing(cells: np.ndarray) -> np.ndarray:
 
 
 def as_measurement(cells: np.ndarray) -> np.ndarray | None:
-    """The column's numbers, with NaN for all else, or None if it holds categories."""
+    """Return the column's numbers, with NaN for all else, or None if it holds categories."""
     found = np.isfinite(numbers(list(set(cells))))
     return numbers(cells) if found.sum() > FEW_NUMBERS and found.mean() > 0.5 else None
 
 
 def require_numbers(name: str, cells: np.ndarray) -> np.ndarray:
-    """A stray `>89` must not turn ages into categories, or vanish."""
+    """Read a column of numbers and gaps, and refuse other text, such as `>89` among ages."""
     values = numbers(cells)
     if (text := np.isnan(values) & ~is_missing(cells)).any():
         raise InputError(
@@ -36,9 +38,9 @@ def require_numbers(name: str, cells: np.ndarray) -> np.ndarray:
 
 
 def as_categories(cells: np.ndarray) -> np.ndarray:
-    """`F` and `f` are one category, under its first spelling in alphabetical order."""
+    """Read categories, with `F` and `f` as one under the first spelling in alphabetical order."""
     spellings = {cell.lower(): cell for cell in sorted(set(cells), reverse=True)}
-    spellings |= dict.fromkeys(MISSING - {"none"}, "missing")
+    spellings |= dict.fromkeys(MISSING - {"none"}, GAP)
     return np.array([spellings[cell.lower()] for cell in cells], dtype=object)
 
 
@@ -50,7 +52,7 @@ def few_categories(asked_by: str, cells: np.ndarray) -> np.ndarray:
 
 
 def parse_subgroup(request: str) -> tuple[str, np.ndarray]:
-    """`age`, or `age:50:70` with its cuts."""
+    """Split a request such as `age` or `age:50:70` into its column and its cuts."""
     column, *cuts = request.split(":")
     if np.isnan(values := numbers(cuts)).any():
         raise InputError(f"--subgroups {request!r} needs numbers after each colon, as age:50:70")
@@ -58,7 +60,7 @@ def parse_subgroup(request: str) -> tuple[str, np.ndarray]:
 
 
 def levels(cells: np.ndarray, request: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Each level's name and rows. Measurements are cut where asked, or else into thirds."""
+    """Yield each level's name and rows. Measurements are cut where asked, or else into thirds."""
     column, cuts = parse_subgroup(request)
     if not len(cuts) and as_measurement(cells) is None:
         yield from groups(few_categories(f"--subgroups {column!r}", cells))
@@ -70,7 +72,7 @@ def levels(cells: np.ndarray, request: str) -> Iterator[tuple[str, np.ndarray]]:
         f"under {cuts[0]:g}",
         *(f"{low:g} to under {high:g}" for low, high in pairwise(cuts)),
         f"{cuts[-1]:g} or more",
-        "missing",
+        GAP,
     ]
     level = np.where(np.isnan(values), len(names) - 1, np.searchsorted(cuts, values, "right"))
     for number in np.unique(level):

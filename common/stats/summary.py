@@ -1,4 +1,4 @@
-"""All the figures of one scorer, as `metrics.json` holds them."""
+"""All the metrics of one scorer, as `metrics.json` holds them."""
 
 from typing import Any
 
