@@ -36,9 +36,13 @@ class Seen:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Seen":
-        """Rebuild a record from `dataclasses.asdict` of it, in any checkpoint format."""
+        """Rebuild a record from its `to_stored`, in any checkpoint format."""
         earlier = [cls.from_stored(record) for record in stored.get("earlier", ())]
         return cls(**{**stored, "earlier": earlier})
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return plain values. Unlike `asdict`, it does not copy every hash at each epoch."""
+        return vars(self) | {"earlier": [record.to_stored() for record in self.earlier]}
 
     def key(self, name: str) -> str:
         return hashlib.sha256(f"{self.salt}/{name}".encode()).hexdigest()[:20]

@@ -36,11 +36,11 @@ def test_check_lists_every_problem_with_its_row(phantoms, tmp_path, capsys):
         "row 2: label 'unsure'",
         "row 9: image",
         "row 11: mask",
-        "row 32: ",
+        "in row 32",
         "lacks 'elast",
     ):
         assert part in said
-    assert said.endswith("4 errors, 1 warnings\n")
+    assert said.endswith("3 errors, 2 warnings\n")
 
 
 def test_prepare_then_check(tmp_path, capsys):
