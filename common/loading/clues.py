@@ -94,7 +94,9 @@ def case_means(owners: np.ndarray, values: np.ndarray, cases: int) -> np.ndarray
     return means.round(6)  # or the rounding error would say how many values there were
 
 
-def mask_clue(cases: Sequence[Case], traits: Mapping[int, Traits], modes: Sequence[str]) -> Clue:
+def mask_share(
+    cases: Sequence[Case], traits: Mapping[int, Traits], modes: Sequence[str]
+) -> np.ndarray:
     """Return the share of each case's images that have a mask with something in it."""
     owners, masked = [], []
     for place, case in enumerate(cases):
@@ -102,7 +104,7 @@ def mask_clue(cases: Sequence[Case], traits: Mapping[int, Traits], modes: Sequen
             if row.mode in modes:
                 owners.append(place)
                 masked.append(bool(row.mask) and not traits.get(row.number, {}).get("blank_mask"))
-    return Clue(MASKS, case_means(np.array(owners, int), np.array(masked, float), len(cases)))
+    return case_means(np.array(owners, int), np.array(masked, float), len(cases))
 
 
 def column_clues(cases: Sequence[Case], features: Mapping[str, np.ndarray]) -> Iterator[Clue]:

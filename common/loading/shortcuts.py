@@ -187,9 +187,10 @@ def audit(
     cases, modes = cohort.cases, modes or cohort.modes
     found, strict = list(tabulate.file_clues(cases, traits, modes)), []
     if uses_masks or sees_masks:
-        found.append(tabulate.mask_clue(cases, traits, modes))
-    if sees_masks:
-        strict.append(found[-1])
+        share = tabulate.mask_share(cases, traits, modes)
+        found.append(Clue(MASKS, share))
+        if sees_masks:
+            strict.append(Clue(MASKS, np.ceil(share)))
     if padding is not None:
         found.append(Clue(PADDING, padding))
         strict.append(found[-1])

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from thoraxnet.common.report.baselines import SHORTCUT
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.report.record import CASES, EXCLUDED, FRAMES_USED, PART, SHARE, Record
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
-from thoraxnet.common.stats.predictions import Predictions, texts
+from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import as_categories, as_measurement
 from thoraxnet.data.cohort import POSITION
@@ -28,6 +29,8 @@ NOT_DESCRIBED = {
     FRAMES_USED,
     CLINICAL,
     COMBINED,
+    SHORTCUT,
+    COPY_GROUP,
 }
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Folds", "test": "Test", "": ""}
 
@@ -38,8 +41,12 @@ def cohort_section(table: Predictions, classes: Classes, record: Record | None) 
         columns = {name: texts(row[name] for row in rows) for name in rows[0]}
     else:
         cases = once_each(table)
-        own = {"patient": cases.patient, "label": texts(cases.label), "split": cases.fold}
-        columns = cases.columns | own
+        columns = cases.columns | {
+            "patient": cases.patient,
+            "label": texts(cases.label),
+            "split": cases.fold,
+            COPY_GROUP: cases.copy_group,
+        }
     labels = columns.get("label", columns["split"] * 0)
     parts = {"All": np.ones(len(labels), bool)}
     several = len(set(columns["split"])) > 1
@@ -65,8 +72,20 @@ def cohort_section(table: Predictions, classes: Classes, record: Record | None) 
         reasons = Counter(row["reason"] for row in record.rows(EXCLUDED, "reason"))
         text = [f"Left out: {counted(n, 'case')}, because {why}." for why, n in reasons.items()]
         text = text or ["No case of the cohort was left out."]
+    if COPY_GROUP in columns and any(columns[COPY_GROUP]):
+        text.append(_copies_sentence(columns["patient"], columns[COPY_GROUP]))
     return Section(
         "Cohort", text, tables=[Table("cohort", caption, ["Characteristic", *parts], body)]
+    )
+
+
+def _copies_sentence(patient: np.ndarray, copy_group: np.ndarray) -> str:
+    grouped = copy_group != ""
+    patients = counted(len(set(patient[grouped])), "patient")
+    groups = counted(len(set(copy_group[grouped])), "group")
+    return (
+        f"Grouped for sharing an image: {patients}, in {groups}. A group stays on one side of "
+        "every split, and counts as one patient in the intervals."
     )
 
 

@@ -1,14 +1,16 @@
 """The report on several scorers of the same cases: models, a study's variants, or readers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, islice, product
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from thoraxnet.common.report import performance
+from thoraxnet.common.report.baselines import baselines_in, compare_with_baselines, separation
 from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.methods import STATISTICS, methods_section
 from thoraxnet.common.report.options import Options
@@ -18,11 +20,12 @@ from thoraxnet.common.report.single import (
     cautions,
     is_synthetic,
     readers_in,
-    size_alone,
+    shortcuts_allowed,
     subgroup_requests,
 )
 from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
 from thoraxnet.common.report.wording import in_sentence, number, sample, with_interval
+from thoraxnet.common.stats.delong import auc
 from thoraxnet.common.stats.pairs import aligned, compare_pairs, kappa
 from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.summary import summarise
@@ -45,14 +48,19 @@ def write_comparison(
     tested: Callable[[str, str], bool] = lambda a, b: True,
     record: Record | None = None,
     notes: Sequence[str] = (),
+    runs: Sequence[Record | None] = (),
 ) -> dict[str, Any]:
-    """`tested` says which pairs to test. `record` describes the cohort and the methods."""
+    """Write the report on several scorers, and return its `comparison.json`.
+
+    `tested` says which pairs to test. `record` describes the cohort and the methods. `runs` are
+    the records of all the tables, whose warnings the report repeats.
+    """
     models = [table for table in tables if len(set(table.reader)) == 1]
     main = aligned([*models, *_panels([table for table in tables if len(set(table.reader)) > 1])])
     models, panels = main[: len(models)], main[len(models) :]
     members = {panel.name: _readers(panel) for panel in panels}
-    readers = [reader for own in members.values() for reader in own]
-    baselines = list(islice(filter(None, map(size_alone, main)), 1))
+    readers = [reader for panel in members.values() for reader in panel]
+    baselines = _strongest_baselines(main)
     baselines += readers_in(main[0], Options.of(record.config)) if record else []
     names = [table.name for table in (*main, *readers, *baselines)]
     if len(names) > MOST_SCORERS:
@@ -65,9 +73,9 @@ def write_comparison(
     # The baselines answer another question, so they do not add to the others' correction.
     tests = {
         "pairs": compare_pairs([(a, b) for a, b in wanted if tested(a.name, b.name)]),
-        "baselines": compare_pairs([*product(models, baselines)]),
+        "baselines": compare_with_baselines([*product(models, baselines)]),
     }
-    agreement = {name: _mean_kappa(own) for name, own in members.items()}
+    agreement = {name: _mean_kappa(panel) for name, panel in members.items()}
     results = [
         scorers_table(figures),
         *(pairs_table(found, name) for name, found in tests.items() if found),
@@ -76,7 +84,9 @@ def write_comparison(
         rows = [[name, str(len(members[name])), number(value)] for name, value in agreement.items()]
         caption = "Agreement within each group: Cohen's kappa, averaged over its pairs of readers."
         results.append(Table("agreement", caption, ["Group", "Readers", "Kappa"], rows))
-    best = max(figures, key=lambda name: figures[name]["auc"]["value"] or 0)
+    areas = {name: metrics["auc"]["value"] or 0 for name, metrics in figures.items()}
+    areas |= {b.name: separation(figures[b.name]["auc"]["value"]) for b in baselines}
+    best = max(areas, key=areas.__getitem__)
     overall, shown = figures[main[0].name], [*main, *baselines]
     findings = [
         line
@@ -84,6 +94,8 @@ def write_comparison(
         for line in verdicts(found, overall["cases"]["value"], best)
     ]
     area = with_interval(figures[best]["auc"], lead="95% CI ")
+    if areas[best] > (figures[best]["auc"]["value"] or 0):
+        area = f"{number(areas[best])} in reverse, from {area}"
     drawn = [
         *performance.roc_plot(shown),
         *performance.fold_boxes(shown),
@@ -102,7 +114,7 @@ def write_comparison(
         title=title,
         result=f"On {sample(overall)}, the highest AUC is that of {in_sentence(best)}: {area}.",
         findings=[*findings[:10], *notes],
-        warnings=list(dict.fromkeys(line for table in tables for line in cautions(table))),
+        warnings=all_cautions(tables, [record, *runs]),
         sections=[
             cohort_section(main[0], classes, record),
             Section("Performance", plots=drawn, tables=results),
@@ -117,8 +129,23 @@ def write_comparison(
     return result
 
 
+def all_cautions(tables: Sequence[Predictions], records: Sequence[Record | None]) -> list[str]:
+    """List the warnings of several tables and their runs, each once."""
+    lines = dict.fromkeys(line for table in tables for line in cautions(table))
+    return [*shortcuts_allowed(records), *lines]
+
+
+def _strongest_baselines(tables: Sequence[Predictions]) -> list[Predictions]:
+    """Keep one baseline of each kind. Models that read other inputs have other shortcuts."""
+    by_name = defaultdict(list)
+    for table in tables:
+        for baseline in baselines_in(table):
+            by_name[baseline.name].append(baseline)
+    return [max(found, key=lambda one: separation(auc(one).value)) for found in by_name.values()]
+
+
 def _panels(tables: Sequence[Predictions]) -> Iterator[Predictions]:
-    """Each group of readers as one scorer, whose AUC is the mean of theirs."""
+    """Yield each group of readers as one scorer, whose AUC is the mean of theirs."""
     for table in tables:
         source = f", {table.name}" if len(tables) > 1 else ""
         named = replace(table, reader=table.reader + source)
@@ -127,7 +154,7 @@ def _panels(tables: Sequence[Predictions]) -> Iterator[Predictions]:
 
 
 def _readers(panel: Predictions) -> list[Predictions]:
-    """A reader may have skipped cases, and is then compared on the others."""
+    """Split a panel into its readers. One who skipped cases is compared on the others."""
     return [panel.where(rows, name) for name, rows in groups(panel.reader)]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.cohort import cohort_section
-from thoraxnet.common.report.comparison import COMPARISON
+from thoraxnet.common.report.comparison import COMPARISON, all_cautions
 from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, exhibited
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
@@ -36,9 +36,9 @@ def write_segmentation(
         for request in subgroup_requests(table, options)
     }
     rows = {"All": figures} | {
-        f"{scorer(column).removesuffix(' alone')}: {level}": own
+        f"{scorer(column).removesuffix(' alone')}: {level}": metrics
         for column, levels in by_subgroup.items()
-        for level, own in levels.items()
+        for level, metrics in levels.items()
     }
     svg = plots.histogram(table.score, np.linspace(0, 1, 21), ("Dice", "Cases (%)"))
     drawn = [Plot("dice", "Each case's Dice.", svg), *_fold_boxes([table])]
@@ -96,7 +96,7 @@ def compare_segmenters(
         title=title,
         result=f"On {sample(figures[best])}, the highest Dice is that of {best}: {dice}.",
         findings=[],
-        warnings=list(dict.fromkeys(line for table in tables for line in cautions(table))),
+        warnings=all_cautions(tables, []),
         sections=[
             Section(
                 "Performance", [], _fold_boxes(tables), [_figures_table("Model", figures), tests]
@@ -112,8 +112,12 @@ def compare_segmenters(
 
 def _figures_table(what: str, figures: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = [
-        [name, f"{own['cases']['value']:,}", *(with_interval(own[figure]) for figure in MEASURES)]
-        for name, own in figures.items()
+        [
+            name,
+            f"{metrics['cases']['value']:,}",
+            *(with_interval(metrics[figure]) for figure in MEASURES),
+        ]
+        for name, metrics in figures.items()
     ]
     caption = "Means over cases, with their 95% intervals, on whole pictures at their own size."
     return Table("overlap", caption, [what, "Cases", *MEASURES.values()], rows)

@@ -1,5 +1,6 @@
 """The report on one model's predictions."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.report import performance
+from thoraxnet.common.report.baselines import METHODS, baselines_in, compare_with_baselines
 from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.detection import run_section
 from thoraxnet.common.report.explanations import explanation_sections
@@ -25,7 +27,6 @@ from thoraxnet.common.report.wording import (
     with_interval,
 )
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED, cross_fitted
-from thoraxnet.common.stats.pairs import compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import column_as_scores, once_each
 from thoraxnet.common.stats.resampling import sensitivity_at
@@ -34,12 +35,11 @@ from thoraxnet.common.stats.subgroups import (
     as_measurement,
     is_missing,
     parse_subgroup,
-    require_numbers,
 )
 from thoraxnet.common.stats.summary import summarise
 from thoraxnet.data.labels import Classes
 from thoraxnet.data.phantom import SYNTHETIC
-from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
+from thoraxnet.data.sizes import SIZE
 
 KINDS = {
     "fit": ("held-out test", "On"),
@@ -48,6 +48,10 @@ KINDS = {
     "crossval": ("cross-validation", "In cross-validation on"),
     "external": ("external validation", "In external validation on"),
 }
+SHORTCUTS_ALLOWED = (
+    "Run with --data.allow_shortcuts true: something outside the lesion may give the label away, "
+    "so these results may not hold for other patients."
+)
 
 
 def write_report(
@@ -60,13 +64,13 @@ def write_report(
     by_name = {other.name: other for other in others}
     pairs = [(table, other) for other in others]
     pairs += [(by_name[COMBINED], by_name[CLINICAL])] if COMBINED in by_name else []
-    tests = compare_pairs(pairs)
+    tests = compare_with_baselines(pairs)
     their_figures = {other.name: summarise(other) for other in others}
     by_subgroup = performance.subgroup_figures(table, subgroup_requests(table, options))
 
     versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
     kind = record.about.kind if record else ""
-    own_parts, part_figures = parts_section(table, record) if record else (None, {})
+    model_parts, part_figures = parts_section(table, record) if record else (None, {})
     detection, found = run_section(table, record.folder) if record else (None, {})
     figures |= found
     if wanted := options.at_specificity:
@@ -79,13 +83,13 @@ def write_report(
             *of_detection(figures),
             *verdicts(tests, figures["cases"]["value"]),
         ],
-        warnings=cautions(table, kind),
+        warnings=[*shortcuts_allowed([record]), *cautions(table, kind)],
         sections=[
             cohort_section(table, classes, record),
             performance.discrimination(table, others, figures, classes),
             detection,
             Section("Against other scorers", tables=versus) if others else None,
-            own_parts,
+            model_parts,
             *explanation_sections(table, classes, record, options.pictures),
             importance_section(record) if record else None,
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
@@ -107,47 +111,43 @@ def write_report(
 
 
 def subgroup_requests(table: Predictions, options: Options) -> list[str]:
-    """Those that were asked for, and lesion size wherever it is known."""
+    """List the subgroups that were asked for, and lesion size wherever it is known."""
     asked = SIZE in [parse_subgroup(request)[0] for request in options.subgroups]
     known = SIZE in table.columns and as_measurement(table.columns[SIZE]) is not None
-    return [*options.subgroups, *[SIZE] * (known and not asked)]
+    return [*options.subgroups, SIZE] if known and not asked else [*options.subgroups]
 
 
 def is_synthetic(table: Predictions) -> bool:
     return any(cell.lower() == "true" for cell in set(table.columns.get("synthetic", ())))
 
 
+def shortcuts_allowed(records: Iterable[Record | None]) -> list[str]:
+    """Return a warning if any of these runs was told to go on in spite of shortcuts."""
+    settings = [record.config.get("data", {}).get("init_args", {}) for record in records if record]
+    allowed = any(data.get("allow_shortcuts") or data.get("allow_padding") for data in settings)
+    return [SHORTCUTS_ALLOWED] if allowed else []
+
+
 def cautions(table: Predictions, kind: str = "") -> list[str]:
+    """List the reasons to distrust a table's results, for the top of a report."""
     found = [SYNTHETIC] if is_synthetic(table) else []
     if kind == "validate":
         found.append("These cases chose the checkpoint and the threshold, so the figures flatter.")
     if table.has_folds:
         in_folds, in_passes = (
-            set(zip(k, table.patient, strict=True)) for k in (table.cells, table.passes)
+            set(zip(k, table.cluster, strict=True)) for k in (table.cells, table.passes)
         )
         if len(in_folds) > len(in_passes):
             found.append(f"In {table.name}, some patients are in several folds: the split leaks.")
     return found
 
 
-def size_alone(table: Predictions) -> Predictions | None:
-    """Lesion size as a scorer, on the cases that have one."""
-    if SIZE not in table.columns:
-        return None
-    cases = once_each(table)
-    sizes = require_numbers(SIZE, cases.columns[SIZE])
-    own = replace(cases, name=SIZE, score=sizes, threshold=sizes * np.nan, probabilities=False)
-    return own.where(np.isfinite(sizes)) if np.isfinite(sizes).any() else None
-
-
 def _comparators(
     table: Predictions, options: Options, record: Record | None
 ) -> tuple[list[Predictions], list[str]]:
-    """The other scorers of these cases, and a sentence on each for the methods."""
-    others, how = [], []
-    if size := size_alone(table):
-        others.append(size)
-        how.append(f"Lesion size alone takes larger as positive. {SIZE_FROM_MASKS}")
+    """Return the other scorers of these cases, and a sentence on each for the methods."""
+    others = baselines_in(table)
+    how = [METHODS[baseline.name] for baseline in others]
     trained_with = Options.of(record.config).covariates if record else ()
     named = ", ".join(options.covariates)
     if options.covariates and options.covariates == trained_with and COMBINED in table.columns:

@@ -8,20 +8,23 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.report import performance
-from thoraxnet.common.report.comparison import COMPARISON
+from thoraxnet.common.report.baselines import SHORTCUT, baselines_in, separation
+from thoraxnet.common.report.comparison import COMPARISON, all_cautions
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.page import Page, Section, Table, write_page
 from thoraxnet.common.report.parts import part_of, ranked_features
 from thoraxnet.common.report.record import Record, write_json
-from thoraxnet.common.report.single import cautions, is_synthetic, size_alone
+from thoraxnet.common.report.single import is_synthetic
 from thoraxnet.common.report.versus import ALPHA
 from thoraxnet.common.report.wording import TITLES, number, p_equals, p_value, with_interval
 from thoraxnet.common.stats.calibration import hosmer_lemeshow
 from thoraxnet.common.stats.pairs import compare_pairs, holm, rate_gaps, wilcoxon
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.summary import summarise
+from thoraxnet.data.sizes import SIZE
 
 RATES = ("balanced_accuracy", "sensitivity", "specificity")
+BASELINES = {SIZE: "size_alone", SHORTCUT: "shortcuts_alone"}
 TESTS = (
     "In each task the two are compared by DeLong's test for the AUC, and by Wilcoxon's signed-rank "
     "test across folds for the other figures. On five folds, Wilcoxon's has little power."
@@ -41,8 +44,8 @@ def write_tasks(
         pair |= {
             f"p_{name}": wilcoxon(gaps) for name, gaps in rate_gaps(table, rival, RATES).items()
         }
-        own = figures[table.name]
-        own["size_alone"] = summarise(size)["auc"] if (size := size_alone(table)) else None
+        areas = {baseline.name: summarise(baseline)["auc"] for baseline in baselines_in(table)}
+        figures[table.name] |= {key: areas.get(column) for column, key in BASELINES.items()}
         for scorer in (table, rival):
             shifted = scorer if record.config["calibrate"] else _at_prevalence(scorer)
             figures[scorer.name]["hosmer_lemeshow_at_prevalence"] = hosmer_lemeshow(shifted)
@@ -64,7 +67,7 @@ def write_tasks(
             f"{p_equals(overall['p_wilcoxon'])}). The tasks share cases, so that p is a guide.",
             "“Clearly” is DeLong's test at 5%, after Holm's correction for the number of tasks.",
         ],
-        warnings=list(dict.fromkeys(line for table in tables for line in cautions(table))),
+        warnings=all_cautions(tables, records),
         sections=[
             Section(
                 "Performance",
@@ -83,7 +86,7 @@ def write_tasks(
 
 
 def _at_prevalence(table: Predictions) -> Predictions:
-    """Probabilities learned at even odds, moved to the odds of these cases."""
+    """Move probabilities that were learned at even odds to the odds of these cases."""
     share = table.label.mean()
     positive, negative = table.score * share, (1 - table.score) * (1 - share)
     return replace(table, score=positive / (positive + negative))
@@ -97,12 +100,22 @@ def _areas(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> 
             number(pair["auc_b"]),
             with_interval(pair, "auc_difference"),
             *(p_value(pair.get(test)) for test in ("p", "p_holm")),
-            number(size["value"]) if (size := figures[pair["a"]]["size_alone"]) else "–",
+            *(_baseline_cell(figures[pair["a"]][key]) for key in BASELINES.values()),
         ]
         for pair in pairs
     ]
-    header = ["Task", "Model (95% CI)", other, "Difference", "p, DeLong", "p, Holm", "Size alone"]
+    header = ["Task", "Model (95% CI)", other, "Difference", "p, DeLong", "p, Holm"]
+    header += ["Size alone", "Shortcuts alone"]
     return Table("tasks_auc", "The AUC. Size alone takes larger as positive.", header, rows)
+
+
+def _baseline_cell(area: Mapping[str, Any] | None) -> str:
+    value = area["value"] if area else None
+    if value is None:
+        return "–"
+    if value < 0.5:
+        return f"{number(value)} ({number(separation(value))} in reverse)"
+    return number(value)
 
 
 def _rates(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> Table:
@@ -111,10 +124,10 @@ def _rates(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> 
         both, row = [figures[pair[side]] for side in "ab"], [pair["a"]]
         for rate in RATES:
             row += [
-                " / ".join(number(own[rate]["value"]) for own in both),
+                " / ".join(number(metrics[rate]["value"]) for metrics in both),
                 p_value(pair[f"p_{rate}"]),
             ]
-        fits = (own["hosmer_lemeshow_at_prevalence"].get("p") for own in both)
+        fits = (metrics["hosmer_lemeshow_at_prevalence"].get("p") for metrics in both)
         rows.append([*row, " / ".join(map(p_value, fits))])
     titles = [text for rate in RATES for text in (TITLES[rate], f"p, {TITLES[rate].lower()}")]
     caption = (

@@ -1,8 +1,9 @@
-"""Figures as a reader sees them."""
+"""Metrics and scorers in the words that a reader sees."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from thoraxnet.common.report.baselines import SHORTCUT
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.data.errors import counted
@@ -22,11 +23,17 @@ TITLES = {
 }
 AT_SPECIFICITY = "sensitivity_at_specificity"
 MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
-SCORERS = {SIZE: "Lesion size alone", CLINICAL: "Clinical", COMBINED: "Clinical plus image"}
+SCORERS = {
+    SIZE: "Lesion size alone",
+    SHORTCUT: "Shortcuts alone",
+    CLINICAL: "Clinical",
+    COMBINED: "Clinical plus image",
+}
 PHRASES = {
     "Model": "the model",
     "Score": "the score",
     SIZE: "lesion size alone",
+    SHORTCUT: "the shortcut baseline",
     CLINICAL: "the clinical model",
     COMBINED: "the clinical-plus-image model",
 }
@@ -45,7 +52,7 @@ def number(value: float | None) -> str:
 
 
 def with_interval(figure: Mapping[str, Any], key: str = "value", lead: str = "") -> str:
-    """Such as `0.812 (0.740 to 0.870)`, or why a part of that is undefined."""
+    """Write a metric as `0.812 (0.740 to 0.870)`, or say why a part of that is undefined."""
     if figure[key] is None:
         return f"undefined: {figure['undefined']}"
     if figure.get("low") is None:
@@ -79,5 +86,5 @@ def of_detection(figures: Mapping[str, Any]) -> list[str]:
 
 
 def headline(figures: Mapping[str, Any]) -> dict[str, str]:
-    """The names and titles of a run's main figures, the first of which ranks it."""
+    """Return the names and titles of a run's main metrics, the first of which ranks it."""
     return MEASURES if "dice" in figures else {name: TITLES[name] for name in MAIN_FIGURES}

@@ -1,0 +1,70 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from tests.support import rows_of, table_file
+from thoraxnet.common.report.record import About, Record
+from thoraxnet.common.report.reporting import compare, report
+from thoraxnet.common.report.single import shortcuts_allowed
+
+RNG = np.random.default_rng(0)
+LABELS = np.arange(200) % 2
+MODEL = (0.25 * LABELS + 0.75 * RNG.random(200)).round(4)
+BACKWARDS = (5 - 3 * LABELS + RNG.normal(size=200)).round(3)
+
+
+def table(path, score=MODEL, **columns):
+    return table_file(
+        path, case=[f"c{n}" for n in range(200)], label=LABELS, score=score, **columns
+    )
+
+
+def test_a_baseline_that_runs_backwards_is_not_beaten(tmp_path):
+    copies = ["g"] * 3 + [""] * 197
+    path = table(
+        tmp_path / "a.csv", lesion_size=BACKWARDS, shortcut_score=BACKWARDS / 10, copy_group=copies
+    )
+    metrics = report(path, tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    area = roc_auc_score(LABELS, BACKWARDS)
+    assert area < 0.03
+    assert [pair["b"] for pair in metrics["pairs"]] == ["lesion_size", "shortcut_score"]
+    for pair in metrics["pairs"]:
+        assert metrics["comparators"][pair["b"]]["auc"]["value"] == pytest.approx(area)
+        assert pair["reversed"]
+        assert pair["auc_difference"] == pytest.approx(roc_auc_score(LABELS, MODEL) - (1 - area))
+    assert "scores higher" not in page
+    assert "scores lower than the shortcut baseline in reverse" in page
+    assert rows_of(tmp_path / "out/tables/pairs.csv")[0]["B"] == "Lesion size alone, reversed"
+    assert "Grouped for sharing an image: 3 patients, in 1 group." in page
+    assert not re.search("shortcut|copy", (tmp_path / "out/tables/cohort.csv").read_text())
+
+
+def test_a_comparison_keeps_the_strongest_shortcuts_and_crowns_no_mirror_image(tmp_path):
+    weak = table(tmp_path / "weak.csv", shortcut_score=[0.5] * 200)
+    mirror = table(tmp_path / "mirror.csv", BACKWARDS / 10, shortcut_score=BACKWARDS)
+    found = compare([weak, mirror], tmp_path / "out")
+    assert found["scorers"]["shortcut_score"]["auc"]["value"] < 0.03
+    assert all(pair["reversed"] and pair["auc_difference"] < 0 for pair in found["baselines"])
+    page = (tmp_path / "out/report.html").read_text()
+    assert re.search(r"highest AUC is that of the shortcut baseline: 0\.9\d\d in reverse", page)
+
+    compare([weak, table(tmp_path / "mirror.csv", BACKWARDS / 10)], tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "scores higher than mirror" not in page
+    assert "does not show which separates the classes better" in page
+    assert "reversed" not in json.loads((tmp_path / "out/comparison.json").read_text())["pairs"][0]
+
+
+@pytest.mark.parametrize("setting", ["allow_shortcuts", "allow_padding"])
+def test_allowed_shortcuts_are_stated(tmp_path, setting):
+    def record(allowed):
+        about = About("ebusnet", "fit", ("0", "1"), [], "")
+        return Record(tmp_path, about, {"data": {"init_args": {setting: allowed}}})
+
+    assert not shortcuts_allowed([None, record(allowed=False)])
+    (warning,) = shortcuts_allowed([record(allowed=False), record(allowed=True)])
+    assert "--data.allow_shortcuts true" in warning
