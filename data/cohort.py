@@ -11,7 +11,8 @@ from thoraxnet.data.labels import Classes
 from thoraxnet.data.table import as_number
 
 REQUIRED = ("patient", "image")
-OWN_COLUMNS = (*REQUIRED, "label", "case", "mask", "mode", "split")
+SEGMENT = "mask_segment"
+OWN_COLUMNS = (*REQUIRED, "label", "case", "mask", SEGMENT, "mode", "split")
 POSITION = ("x", "y", "z")
 SPLITS = ("train", "val", "test")
 SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
@@ -38,8 +39,13 @@ class Row:
     split: str
     cells: dict[str, str]
 
+    @property
+    def segment(self) -> str:
+        """Which value or name of its mask is this lesion. Empty where the row does not say."""
+        return self.cells.get(SEGMENT, "")
+
     def position(self) -> tuple[float, ...] | None:
-        """In its scan, in world millimetres."""
+        """Give the lesion's place in its scan, in world millimetres, if the row has one."""
         cells = [self.cells.get(name, "") for name in POSITION]
         world = tuple(map(as_number, cells))
         if any(cells) and not all(map(math.isfinite, world)):

@@ -12,6 +12,7 @@ from thoraxnet.data.cohort import (
     OWN_COLUMNS,
     POSITION,
     REQUIRED,
+    SEGMENT,
     SPLITS,
     UNNAMED_MODE,
     Case,
@@ -23,6 +24,7 @@ from thoraxnet.data.cohort import (
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.labels import Classes, read_labels
 from thoraxnet.data.layout import Layout
+from thoraxnet.data.points import at_marked_point
 from thoraxnet.data.table import Table
 
 
@@ -96,22 +98,26 @@ def cohort_of(
             problems.append(Problem(number, f"split {split!r} is not one of {listing(SPLITS)}"))
             split = ""
         image, mask = (_portable(cells.get(name, "")) for name in ("image", "mask"))
-        own_name = f"{image} {mask}" if mask and uses[image] > 1 else image or cells["patient"]
+        default_name = f"{image} {mask}" if mask and uses[image] > 1 else image or cells["patient"]
+        if uses[image] > 1 and mask and cells.get(SEGMENT):
+            default_name = f"{default_name} {cells[SEGMENT]}"
         if uses[image] > 1 and not cells.get("case") and cells.get("z"):
-            own_name = " ".join([own_name, *(cells.get(name, "") for name in POSITION)])
-        rows.append(
-            Row(
-                number=number,
-                patient=unicodedata.normalize("NFC", cells["patient"]),
-                case=unicodedata.normalize("NFC", cells.get("case") or own_name),
-                mode=mode_name(cells.get("mode") or UNNAMED_MODE),
-                image=located(image),
-                mask=located(mask) if mask else None,
-                label=labels.get(number),
-                split=split,
-                cells=cells,
-            )
+            default_name = " ".join([default_name, *(cells.get(name, "") for name in POSITION)])
+        row = Row(
+            number=number,
+            patient=unicodedata.normalize("NFC", cells["patient"]),
+            case=unicodedata.normalize("NFC", cells.get("case") or default_name),
+            mode=mode_name(cells.get("mode") or UNNAMED_MODE),
+            image=located(image),
+            mask=located(mask) if mask else None,
+            label=labels.get(number),
+            split=split,
+            cells=cells,
         )
+        try:
+            rows.append(at_marked_point(row))
+        except InputError as error:
+            problems.append(Problem(number, str(error)))
     problems += _contradictions(rows)
     other_columns = [column for column in table.columns if column not in OWN_COLUMNS]
     return Cohort(path, _cases(rows), classes, other_columns), problems

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.labels import label_word
-from thoraxnet.data.table import Table, read_table
+from thoraxnet.data.table import TEXT_COLUMN, Table, read_table
 
 NAMEABLE = (
     "patient",
@@ -15,6 +15,7 @@ NAMEABLE = (
     "label",
     "case",
     "mask",
+    "mask_segment",
     "mode",
     "split",
     "x",
@@ -52,11 +53,14 @@ class Layout:
         found = not self.image_dir or self.image_dir.is_dir()
         require(found, "data.image_dir", str(self.image_dir), "a folder")
         wanted = {name: name for name in required} | self.columns
+        text = [theirs for ours, theirs in self.columns.items() if TEXT_COLUMN.fullmatch(ours)]
         try:
-            table = read_table(path, [*dict.fromkeys(wanted.values())])
+            table = read_table(path, [*dict.fromkeys(wanted.values())], text=text)
         except InputError as error:
-            advice = ". To name your own, give --data.columns patient=ID,image=File"
-            raise InputError(f"{error}{advice * ('lacks the column' in str(error))}") from error
+            if "lacks the column" not in str(error):
+                raise
+            advice = "To name your own, give --data.columns patient=ID,image=File"
+            raise InputError(f"{error}. {advice}") from error
         rules = [self._resolved(rule, table, path) for rule in self.rules]
         failed = {
             number: f"--data.filter keeps only {rule.text}"

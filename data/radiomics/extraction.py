@@ -16,16 +16,16 @@ import yaml
 from thoraxnet import __version__
 from thoraxnet.data.allocation import keep_freed_memory
 from thoraxnet.data.atomic import replacing
-from thoraxnet.data.cohort import Row
+from thoraxnet.data.cohort import POSITION, SEGMENT, Row
 from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.files import stamp
 from thoraxnet.data.parallel import in_jobs
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.reference import PyRadiomics
-from thoraxnet.data.volume_masks import Outline, read_outline
+from thoraxnet.data.volume_masks import Outline, read_outline, volume_segments
 from thoraxnet.data.volumes import read_volume
 
-FEATURES_VERSION = 3
+FEATURES_VERSION = 4
 """Raise this with any change to a feature's value."""
 PAPER = Path(__file__).with_name("params.yaml")
 
@@ -68,11 +68,13 @@ def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
     folder = root / "features" / _key(__version__, FEATURES_VERSION, extractor)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamps = {path: stamp(path) for path in {p for row in rows for p in (row.image, row.mask)}}
-    files = [folder / f"{_key(stamps[row.image], stamps[row.mask])}.npy" for row in rows]
-    to_do: dict[Path, dict[Path, Path | None]] = defaultdict(dict)
+    files = [
+        folder / f"{_key(stamps[row.image], stamps[row.mask], _choices(row))}.npy" for row in rows
+    ]
+    to_do: dict[Path, dict[Path, Row]] = defaultdict(dict)
     for row, file in zip(rows, files, strict=True):
         if not file.is_file():
-            to_do[row.image][file] = row.mask
+            to_do[row.image][file] = row
     faults: dict[Path, str] = {}
     for found in in_jobs(partial(_scan, extractor), [*to_do.items()], "Features"):
         for file, values in found.items():
@@ -102,9 +104,12 @@ def _key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def _scan(
-    extractor: Extractor, job: tuple[Path, dict[Path, Path | None]]
-) -> dict[Path, np.ndarray | str]:
+def _choices(row: Row) -> list[str]:
+    """List the cells that decide which part of a row's two files is measured."""
+    return [row.cells.get(name, "") for name in (SEGMENT, "series_uid", *POSITION)]
+
+
+def _scan(extractor: Extractor, job: tuple[Path, dict[Path, Row]]) -> dict[Path, np.ndarray | str]:
     """For each mask, the span of its values and then its features, or else what is wrong."""
     engine, (path, masks) = _engine(extractor), job
     keep_freed_memory()
@@ -113,19 +118,26 @@ def _scan(
     except InputError as error:
         return dict.fromkeys(masks, str(error))
     found: dict[Path, np.ndarray | str] = {}
-    for file, mask in masks.items():
+    for file, row in masks.items():
         try:
-            outline = _outline(mask, image, engine.general["label"])
+            outline = _outline(row, image, engine.general["label"])
             found[file] = np.append(_span(image, outline, engine.bins), engine(image, outline))
         except InputError as error:
             found[file] = str(error)
     return found
 
 
-def _outline(mask: Path | None, image: sitk.Image, label: int | None) -> Outline:
-    if mask is None:
+def _outline(row: Row, image: sitk.Image, label: int | None) -> Outline:
+    """Read a row's lesion. A parameter file's `label` serves the rows that name no segment."""
+    if (mask := row.mask) is None:
         raise InputError("it has no mask, and features are measured inside one")
-    outline = read_outline(mask, image, label)
+    try:
+        outline = read_outline(mask, image, row.segment or str(label or ""))
+    except InputError:
+        # Most parameter files say `label: 1`, whatever value their masks' one segment has.
+        if row.segment or label != 1 or len(volume_segments(mask)) != 1:
+            raise
+        outline = read_outline(mask, image)
     if outline.inside.size <= 1:
         raise InputError(
             f"mask {mask} {'has only one voxel' if outline.inside.size else 'is empty'}"

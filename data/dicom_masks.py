@@ -1,0 +1,70 @@
+"""What DICOM SEG and RTSTRUCT files share: their kind, and the scan that they were drawn on."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import SimpleITK as sitk
+
+from thoraxnet.data.errors import InputError
+from thoraxnet.data.files import is_dicom, reading, volume_suffix
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+SERIES_KEY, FRAME_OF_REFERENCE_KEY = "0020|000e", "0020|0052"
+"""As ITK names DICOM's tags in an image's metadata."""
+
+
+def read_dicom_mask(path: Path) -> "Dataset | None":
+    """Read a SEG or RTSTRUCT file, or give None for any other."""
+    if volume_suffix(path) or not path.is_file() or not is_dicom(path):
+        return None
+    import pydicom
+
+    with reading(path, "mask"):
+        dataset = pydicom.dcmread(path, force=True)
+        if dataset.get("Modality") not in ("SEG", "RTSTRUCT"):
+            return None
+        if "TransferSyntaxUID" not in dataset.file_meta:
+            dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        return dataset
+
+
+def referenced(dataset: "Dataset") -> tuple[frozenset[str], frozenset[str]]:
+    """Give the series, and the single images, that a mask names as its source."""
+    series = [*dataset.get("ReferencedSeriesSequence", [])]
+    for frame in dataset.get("ReferencedFrameOfReferenceSequence", []):
+        for study in frame.get("RTReferencedStudySequence", []):
+            series += study.get("RTReferencedSeriesSequence", [])
+    images = [
+        image
+        for item in series
+        for keyword in ("ReferencedInstanceSequence", "ContourImageSequence")
+        for image in item.get(keyword, [])
+    ]
+    return _uids(series, "SeriesInstanceUID"), _uids(images, "ReferencedSOPInstanceUID")
+
+
+def is_drawn_on(dataset: "Dataset", image: sitk.Image) -> bool:
+    """Tell whether identifiers show that a mask and an image share their coordinates.
+
+    Raises `InputError` if they show the opposite. An image that is no DICOM has none.
+    """
+    series, frame = (
+        image.GetMetaData(key).strip() if image.HasMetaDataKey(key) else ""
+        for key in (SERIES_KEY, FRAME_OF_REFERENCE_KEY)
+    )
+    holders = [dataset, *dataset.get("ReferencedFrameOfReferenceSequence", [])]
+    frames = _uids(holders, "FrameOfReferenceUID")
+    if series in referenced(dataset)[0] or frame in frames:
+        return True
+    if frame and frames:
+        raise InputError(
+            f"it is from another scan: it was drawn in the frame of reference {min(frames)}, and "
+            f"its image has {frame}"
+        )
+    return False
+
+
+def _uids(items: "list[Dataset]", keyword: str) -> frozenset[str]:
+    return frozenset(str(item.get(keyword)) for item in items if item.get(keyword))

@@ -1,0 +1,144 @@
+"""Tell labels from soft edges, and both from a scan's texture, in a mask of three or more values.
+
+`contrast` is each pixel's distance from the value of the outside, positive towards the lesion.
+"""
+
+import numpy as np
+
+SMALL_LABELS = 32
+"""Whole numbers up to this are always labels: no tool stores a soft edge in so few levels."""
+FEW_LEVELS = 8
+FULL_SCALES = (100, 255, 65535)
+ROUGHEST = 3
+"""How often a line through a soft mask may rise and fall, on average. A scan's does so more."""
+
+
+def label_levels(
+    values: np.ndarray, outside: float, contrast: np.ndarray, *, lossy: bool
+) -> list[float] | None:
+    """List the values that are labels, or give None if the values are not labels."""
+    if lossy or (values.dtype.kind == "f" and not np.array_equal(values, np.rint(values))):
+        return None
+    levels, counts = np.unique(values[values != outside], return_counts=True)
+    if np.count_nonzero(levels < 0) > 1:
+        return None
+    kept = levels > 0 if outside <= 0 else levels >= 0  # padding may be a second outside
+    levels, counts = levels[kept], counts[kept]
+    if not len(levels):
+        return None
+    if len(levels) == 1 or (outside <= 0 and levels[-1] <= SMALL_LABELS):
+        return levels.tolist()
+    flat = _flat(values)
+    solid = np.isin(levels, values[flat])
+    if len(levels) > FEW_LEVELS:
+        # Soft masks have flat stretches too, but only of the values next to their two ends.
+        areas = np.bincount(np.searchsorted(levels, values[flat & np.isin(values, levels)]))
+        mostly_flat = np.count_nonzero(areas >= 0.2 * counts[: len(areas)]) >= 0.7 * len(levels)
+        return levels.tolist() if mostly_flat and not _fades(contrast) else None
+    core = contrast == contrast.max()
+    edge = (contrast > 0) & ~core
+    is_edge = np.mean(_grown(core, 2)[edge]) > 0.8
+    near_core = np.abs(levels - values[core][0]) < 0.03 * float(contrast.max())
+    return None if is_edge and not solid[~near_core].any() else levels.tolist()
+
+
+def soft_top(contrast: np.ndarray, outside: float) -> float:
+    """Find the contrast that stands for wholly inside."""
+    highest = float(contrast.max())
+    if highest + min(outside, 0) <= 1.5 and outside <= 1:
+        return 1 - outside if outside <= 0.5 else outside
+    if plateau := _plateau(contrast):
+        return plateau
+    return next((scale for scale in FULL_SCALES if 0.5 < highest / scale <= 1.25), highest)
+
+
+def is_soft(contrast: np.ndarray, top: float, outside: float) -> bool:
+    """Tell whether the values climb from the outside to `top` as an outline's do."""
+    if contrast.min() < -0.4 * top:  # more than interpolation overshoots by
+        return False
+    if outside < -1:  # Hounsfield units climb from air too, but to no one value
+        return bool(_plateau(contrast)) or abs(float(contrast.max()) - top) < 0.01
+    if _plateau(contrast, 0.5):
+        return True
+    if _roughness(contrast, top) > ROUGHEST:
+        return False
+    return top <= 2 or bool(_plateau(contrast)) or _fades(contrast, 0.5)
+
+
+def soft_labels(contrast: np.ndarray, top: float) -> tuple[np.ndarray, list[float]]:
+    """Cut a soft mask at half. Give each pixel's place among its levels, from 1, and the levels.
+
+    It has several where labels, such as grey and white, were anti-aliased or stored as JPEG.
+    """
+    levels = _wide_levels(contrast, top) if top > SMALL_LABELS else []
+    if len(levels) < 2:
+        return (contrast >= top / 2).astype(np.uint8), [top]
+    steps = np.array([0, *levels])
+    nearest = np.digitize(contrast, (steps[1:] + steps[:-1]) / 2)
+    labels = np.zeros(contrast.shape, np.uint8)
+    for place, level in enumerate(levels, start=1):
+        # A bright label's edge passes through the darker labels' values, far from their bodies.
+        body = _flat(nearest) & (nearest == place) & _flat(np.abs(contrast - level) < top / 10)
+        labels[_grown(body & (np.abs(contrast - level) < top / 10), 3) & (nearest == place)] = place
+    labels[(labels == 0) & (contrast >= levels[-1] / 2)] = len(levels)
+    return labels, levels
+
+
+def _wide_levels(contrast: np.ndarray, top: float) -> list[float]:
+    """List the values that each fill an area, where an edge would only pass through them."""
+    flat = _flat(contrast) & (contrast > top / 10)
+    levels, areas = np.unique(contrast[flat], return_counts=True)
+    all_levels, counts = np.unique(contrast[contrast > top / 10], return_counts=True)
+    wide: list[float] = []
+    for place in np.argsort(-areas)[:FEW_LEVELS]:
+        level, area = float(levels[place]), areas[place]
+        nearby = counts[np.abs(all_levels.astype(float) - level) < top / 10].sum()
+        if area >= max(16, nearby / 5) and all(abs(level - other) > top / 5 for other in wide):
+            wide.append(level)
+    return sorted(wide)
+
+
+def _plateau(contrast: np.ndarray, share: float = 0.25) -> float:
+    """Find the one value that fills this share of the brighter half, or give 0."""
+    bright = contrast[contrast > contrast.max() / 2]
+    levels, counts = np.unique(bright, return_counts=True)
+    if not len(levels) or counts.max() < max(4, share * len(bright)):
+        return 0
+    return float(levels[counts.argmax()])
+
+
+def _fades(contrast: np.ndarray, share: float = 0.1) -> bool:
+    """Tell whether the rim is at most this share as bright as the brighter half."""
+    rim = (contrast > 0) & _grown(contrast <= 0, 1)
+    bright = contrast[contrast > contrast.max() / 2]
+    if not rim.any():
+        return bool(np.median(contrast) < 0.1 * bright.mean())
+    filled = contrast[contrast > 0]
+    return bool(contrast[rim].mean() < share * min(bright.mean(), 1.5 * filled.mean()))
+
+
+def _roughness(contrast: np.ndarray, top: float) -> float:
+    """Count how often the middle values rise and fall along a line, on average."""
+    middle = np.clip(contrast.astype(np.float32), top / 5, top * 3 / 4)
+    ratios = [
+        np.abs(np.diff(middle, axis=axis)).sum() / (2 * np.ptp(middle, axis=axis).sum() or 1)
+        for axis in (-1, -2)
+    ]
+    return float(np.mean(ratios))
+
+
+def _flat(values: np.ndarray) -> np.ndarray:
+    """Mark the pixels whose eight neighbours in the plane have the same value."""
+    flat = np.zeros(values.shape, bool)
+    rows = (values[..., :-2] == values[..., 1:-1]) & (values[..., 2:] == values[..., 1:-1])
+    column = values[..., 1:-1]
+    flat[..., 1:-1, 1:-1] = rows[..., :-2, :] & rows[..., 1:-1, :] & rows[..., 2:, :]
+    flat[..., 1:-1, 1:-1] &= column[..., :-2, :] == column[..., 1:-1, :]
+    flat[..., 1:-1, 1:-1] &= column[..., 2:, :] == column[..., 1:-1, :]
+    return flat
+
+
+def _grown(inside: np.ndarray, steps: int) -> np.ndarray:
+    from scipy.ndimage import binary_dilation
+
+    return binary_dilation(inside, iterations=steps)
