@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.predictions import numbered, texts
 from thoraxnet.data.cohort import UNNAMED_MODE, Case, Row
 from thoraxnet.data.radiomics.names import FEATURE
@@ -31,6 +32,8 @@ COLOUR_MODES, COLOUR_TRAITS = ("doppler", "elastography"), ("colour", "tint", "c
 COHORT_COLUMNS = ("pixel_mm", "scanner", "manufacturer")
 """A cohort's columns that stand in for a file's tags."""
 IDENTIFIER = re.compile(r"unnamed.*|(.*[ _.])?(id|index|idx|row|nr|mrn)|(row|case|patient).?n.*")
+DIAGNOSIS = re.compile(r"(?<![a-z])(diagnos|icd|label|patholog|histolog|outcome|malignan|benign)")
+RESTATING = "the column {!r}, which restates the label"
 RESTATES = 0.95
 """How well a column must agree with the label to be taken for it, and not for a strong feature."""
 
@@ -108,7 +111,7 @@ def mask_share(
 
 
 def column_clues(cases: Sequence[Case], features: Mapping[str, np.ndarray]) -> Iterator[Clue]:
-    """Yield the columns of a feature table that count its rows, and where its gaps are."""
+    """Yield a feature table's gaps, and its columns that count the rows or name a diagnosis."""
     patients = numbered(texts(case.patient for case in cases))[1]
     in_table = np.argsort([case.rows[0].number for case in cases])
     gap_patterns = set()
@@ -117,7 +120,11 @@ def column_clues(cases: Sequence[Case], features: Mapping[str, np.ndarray]) -> I
         if gaps.any() and gaps.tobytes() not in gap_patterns:
             gap_patterns.add(gaps.tobytes())
             yield Clue(f"the gaps in the column {name!r}", gaps.astype(float))
-        if not FEATURE.fullmatch(name) and _counts_rows(name, values[in_table], patients[in_table]):
+        if FEATURE.fullmatch(name):
+            continue
+        if DIAGNOSIS.search(name.lower()):
+            yield Clue(RESTATING.format(name), values)
+        elif _counts_rows(name, values[in_table], patients[in_table]):
             yield Clue(f"the column {name!r}, which numbers the rows", values)
 
 
@@ -144,18 +151,21 @@ def restating_clues(
     for name, values in features.items():
         known = training[np.isfinite(values[training])]
         if not FEATURE.fullmatch(name) and _restates(values[known], labels[known]):
-            yield Clue(f"the column {name!r}, which restates the label", values)
+            yield Clue(RESTATING.format(name), values)
 
 
 def _restates(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Tell a column with a few codes that each belong to one class, or the label plus a trifle."""
+    """Tell a column of codes that each belong to one class, or the label plus a trifle."""
     levels, place = np.unique(values, return_inverse=True)
     if len(levels) < 2 or len(np.unique(labels)) < 2:
         return False
-    if len(levels) > len(values) / 4:
-        return bool(np.corrcoef(values, labels)[0, 1] ** 2 >= RESTATES)
+    if np.corrcoef(values, labels)[0, 1] ** 2 >= RESTATES:
+        return True
+    if len(levels) > len(values) / 2:  # too many to show their class one by one
+        return not (levels % 1).any() and plain_auc(labels, values) in (0, 1)
     negative, positive = (
         np.bincount(place[labels == label], minlength=len(levels)) / np.sum(labels == label)
         for label in (0, 1)
     )
-    return bool(np.maximum(negative, positive).sum() / 2 >= RESTATES)
+    agreement = np.maximum(negative, positive).sum() / 2
+    return bool(agreement >= (RESTATES if len(levels) <= len(values) / 4 else 0.999))

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.report import performance
+from thoraxnet.common.report.analysis import statistics
 from thoraxnet.common.report.baselines import baselines_in, compare_with_baselines, separation
 from thoraxnet.common.report.cohort import cohort_section
-from thoraxnet.common.report.methods import STATISTICS, methods_section
+from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, Table, write_page
 from thoraxnet.common.report.record import Record, write_json
@@ -109,7 +110,7 @@ def write_comparison(
         )
         methods = methods_section(main[0], record, [ACROSS_FOLDS, which])
     else:
-        methods = Section("Methods", [f"{STATISTICS} {ACROSS_FOLDS}"])
+        methods = Section("Methods", [f"{statistics(main)} {ACROSS_FOLDS}"])
     page = Page(
         title=title,
         result=f"On {sample(overall)}, the highest AUC is that of {in_sentence(best)}: {area}.",

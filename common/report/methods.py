@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from thoraxnet.common.report.analysis import STATISTICS as STATISTICS
 from thoraxnet.common.report.analysis import operating_point, statistics
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.report.record import Record

@@ -150,7 +150,8 @@ def _comparators(
     how = [METHODS[baseline.name] for baseline in others]
     trained_with = Options.of(record.config).covariates if record else ()
     named = ", ".join(options.covariates)
-    if options.covariates and options.covariates == trained_with and COMBINED in table.columns:
+    as_trained = set(options.covariates) == set(trained_with)
+    if options.covariates and as_trained and COMBINED in table.columns:
         stored = [column_as_scores(table, name, Scale()) for name in (CLINICAL, COMBINED)]
         others += [replace(model, threshold=model.threshold * np.nan) for model in stored]
         how.append(

@@ -94,6 +94,8 @@ def test_padding_stops_even_scoring_above_its_limit(padded, stops):
         ("n", np.r_[1000 + RNG.permutation(50), 2000 + RNG.permutation(50)], "numbers the rows"),
         ("dx", np.where(LABELS, RNG.choice([12, 34], 100), RNG.choice([7, 20], 100)), "restates"),
         ("dx", LABELS + RNG.normal(0, 0.01, 100), "restates"),
+        ("dx", 100 * LABELS + RNG.integers(0, 90, 100), "restates"),
+        ("ICD_code", NINE_IN_TEN, "restates"),
         ("stage", np.where(LABELS, RNG.normal(size=100), np.nan), "gaps"),
         ("volume", 3 * LABELS + RNG.normal(size=100), None),
         ("voxels", (np.exp(3 * LABELS + RNG.normal(5, 1, 100))).round(), None),
