@@ -6,10 +6,12 @@ from pathlib import Path
 
 from thoraxnet.common.loading.cohorts import add_layout_options
 from thoraxnet.data.cluster import SCHEDULER_HELP, connected
+from thoraxnet.data.cohort import Row
 from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError, Problem, in_row_order, stop_on
 from thoraxnet.data.files import cache_root
-from thoraxnet.data.layout import layout_of
+from thoraxnet.data.layout import Layout, layout_of
+from thoraxnet.data.outputs import WORKBOOKS, in_place
 
 
 def run(command: str, argv: list[str]) -> None:
@@ -26,39 +28,52 @@ def run(command: str, argv: list[str]) -> None:
     args = parser.parse_args(argv)
 
     from thoraxnet.data.radiomics.extraction import extract, read_extractor
+    from thoraxnet.data.radiomics.provenance import settings_file, write_table_settings
     from thoraxnet.data.radiomics.table import write_features
 
-    _require_replaceable(args.out)
-    extractor = read_extractor(args.params, args.engine, args.diagnostics)
-    cohort = read_cohort(
-        args.table, labelled=False, layout=layout_of(args.columns, args.image_dir, args.filter)
-    )
-    message = "case {!r} has several rows, and gets one row of features; keep one"
-    several = [case for case in cohort.cases if len(case.rows) > 1]
-    stop_on([Problem(c.rows[1].number, message.format(c.name)) for c in several], args.table)
-    rows = sorted(cohort.rows, key=lambda row: row.number)
-    with connected(args.scheduler):
-        found = extract(rows, extractor, cache_root(args.cache_dir))
-    for problem in in_row_order(found.problems):
-        print(f"error: {problem.describe(args.table)}", file=sys.stderr)
-    if found.rows:
-        args.out.parent.mkdir(parents=True, exist_ok=True)
-        write_features(args.out, [row.case for row in found.rows], found.names, found.values)
-        print(f"Wrote {args.out}: {len(found.names):,} numbers for {len(found.rows):,} of", end=" ")
-        print(f"{len(rows):,} cases.")
+    out = args.out
+    if out.is_dir() or out.suffix.lower() in (*WORKBOOKS, ".tsv"):
+        raise InputError(f"--out is {out}, but must name a CSV file")
+    extractor = read_extractor(args.params, args.engine, diagnostics=args.diagnostics)
+    rows = _one_row_for_each_case(args.table, layout_of(args.columns, args.image_dir, args.filter))
+    with in_place(
+        out.parent,
+        f"features {out.name}",
+        [out.name, settings_file(out).name],
+        inputs=[path for path in (args.table, args.params) if path],
+        recognise=lambda _: _earlier_files(out),
+    ):
+        with connected(args.scheduler):
+            found = extract(rows, extractor, cache_root(args.cache_dir))
+        for problem in in_row_order(found.problems):
+            print(f"error: {problem.describe(args.table)}", file=sys.stderr)
+        if found.rows:
+            cases = [row.case for row in found.rows]
+            write_features(out, cases, found.names, found.values)
+            write_table_settings(out, extractor, cases[0], found.names, found.values[0])
+            print(
+                f"Wrote {out}: {len(found.names):,} numbers for {len(cases):,} of {len(rows):,} "
+                f"cases. Keep {settings_file(out).name} beside it."
+            )
     if found.problems:
         raise SystemExit(1)
 
 
-def _require_replaceable(out: Path) -> None:
-    """An earlier feature table may go. A slip of the hand must not cost a cohort."""
+def _one_row_for_each_case(table: Path, layout: Layout) -> list[Row]:
+    cohort = read_cohort(table, labelled=False, layout=layout)
+    message = "case {!r} has several rows, and gets one row of features; keep one"
+    several = [case for case in cohort.cases if len(case.rows) > 1]
+    stop_on([Problem(case.rows[1].number, message.format(case.name)) for case in several], table)
+    return sorted(cohort.rows, key=lambda row: row.number)
+
+
+def _earlier_files(out: Path) -> list[str]:
+    """Recognise a feature table that no manifest lists, by its header. An empty file may go too."""
     from thoraxnet.data.radiomics.names import DIAGNOSTICS, FEATURE
 
-    if out.is_dir() or out.suffix.lower() in (".xlsx", ".tsv"):
-        raise InputError(f"--out is {out}, but must name a CSV file")
-    if out.exists() and out.stat().st_size:
-        with out.open(encoding="utf-8", errors="replace") as file:
-            first, *names = file.readline(1 << 20).strip().split(",")
-        ours = names and all(FEATURE.fullmatch(n) or n.startswith(DIAGNOSTICS) for n in names)
-        if first != "case" or not ours:
-            raise InputError(f"{out} exists and is no feature table; choose another --out")
+    if not out.is_file():
+        return []
+    with out.open(encoding="utf-8", errors="replace") as file:
+        first, *names = file.readline(1 << 20).strip().split(",")
+    only_features = names and all(FEATURE.fullmatch(n) or n.startswith(DIAGNOSTICS) for n in names)
+    return [out.name] if (first == "case" and only_features) or not out.stat().st_size else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pywt
+import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.radiomics.names import CLASSES, DEPRECATED, UNUSED
@@ -77,11 +78,17 @@ IMAGE_TYPES = ("Original", "LoG", "Wavelet")
 class Settings:
     general: dict[str, Any]
     image_types: dict[str, dict[str, Any]]
-    """Each with all the settings: its own, and then the general ones."""
+    """Each image type's settings, with the general ones filled in."""
     features: dict[str, list[str]]
 
 
+def interpolator_name(interpolator: Any) -> Any:
+    """Return the name of an interpolator that PyRadiomics was given as SimpleITK's number."""
+    return next((n for n in INTERPOLATORS if getattr(sitk, n) == interpolator), interpolator)
+
+
 def parse_settings(params: Mapping[str, Any]) -> Settings:
+    """Check a parameter file's content, and fill in PyRadiomics' defaults."""
     _refuse_unknown("the section", params, ("setting", "imageType", "featureClass"))
     defaults = {name: rule[0] for name, rule in GENERAL.items()}
     general = defaults | _checked(_section(params, "setting"), GENERAL)

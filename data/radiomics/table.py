@@ -16,10 +16,11 @@ GAPS = {"", "na", "n/a", "nan", "#n/a"}
 
 
 def write_features(path: Path, cases: Sequence[str], names: list[str], values: np.ndarray) -> None:
+    """Write a CSV file with `case` and then the features. NaN becomes an empty cell."""
     columns = ["case", *names]
     rows = (
-        dict(zip(columns, [case, *(v if v == v else "" for v in own.tolist())], strict=True))
-        for case, own in zip(cases, values, strict=True)
+        dict(zip(columns, [case, *(v if v == v else "" for v in row.tolist())], strict=True))
+        for case, row in zip(cases, values, strict=True)
     )
     write_table(path, columns, rows)
 
@@ -27,7 +28,7 @@ def write_features(path: Path, cases: Sequence[str], names: list[str], values: n
 def read_features(
     path: Path, not_features: Collection[str]
 ) -> tuple[list[str], dict[str, np.ndarray]]:
-    """The features' names, and each case's values. An empty cell is NaN.
+    """Return the features' names, and each case's values. An empty cell is NaN.
 
     If any column has a name like PyRadiomics', only such columns are features.
     """
@@ -42,10 +43,10 @@ def read_features(
     for number, row in table.rows.items():
         if counts[row["case"]] > 1 or not row["case"]:
             problems.append(Problem(number, f"case {row['case']!r} is empty, or comes twice"))
-        own = np.array([as_number(row[name]) for name in names])
-        odd = (names[place] for place in np.flatnonzero(~np.isfinite(own)))
+        numbers = np.array([as_number(row[name]) for name in names])
+        odd = (names[place] for place in np.flatnonzero(~np.isfinite(numbers)))
         if name := next((name for name in odd if row[name].lower() not in GAPS), None):
             problems.append(Problem(number, f"{name} is {row[name]!r}, which is not a number"))
-        values[unicodedata.normalize("NFC", row["case"])] = own
+        values[unicodedata.normalize("NFC", row["case"])] = numbers
     stop_on(problems, path)
     return [table.spellings[name] for name in names], values

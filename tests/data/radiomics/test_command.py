@@ -4,6 +4,7 @@ import pytest
 from tests.ct import ball, saved, tissue, volume
 from tests.support import refusal, rows_of, table_file, thoraxnet
 from thoraxnet.data.radiomics import extraction
+from thoraxnet.data.radiomics.provenance import read_table_settings
 
 
 def cohort_of(folder, image, **masks):
@@ -27,7 +28,18 @@ def test_bad_masks_are_named_and_the_others_finish(tmp_path, capsys):
     assert [row.pop("case") for row in rows] == [*good]
     assert len(rows[0]) == 1051
     assert rows[0] == rows[1] == rows[2]
-    assert "no feature table" in refusal(capsys, "features", table, "--out", table)
+
+
+def test_only_an_unchanged_feature_table_is_replaced(tmp_path, capsys):
+    table, out = cohort_of(tmp_path, volume(tissue(0)), a=volume(ball())), tmp_path / "f.csv"
+    assert "is an input" in refusal(capsys, "features", table, "--out", table)
+    table_file(out, case=["a"], age=[60])
+    assert "never written over" in refusal(capsys, "features", table, "--out", out)
+    table_file(out, case=["a"], original_shape_Flatness=[1])  # from before there were manifests
+    thoraxnet("features", table, "--out", out)
+    assert read_table_settings(out) == extraction.read_extractor(None, "builtin")
+    out.write_text(out.read_text().replace("case", "Case"))
+    assert "was changed" in refusal(capsys, "features", table, "--out", out)
 
 
 def test_the_cache_serves_until_a_file_changes(tmp_path, monkeypatch):
