@@ -13,9 +13,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logit, ndtri
 
-from thoraxnet.common.stats.logistic import fit_logistic
-from thoraxnet.common.stats.operating_point import FLATTEST, OperatingPoint, Policy
-from thoraxnet.common.stats.roc import roc, threshold_for
+from thoraxnet.common.stats.operating_point import OperatingPoint, Policy
 
 NETWORKS: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]] = {
     "calibrated": (lambda log_odds: log_odds, 1),
@@ -29,21 +27,6 @@ QUANTILES = ndtri((np.arange(500) + 0.5) / 500)
 """Evenly spread normal values, which stand for the new cases of one class."""
 
 Chooser = Callable[[np.ndarray, np.ndarray], OperatingPoint]
-
-
-def empirical(labels: np.ndarray, logits: np.ndarray) -> OperatingPoint:
-    """Choose by Platt's method, with his softened targets, and Youden's empirical cut."""
-    positives, negatives = labels.sum(), (1 - labels).sum()
-    targets = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    centre, spread = logits.mean(), logits.std()
-    fit = fit_logistic((logits - centre) / spread, targets, np.zeros(2), np.zeros((2, 2)))
-    slope, intercept = fit.coefficients
-    if slope < FLATTEST:
-        slope, intercept = FLATTEST, logit(targets.mean())
-    slope, intercept = slope / spread, intercept - slope * centre / spread
-    curve = roc(labels, OperatingPoint(slope, intercept).probabilities(logits))
-    assert curve
-    return OperatingPoint(slope, intercept, threshold_for(curve))
 
 
 def with_training_counts(labels: np.ndarray, logits: np.ndarray) -> OperatingPoint:
@@ -90,7 +73,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=500)
     args = parser.parse_args()
     choosers: dict[str, Chooser] = {
-        "empirical": empirical,
+        "empirical": Policy(steadied=False).choose,
         "steadied": with_training_counts,
         "without_training_counts": Policy().choose,
     }

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from thoraxnet.common.report.record import Record
+from thoraxnet.common.stats.operating_point import EMPIRICAL_RELEASES
 from thoraxnet.common.stats.predictions import Predictions
 
 STATISTICS = (
@@ -22,8 +23,6 @@ SHARED_TRAINING = (
     "more, and the paired test was widened to match."
 )
 COPIES = "Patients who share a copy of an image count as one in every interval and test."
-EMPIRICAL_RELEASES = ("0.1.0", "0.2.0")
-"""These fitted Platt's map with no prior, and took Youden's cut from the empirical ROC curve."""
 
 
 def statistics(tables: Sequence[Predictions], segments: bool = False) -> str:

@@ -18,6 +18,8 @@ SLOPE_PRIORS = ((0.2, 0.3), (1.0, 0.7), (2.0, 2.0))
 """Means and standard deviations of that slope, for a weak, a fair and a strong model."""
 ENOUGH_CASES = 50
 """With this many of the rarer class, the validation cases' own prevalence and cut count half."""
+EMPIRICAL_RELEASES = ("0.1.0", "0.2.0")
+"""The runs that these started have a policy that is not `steadied`."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Policy:
 
     threshold: str | float = "youden"
     calibrate: bool = True
+    steadied: bool = True
+    """False gives Platt's own map and Youden's empirical cut, however few the cases are.
+
+    A run of `EMPIRICAL_RELEASES` resumes that way, so that all its folds have one method.
+    """
 
     def __post_init__(self) -> None:
         known = re.fullmatch(r"youden|((sensitivity|specificity)=)?(0?\.\d+|1(\.0*)?)", self._rule)
@@ -58,8 +65,8 @@ class Policy:
         """
         logits = logits.astype(np.float64)
         counts = np.bincount(labels.astype(int), minlength=2)
-        trust = counts.min() ** 2 / (counts.min() ** 2 + ENOUGH_CASES**2)
-        slope, intercept = platt(labels, logits)
+        trust = counts.min() ** 2 / (counts.min() ** 2 + ENOUGH_CASES**2) if self.steadied else 1
+        slope, intercept = platt(labels, logits, steadied=self.steadied)
         # Where probabilities are calibrated, Youden's index peaks at the prevalence.
         smooth_cut = (_prevalence_log_odds(counts) - intercept) / slope
         if training_counts is not None:
@@ -70,38 +77,41 @@ class Policy:
         probabilities = OperatingPoint(slope, intercept).probabilities
 
         aim, _, amount = self._rule.rpartition("=")
-        if amount == "youden":
-            threshold = 0.5
-            if curve := roc(labels, logits):
-                cut = trust * threshold_for(curve) + (1 - trust) * smooth_cut
-                threshold = float(probabilities(np.array(cut)))
-        elif aim and (curve := roc(labels, probabilities(logits))):
-            threshold = threshold_for(curve, aim, float(amount))
+        if amount != "youden":
+            curve = roc(labels, probabilities(logits))
+            threshold = threshold_for(curve, aim, float(amount)) if aim and curve else float(amount)
+        elif self.steadied and (curve := roc(labels, logits)):
+            cut = trust * threshold_for(curve) + (1 - trust) * smooth_cut
+            threshold = float(probabilities(np.array(cut)))
         else:
-            threshold = float(amount)
+            curve = roc(labels, probabilities(logits))
+            threshold = threshold_for(curve) if curve else 0.5
         return OperatingPoint(slope, intercept, threshold)
 
 
-def platt(labels: np.ndarray, logits: np.ndarray) -> tuple[float, float]:
-    """Fit the slope and intercept of Platt's map, with a prior on the slope.
+def platt(labels: np.ndarray, logits: np.ndarray, *, steadied: bool) -> tuple[float, float]:
+    """Fit the slope and intercept of Platt's map, whatever the network's scale and offset.
 
-    The slopes under each of `SLOPE_PRIORS` are averaged by how well each prior foretold the labels
-    (Laplace's approximation of the evidence). The intercept then matches the mean probability to
-    the prevalence. Nothing is assumed of the network's scale or offset, and with many cases this
-    becomes the maximum-likelihood fit.
+    When the classes separate, either a prior on the slope keeps it finite (`steadied`) or Platt's
+    softened targets do. With many cases both give the maximum-likelihood fit.
     """
     centre, spread = float(logits.mean()), float(logits.std())
     if spread < 1e-9:
         spread = 1.0
     standardised = (logits - centre) / spread
-    prevalence = _prevalence_log_odds(np.bincount(labels.astype(int), minlength=2))
+    negatives, positives = counts = np.bincount(labels.astype(int), minlength=2)
+    softened = np.where(labels == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    targets = labels if steadied else softened
 
     def fit(slope: float, deviation: float) -> LogisticFit:
-        precision = np.diag([deviation**-2, 0.01])  # the intercept is all but free
-        return fit_logistic(standardised, labels, np.array([slope, prevalence]), precision)
+        """Fit under a normal prior on the slope, with the intercept all but free."""
+        mean = np.array([slope, _prevalence_log_odds(counts)])
+        precision = np.diag([deviation**-2, 0.01 if steadied else 0])
+        return fit_logistic(standardised, targets, mean, precision)
 
+    # Each prior counts by how well it foretold the labels: its evidence, by Laplace's method.
     slopes, log_evidence = [], []
-    for mean, deviation in SLOPE_PRIORS:
+    for mean, deviation in SLOPE_PRIORS if steadied else [(0, 1e6)]:
         found = fit(mean, deviation)
         slopes.append(found.coefficients[0])
         log_evidence.append(-found.loss - np.log(deviation**2 * np.linalg.det(found.curvature)) / 2)

@@ -36,7 +36,7 @@ def read_overlaps(path: Path, name: str) -> Predictions:
     dice, rows = numbers(cells["dice"]), [*table.rows]
     odd = np.flatnonzero(~((dice >= 0) & (dice <= 1)))
     stop_on([Problem(rows[n], f"dice {cells['dice'][n]!r} is not from 0 to 1") for n in odd], path)
-    fields = {
+    fields: dict[str, np.ndarray] = {
         column: cells[column] for column in ("case", "patient", "fold", "repeat") if column in cells
     }
     fields[COPY_GROUP] = read_copy_groups(cells["patient"], cells)

@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from benchmarks.thresholds import empirical, simulate, with_training_counts
+from benchmarks.thresholds import simulate, with_training_counts
 from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.data.errors import InputError
 
+empirical = Policy(steadied=False).choose
 tables = st.lists(st.tuples(st.integers(0, 1), st.integers(-4, 4))).map(
     lambda rows: np.array([*rows, (0, 0), (1, 1)]).T
 )
@@ -20,11 +21,12 @@ def test_no_other_cut_meets_the_aim_better(table, wanted):
     def rates(called):
         return called[labels == 1].mean(), (~called)[labels == 0].mean()
 
-    def chosen(rule):
-        point = Policy(rule).choose(labels, logits)
+    def chosen(rule, steadied=True):
+        point = Policy(rule, steadied=steadied).choose(labels, logits)
         return rates(point.probabilities(logits) >= point.threshold)
 
     every = [rates(logits >= cut) for cut in range(-4, 6)]
+    assert sum(chosen("youden", steadied=False)) == pytest.approx(max(map(sum, every)))
     for side, aim in enumerate(("sensitivity", "specificity")):
         found = chosen(f"{aim}={wanted}")
         assert found[side] >= wanted
