@@ -3,6 +3,8 @@
 import errno
 import gc
 import importlib
+import io
+import os
 import re
 import signal
 import sys
@@ -17,6 +19,12 @@ ONE_PROCESS = re.compile(r"--(fold\b|scheduler|print_config|.*help)")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input, or a machine that cannot serve, ends with one message."""
+    if argv is None:
+        _restart_in_utf8()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a console may lack a name's letters, or ≥
+            stream.reconfigure(errors="backslashreplace")
     # At its default of 700, the collector takes a third of the time of imports and large tables.
     gc.set_threshold(100_000)
     name, *rest = list(sys.argv[1:] if argv is None else argv) or ["--help"]
@@ -31,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(COMMANDS[name].usage(name))
         else:
             dispatch(name, rest)
-    except (InputError, OSError, MemoryError) as error:
+    except (InputError, OSError, MemoryError, UnicodeEncodeError) as error:
         print(f"error: {_message(error)}", file=sys.stderr)
         raise SystemExit(1) from None
     except KeyboardInterrupt:
@@ -46,13 +54,34 @@ def dispatch(name: str, argv: list[str]) -> None:
     importlib.import_module(f"{__package__}.{module}").run(name, argv)
 
 
+def _restart_in_utf8() -> None:
+    """Start again in Python's UTF-8 mode under an ASCII locale, where `é.png` cannot be opened."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        arguments = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, arguments, os.environ | {"PYTHONUTF8": "1"})
+
+
 def _message(error: Exception) -> str:
+    """Name the cause of an error, and the way out."""
+    if isinstance(error, UnicodeEncodeError):
+        around = error.object[max(0, error.start - 60) : error.end + 30]
+        return (
+            f"{around!r} cannot be written as {error.encoding} text. Set the environment variable "
+            "PYTHONUTF8=1, and give files names that are valid UTF-8"
+        )
     if isinstance(error, MemoryError):
         return "out of memory; close other programs, or lower --data.image_size"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        place = f" at {error.filename}" if error.filename else ""
         return (
-            f"the disk is full ({error.strerror}). Free some space, or put --out and "
-            "--data.cache_dir on another disk. What was finished is kept, and a run can be resumed"
+            f"the disk is full{place} ({error.strerror}). Free some space, or put --out, "
+            "--data.cache_dir and the temporary folder (TMPDIR) on another disk. What was "
+            "finished is kept, and a run can be resumed"
+        )
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS) and error.filename:
+        return (
+            f"{error.filename} cannot be used ({error.strerror}). Check its permissions; --out and "
+            "--data.cache_dir must name folders that you can write to"
         )
     # An error in a DataLoader's worker arrives with that worker's traceback in its text.
     return str(error).rpartition("InputError: ")[2].strip()
