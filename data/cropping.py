@@ -1,6 +1,7 @@
 """One file's rows to the squares that a network sees. The cache and exported models come here."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.fingerprints import digest_of, fingerprint
 from thoraxnet.data.geometry import Geometry, apply_geometry
 from thoraxnet.data.masks import read_mask
-from thoraxnet.data.pictures import numbered_frames
+from thoraxnet.data.pictures import Reading, numbered_frames
+from thoraxnet.data.pixels import Pixels
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,15 @@ class Recipe:
     channels: int = 3
     ct: bool = False
     frame_choice: FrameChoice = "best"
+    reading: Reading = "displayed"
+    bit_depth: int | None = None
+    """That of the training cohort's deep images, from `cohort_bit_depth`."""
+
+    def frames_of(self, image: Path) -> dict[int, Pixels]:
+        """Read an image's frames, under their numbers, as this recipe's model sees them."""
+        return numbered_frames(
+            image, self.frames_per_clip, self.frame_choice, self.reading, self.bit_depth
+        )
 
     def reads_masks(self) -> bool:
         return self.masks or self.geometry.roi or self.ct
@@ -30,18 +41,20 @@ class Recipe:
 
 @dataclass
 class Cropped:
-    """Rows are named by their place in the list that was given."""
+    """The squares of one file. Rows are named by their place in the list that was given."""
 
     squares: list[np.ndarray] = field(default_factory=list)
     """With `masks`, each has its mask as one more channel."""
     frames: list[tuple[int, bytes, float, int]] = field(default_factory=list)
     """For each square: its row, its digest, its share of padding, and its number in a clip."""
+    source_sizes: list[tuple[int, int]] = field(default_factory=list)
+    """For each square of a 2D image, the width and height that it was cut from."""
     prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
 
 def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
-    """All these rows name one image."""
+    """Cut the squares of rows that all name one image."""
     cropped = Cropped()
     try:
         (_crop_scan if recipe.ct else _crop_pictures)(recipe, rows, cropped)
@@ -52,14 +65,12 @@ def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
 
 def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     image = rows[0].image
-    for number, frame in numbered_frames(
-        image, recipe.frames_per_clip, recipe.frame_choice
-    ).items():
+    for number, frame in recipe.frames_of(image).items():
         frame_print = fingerprint(frame)
         for place, row in enumerate(rows):
             try:
                 mask = (
-                    read_mask(row.mask, frame.shape, image)
+                    read_mask(row.mask, frame.shape, image, row.segment)
                     if row.mask and recipe.reads_masks()
                     else None
                 )
@@ -73,7 +84,18 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                 )
             cropped.squares.append(square)
             cropped.frames.append((place, frame_print["digest"].item(), 0, number))
+            cropped.source_sizes.append(_source_size(frame, recipe.geometry))
             cropped.prints.append((place, frame_print))
+
+
+def _source_size(frame: Pixels, geometry: Geometry) -> tuple[int, int]:
+    """Give the size of the frame, or of the user's box in it. A crop to a mask has none."""
+    if geometry.roi:
+        return 0, 0
+    if isinstance(geometry.crop, str):
+        return frame.shape[1], frame.shape[0]
+    left, top, right, bottom = geometry.crop
+    return right - left, bottom - top
 
 
 def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:

@@ -1,111 +1,111 @@
-"""Mask pictures and labelme files to the shape that they outline, and nothing more."""
+"""Read the mask of a 2D image as the shape that it outlines, and nothing more."""
 
-import base64
-import io
-import json
-import math
+import filecmp
 from pathlib import Path
-from typing import Any
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageDraw, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.files import reading, volume_suffix
-from thoraxnet.data.pictures import open_picture
-from thoraxnet.data.pixels import Mask, check_size
+from thoraxnet.data.files import is_dicom, reading, volume_suffix
+from thoraxnet.data.labelme import labelme_segments, read_labelme
+from thoraxnet.data.mask_colours import image_labels
+from thoraxnet.data.mask_values import LabelMap
+from thoraxnet.data.pictures import frame_shape, open_picture
+from thoraxnet.data.pixels import Mask
+from thoraxnet.data.segments import cells_for
+
+LEAST_RESCALING = 1.1
+"""A mask that is nearer its image's size than this was more likely trimmed or padded."""
 
 
-def read_mask(path: Path, shape: tuple[int, ...] | None = None, image: Path | None = None) -> Mask:
-    """The mask, checked against its frame's shape. Colours and names can give the class away."""
-    size = (shape[1], shape[0]) if shape else None
+def read_mask(
+    path: Path, shape: tuple[int, ...] | None = None, image: Path | None = None, segment: str = ""
+) -> Mask:
+    """Read the `segment` of a mask, fitted to the `shape` of its frame or else to its `image`.
+
+    Colours and names can give the class away, so only the shape is returned.
+    """
+    if image and not image.is_file():
+        image = None
+    if image and not shape:
+        shape = frame_shape(image)
+    on_stored_rows = _from_volume(path, segment) if volume_suffix(path) else None
+    with reading(path, "mask"):
+        if image and filecmp.cmp(path, image, shallow=False):
+            raise InputError("it is the image itself; name the file that outlines the lesion")
+        if on_stored_rows is not None:
+            inside = _turned_like(image, on_stored_rows)
+        elif path.suffix.lower() == ".json":
+            inside = read_labelme(path, shape, segment)
+        else:
+            labels, mask_shape = _from_image(path)
+            inside = np.zeros(mask_shape, bool)
+            inside[labels.box] = labels.inside(segment)
+        return _fitted(inside, (shape[0], shape[1]), image) if shape else inside
+
+
+def mask_segments(path: Path) -> list[str]:
+    """List the `mask_segment` cells that pick a mask's segments. One segment needs none."""
     if volume_suffix(path):
-        inside = _from_volume(path, image)
-        with reading(path, "mask"):
-            _require_size(inside.shape[::-1], size)
-        return inside
+        from thoraxnet.data.volume_masks import volume_segments
+
+        return cells_for(volume_segments(path))
     with reading(path, "mask"):
         if path.suffix.lower() == ".json":
-            return _from_labelme(path, size)
-        with open_picture(path, "NIfTI or labelme JSON") as picture:
-            upright = ImageOps.exif_transpose(picture)
-            _require_size(upright.size, size)
-            return _inside(upright, lossy=picture.format == "JPEG")
+            return cells_for(labelme_segments(path))
+        return cells_for(_from_image(path)[0].segments)
 
 
-def _from_volume(path: Path, image: Path | None) -> Mask:
-    """As ITK-SNAP saves it: x runs along the picture's stored rows, whatever its EXIF says."""
-    import SimpleITK as sitk
+def _from_image(path: Path) -> tuple[LabelMap, tuple[int, int]]:
+    with open_picture(path, "NIfTI or labelme JSON") as picture:
+        upright = ImageOps.exif_transpose(picture)
+        return image_labels(upright, lossy=picture.format == "JPEG"), upright.size[::-1]
 
-    from thoraxnet.data.volumes import read_volume
 
-    planes = sitk.GetArrayFromImage(read_volume(path, "mask")) != 0
+def _from_volume(path: Path, segment: str) -> Mask:
+    from thoraxnet.data.volume_masks import read_on_its_grid
+
+    mask, outline = read_on_its_grid(path, segment)
+    planes = np.zeros(mask.GetSize()[::-1], bool)
+    planes[outline.box] = outline.inside
     if (outlined := np.count_nonzero(planes.any(axis=(1, 2)))) > 1:
-        raise InputError(f"mask {path} outlines {outlined} slices, and a picture has one")
-    mask = Image.fromarray(planes.any(axis=0))
-    if image and image.suffix.lower() in (".jpg", ".jpeg"):
-        with open_picture(image, "or other picture") as picture:
-            mask.getexif()[ExifTags.Base.Orientation] = picture.getexif().get(
-                ExifTags.Base.Orientation, 1
-            )
+        raise InputError(f"mask {path} outlines {outlined} slices, and its image has one")
+    return np.asarray(planes.any(axis=0))
+
+
+def _turned_like(image: Path | None, stored: Mask) -> Mask:
+    """Turn a mask that lies on a JPEG's stored rows, as ITK-SNAP's do, upright with the JPEG."""
+    if not image or image.suffix.lower() not in (".jpg", ".jpeg"):
+        return stored
+    mask, tag = Image.fromarray(stored), ExifTags.Base.Orientation
+    with open_picture(image, "or other image") as picture:
+        mask.getexif()[tag] = picture.getexif().get(tag, 1)
     return np.asarray(ImageOps.exif_transpose(mask).convert("L")) != 0
 
 
-def _require_size(found: tuple[int, ...], size: tuple[int, int] | None) -> None:
-    if size and found != size:
-        raise InputError(f"it is {found[0]}×{found[1]}, but its image is {size[0]}×{size[1]}")
+def _fitted(inside: Mask, shape: tuple[int, int], image: Path | None) -> Mask:
+    """Scale a mask to its frame, where it can only be the whole frame at another size."""
+    if inside.shape == shape:
+        return inside
+    grids = [shape]
+    if image and is_dicom(image):
+        from thoraxnet.data.dicom import dicom_shapes
+
+        grids += dicom_shapes(image)
+    if not any(inside.shape == grid or _is_rescaled(inside, grid) for grid in grids):
+        raise InputError(
+            f"it is {inside.shape[1]}×{inside.shape[0]}, but its image is {shape[1]}×{shape[0]}; "
+            "save it at the size of its image"
+        )
+    method = cv2.INTER_AREA if inside.size > shape[0] * shape[1] else cv2.INTER_LINEAR
+    return cv2.resize(inside * np.uint8(255), shape[::-1], interpolation=method) > 127
 
 
-def _inside(picture: Image.Image, lossy: bool) -> Mask:
-    if len(picture.getbands()) == 1 and picture.mode != "P":
-        level, opaque = np.asarray(picture), np.ones((), bool)
-    else:
-        red, green, blue, alpha = (np.asarray(band) for band in picture.convert("RGBA").split())
-        level, opaque = np.maximum(np.maximum(red, green), blue), alpha > 0
-        if picture.mode == "P" and opaque.all() and (level.all() or not level.any()):
-            level = np.asarray(picture)  # the palette does not show the outside as black
-    # JPEG rings around an edge, so there "not zero" would grow the shape.
-    inside = level > level.max() / 2 if lossy else level != 0
-    if not opaque.all():
-        return inside & opaque if (inside & opaque).any() else opaque
-    if inside.all() and level.min() < level.max():
-        raise InputError("no pixel is 0 or black, so nothing is outside; save its outside as 0")
-    return inside
-
-
-def _from_labelme(path: Path, size: tuple[int, int] | None) -> Mask:
-    """The union of the shapes that have an area. Lines and points, such as callipers, have none."""
-    document = json.loads(path.read_bytes())
-    if not isinstance(document, dict) or "shapes" not in document:
-        raise InputError("it has no 'shapes', so it is not a labelme file")
-    if "imageWidth" in document:
-        width, height = document["imageWidth"], document["imageHeight"]
-        _require_size((width, height), size)
-    else:
-        width, height = size or _extent(document["shapes"])
-    check_size(width, height)
-    canvas = Image.new("1", (width, height))
-    draw = ImageDraw.Draw(canvas)
-    for shape in document["shapes"]:
-        kind = shape.get("shape_type") or "polygon"
-        points = [(x, y) for x, y in shape["points"]]
-        if kind in ("polygon", "oriented_rectangle"):
-            draw.polygon(points, fill=1)
-        elif kind == "rectangle":
-            xs, ys = zip(*points, strict=True)
-            draw.rectangle((min(xs), min(ys), max(xs), max(ys)), fill=1)
-        elif kind == "circle":
-            draw.circle(points[0], math.dist(*points), fill=1)
-        elif kind == "mask":
-            patch = Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"])
-            corner = (int(points[0][0]), int(points[0][1]))
-            draw.bitmap(corner, Image.fromarray(_inside(patch, lossy=False)), fill=1)
-        elif kind not in ("line", "linestrip", "point", "points"):
-            raise InputError(f"its shape {kind!r} is not a polygon, rectangle, circle or mask")
-    return np.asarray(canvas.convert("L")) != 0
-
-
-def _extent(shapes: list[dict[str, Any]]) -> tuple[int, int]:
-    """Room for the shapes, circles too, of a file from before labelme stored the picture's size."""
-    side = 2 * math.ceil(max((max(map(max, shape["points"])) for shape in shapes), default=0)) + 1
-    return side, side
+def _is_rescaled(inside: Mask, shape: tuple[int, int]) -> bool:
+    """Tell whether a mask has an image's proportions, and is no close crop of its lesion."""
+    down, across = np.divide(inside.shape, shape)
+    in_proportion = abs(down - across) < (1 / shape[0] + 1 / shape[1]) / 2
+    spans = all(inside.any(axis=axis).mean() > 0.8 for axis in (0, 1))
+    return in_proportion and max(down, 1 / down) >= LEAST_RESCALING and not spans

@@ -11,7 +11,6 @@ from thoraxnet.data.cohort import Row
 from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.geometry import apply_geometry, channels_of, undo_geometry
 from thoraxnet.data.parallel import in_parallel
-from thoraxnet.data.pictures import read_frames
 from thoraxnet.data.pixels import Mask, Pixels
 
 Outliner = Callable[[np.ndarray], np.ndarray]
@@ -27,7 +26,7 @@ class Outlined:
 
     @property
     def mask(self) -> Mask:
-        """Every picture shows a lesion. So where no pixel reaches 0.5, the likeliest ones count."""
+        """Cut the probability at 0.5, or lower if no pixel reaches it. Each image has a lesion."""
         top = self.probability.max()
         return self.probability > (0.5 if top > 0.5 else top / 2)
 
@@ -36,13 +35,15 @@ def outline_rows(rows: Sequence[Row], recipe: Recipe, outliner: Outliner) -> Ite
     prepared = in_parallel(partial(_squares, recipe), rows, "Outlining")
     for row, (frames, squares) in zip(rows, prepared, strict=True):
         maps = zip(outliner(squares), frames, strict=True)
-        whole = [undo_geometry(own, frame, recipe.geometry) for own, frame in maps]
+        whole = [undo_geometry(square, frame, recipe.geometry) for square, frame in maps]
         yield Outlined(row, frames[0], np.mean(whole, axis=0))
 
 
 def _squares(recipe: Recipe, row: Row) -> tuple[list[Pixels], np.ndarray]:
-    frames = read_frames(row.image, recipe.frames_per_clip, recipe.frame_choice)
+    frames = [*recipe.frames_of(row.image).values()]
     squares = [
-        apply_geometry(own, None, recipe.geometry, channels_of(row.mode))[0] for own in frames
+        apply_geometry(frame, None, recipe.geometry, channels_of(row.mode))[0] for frame in frames
     ]
-    return frames, np.stack([own if own.shape[2] == 3 else cv2.merge([own] * 3) for own in squares])
+    return frames, np.stack(
+        [square if square.shape[2] == 3 else cv2.merge([square] * 3) for square in squares]
+    )

@@ -137,7 +137,7 @@ def _open_picture(rows: list[Row]) -> Record:
         if not row.mask:
             continue
         try:
-            mask = read_mask(row.mask, frames[0].shape, image)
+            mask = read_mask(row.mask, frames[0].shape, image, row.segment)
             record["masks"][_mask_name(row)] = (mask_traits(mask), not mask.any())
         except InputError as error:
             record.setdefault("problems", []).append(Problem(row.number, str(error)))

@@ -38,12 +38,12 @@ class Task:
 
 
 def majority_malignant(ratings: Sequence[int]) -> int | None:
-    """At least half of the readers rated it above 3, so a rating of 3 is benign."""
+    """Label a nodule malignant if at least half of the readers rated it above 3."""
     return int(2 * sum(rating > 3 for rating in ratings) >= len(ratings))
 
 
 def median_malignant(ratings: Sequence[int]) -> int | None:
-    """A median of exactly 3 is in neither class."""
+    """Label a nodule by its median rating. A median of exactly 3 is in neither class."""
     median = statistics.median(ratings)
     return None if median == 3 else int(median > 3)
 
@@ -59,7 +59,7 @@ OTHERS = {
 
 
 def find_task(name: str) -> Task:
-    """By its name, or as `column=4,5:1,2`. A grade is the readers' median, rounded up."""
+    """Find a task by name, or as `column=4,5:1,2`. A grade is the readers' median, rounded up."""
     if name.title() in OTHERS:
         return OTHERS[name.title()]
     rule = re.fullmatch(r"(.+)=(\d+(?:,\d+)*):(\d+(?:,\d+)*)", GRADED.get(name.title(), name))
@@ -71,11 +71,11 @@ def find_task(name: str) -> Task:
     column, sides = rule[1].strip().lower(), (rule[3], rule[2])
     labels = {int(grade): label for label, side in enumerate(sides) for grade in side.split(",")}
     classes = (f"{column} {sides[0]}", f"{column} {sides[1]}")
-    return Task(column, classes, lambda own: labels.get(math.ceil(statistics.median(own))))
+    return Task(column, classes, lambda ratings: labels.get(math.ceil(statistics.median(ratings))))
 
 
 def with_task(cohort: Cohort, task: Task, keep_all: bool) -> Cohort:
-    """The task's labels. Cases in neither class are left out, or with `keep_all` have no label."""
+    """Relabel a cohort. Cases in neither class are left out, or with `keep_all` have no label."""
     if task.column not in cohort.other_columns and not keep_all:
         raise InputError(
             f"--data.task needs the column {task.column!r}, but the other columns of "
@@ -104,7 +104,7 @@ def soft_labels(cases: Sequence[Case]) -> list[float] | None:
     """
     try:
         ratings = [_ratings(case, "malignancy") for case in cases]
-        values = [statistics.mean(WORTH[rating] for rating in own) for own in ratings]
+        values = [statistics.mean(WORTH[rating] for rating in given) for given in ratings]
     except (KeyError, ValueError):
         return None
     rules = (majority_malignant, median_malignant, find_task("Mal1").label)
