@@ -19,13 +19,20 @@ from thoraxnet.data.fingerprints import FINGERPRINT
 from thoraxnet.data.frames import Frames
 from thoraxnet.data.parallel import over_files
 
-CACHE_VERSION = 4
+CACHE_VERSION = 5
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
 FRAME = np.dtype(
-    [("row", np.int64), ("digest", "S32"), ("padded", np.float32), ("number", np.int32)]
+    [
+        ("row", np.int64),
+        ("digest", "S32"),
+        ("padded", np.float32),
+        ("number", np.int32),
+        ("source_size", np.int32, 2),
+    ]
 )
 PRINT = np.dtype([("row", np.int64), ("print", FINGERPRINT)])
+PLACE_COLUMNS = (*POSITION, "mask_segment", "series_uid")
 PARTS = ("pixels.bin", "frames.bin", "prints.bin")
 JOURNAL = "journal.bin"
 """After each file, the lengths of the parts. A build that was stopped goes on from the last."""
@@ -37,19 +44,21 @@ class UnreadableRows(Exception):
 
 
 def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
-    """The rows' frames, from the cache. Raises `UnreadableRows` if any file is at fault."""
+    """Give the rows' frames from the cache. Raises `UnreadableRows` if any file is at fault."""
     key = hashlib.sha256(repr((__version__, CACHE_VERSION, FINGERPRINT, recipe)).encode())
-    files = sorted(by_image(rows), key=lambda own: str(own[0].image))
-    for own in files:
-        own.sort(key=_place)
-        masks = [stamp(row.mask) for row in own if row.mask and recipe.reads_masks()]
+    files = sorted(by_image(rows), key=lambda file_rows: str(file_rows[0].image))
+    for file_rows in files:
+        file_rows.sort(key=_place)
+        masks = [stamp(row.mask) for row in file_rows if row.mask and recipe.reads_masks()]
         # A scan has a fingerprint for each patient, so it matters which rows share one.
         firsts: dict[str, int] = {}
-        patients = [firsts.setdefault(row.patient, len(firsts)) for row in own]
-        key.update(repr((stamp(own[0].image), masks, [*map(_place, own)], patients)).encode())
+        patients = [firsts.setdefault(row.patient, len(firsts)) for row in file_rows]
+        key.update(
+            repr((stamp(file_rows[0].image), masks, [*map(_place, file_rows)], patients)).encode()
+        )
     folder = build_once(root / "frames" / key.hexdigest()[:32], partial(_fill, files, recipe), True)
 
-    rows = [row for own in files for row in own]
+    rows = [row for file_rows in files for row in file_rows]
     frames, prints = np.fromfile(folder / PARTS[1], FRAME), np.fromfile(folder / PARTS[2], PRINT)
     return Frames(
         stored=folder / PARTS[0],
@@ -62,11 +71,13 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
         prints=prints["print"],
         padded=frames["padded"],
         numbers=frames["number"],
+        source_sizes=frames["source_size"],
     )
 
 
 def _place(row: Row) -> str:
-    return f"{row.mask or ''} {' '.join([row.cells.get(name, '') for name in POSITION])}"
+    """Say where in its file a row's lesion is, as text that sorts."""
+    return " ".join([str(row.mask or ""), *(row.cells.get(name, "") for name in PLACE_COLUMNS)])
 
 
 def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
@@ -83,20 +94,24 @@ def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
 
         first = sum(map(len, files[:done]))
         mapped = over_files(
-            recipe.ct or any(needs_itk(r.mask) for own in files for r in own if r.mask)
+            recipe.ct or any(needs_itk(r.mask) for file_rows in files for r in file_rows if r.mask)
         )
         results = mapped(partial(crop_file, recipe), files[done:], "Caching")
-        for own, cropped in zip(files[done:], results, strict=True):
+        for file_rows, cropped in zip(files[done:], results, strict=True):
             problems += cropped.problems
             if problems:
                 continue
-            frames = np.array([(first + row, *rest) for row, *rest in cropped.frames], FRAME)
+            sizes = cropped.source_sizes or [(0, 0)] * len(cropped.frames)
+            described = zip(cropped.frames, sizes, strict=True)
+            frames = np.array(
+                [(first + row, *rest, size) for (row, *rest), size in described], FRAME
+            )
             prints = np.array([(first + row, found) for row, found in cropped.prints], PRINT)
             for file, array in zip(parts, (np.stack(cropped.squares), frames, prints), strict=True):
                 file.write(array.tobytes())
                 file.flush()
             journal.write(np.array([file.tell() for file in parts], np.int64).tobytes())
             journal.flush()
-            first += len(own)
+            first += len(file_rows)
     if problems:
         raise UnreadableRows(problems)

@@ -1,4 +1,6 @@
+import json
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ from thoraxnet.data import cropping
 from thoraxnet.data.cache import UnreadableRows, cached_frames
 from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.cropping import Recipe
+from thoraxnet.data.errors import InputError
 from thoraxnet.data.geometry import Geometry
+from thoraxnet.data.source_sizes import refuse_unlike_sizes, summarise_sizes
 
 
 @pytest.fixture
@@ -71,3 +75,45 @@ def test_an_interrupted_build_goes_on_where_it_stopped(load, tmp_path, monkeypat
     np.testing.assert_array_equal(
         frames.pixels()[1:, ..., 0], [speckle(n, 32, 32) for n in range(3)]
     )
+
+
+def frames_of(folder, table, crop="none", masks=False):
+    (folder / "t.csv").write_text(table)
+    recipe = Recipe(Geometry(16, crop), frames_per_clip=3, masks=masks, channels=1)
+    return cached_frames(read_cohort(folder / "t.csv").rows, recipe, folder / "cache")
+
+
+def test_each_segment_has_frames_of_its_own(tmp_path):
+    labels = np.zeros((16, 16), np.uint8)
+    labels[2:6, 2:6], labels[8:14, 8:14] = 1, 2
+    save(tmp_path / "m.png", labels), save(tmp_path / "a.png", speckle(0, 16, 16))
+    for segment in (1, 2):
+        table = f"patient,image,mask,mask_segment\np,a.png,m.png,{segment}"
+        cached = frames_of(tmp_path, table, masks=True).pixels()[1, ..., -1]
+        np.testing.assert_array_equal(cached, labels == segment)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given", "crop", "message"),
+    [
+        ((50, 50), (512, 512), "none", r"512×512 pixels.*has 50 pixels.*--data\.crop"),
+        ((50, 50), (512, 512), (100, 100, 160, 160), None),
+        ((400, 500), (50, 50), "none", "Give the whole image"),
+        ((224, 224), (1080, 1920), "none", None),
+        ((1080, 1920), (240, 320), "none", None),
+    ],
+)
+def test_images_far_from_the_training_size_are_refused(tmp_path, trained, given, crop, message):
+    save(tmp_path / "a.png", np.full(trained, 90, np.uint8))
+    save(tmp_path / "b.png", np.full(given, 90, np.uint8))
+    sizes = summarise_sizes([frames_of(tmp_path, "patient,image\np,a.png")])
+    assert json.loads(json.dumps(sizes)) == {"smallest": trained[0], "largest": trained[0]}
+    frames = frames_of(tmp_path, "patient,image\np,b.png", crop)
+    with pytest.raises(InputError, match=message) if message else nullcontext():
+        refuse_unlike_sizes([frames], sizes, tmp_path / "t.csv")
+
+
+def test_a_cache_that_cannot_be_written_is_named(load, tmp_path):
+    (tmp_path / "cache").write_text("a file is in the way")
+    with pytest.raises(InputError, match=r"cache folder .* cannot be written to.*cache_dir"):
+        load()
