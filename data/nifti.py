@@ -1,5 +1,6 @@
 """What ITK refuses or misreads in NIfTI: NIfTI-2, skewed directions, the sform, and NaN."""
 
+import gzip
 import itertools
 import json
 import math
@@ -34,6 +35,11 @@ def require_one_volume(size: Sequence[int], channels: int) -> None:
         raise InputError(f"{tuple(size)} is past the limit of {MAX_VOXELS:,} voxels")
     if channels > 1 or math.prod(size[3:]) > 1:
         raise InputError("it holds several volumes or channels; save one as a file of its own")
+
+
+def is_version_2(path: Path) -> bool:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        return file.read(7)[4:] == b"n+2"
 
 
 def require_readable(path: Path) -> None:

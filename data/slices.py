@@ -30,8 +30,6 @@ KEYWORDS = (
     *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
 )
 TAGS = [Tag(keyword) for keyword in KEYWORDS]
-NOT_SCANS = ("SEG", "RTDOSE")
-"""Modalities whose frames have a place in the patient, but that no scanner took."""
 INT16 = np.iinfo(np.int16)
 
 
@@ -75,7 +73,7 @@ def read_slices(path: Path) -> list[Slice]:
     if not is_dicom(path):
         return []
     header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=TAGS, force=True)
-    if header.get("Modality") in NOT_SCANS or (header.get("SamplesPerPixel") or 1) > 1:
+    if header.get("Modality") == "SEG" or (header.get("SamplesPerPixel") or 1) > 1:
         return []
     shared = {element.keyword: element.value for element in header}
     for groups in shared.get("SharedFunctionalGroupsSequence", ()):

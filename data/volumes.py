@@ -77,15 +77,10 @@ def _read(path: Path) -> sitk.Image:
 
 def _read_nifti(reader: sitk.ImageFileReader, path: Path) -> sitk.Image:
     """Read with ITK, which is faster, and turn to nibabel for what ITK refuses or misreads."""
-    if path.stat().st_size > LARGE:  # refuse before unpacking
-        try:
-            _read_header(reader, path)
-        except RuntimeError:
-            nifti.require_readable(path)
+    if path.stat().st_size > LARGE and not _itk_reads(reader, path):  # refuse before unpacking
+        nifti.require_readable(path)
     with verified(path) as plain:
-        try:
-            _read_header(reader, plain)
-        except RuntimeError:
+        if not _itk_reads(reader, plain):
             return nifti.read_with_nibabel(plain)
         offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
         if plain.stat().st_size < offset + math.prod(reader.GetSize()) * bits // 8:
@@ -97,6 +92,17 @@ def _read_nifti(reader: sitk.ImageFileReader, path: Path) -> sitk.Image:
             rows = [reader.GetMetaData(f"srow_{axis}").split() for axis in "xyz"]
             nifti.prefer_sform(volume, np.array(rows, float), plain)
         return volume
+
+
+def _itk_reads(reader: sitk.ImageFileReader, path: Path) -> bool:
+    """Read a NIfTI header with ITK, and tell whether it could."""
+    if nifti.is_version_2(path):  # ITK would also print an error
+        return False
+    try:
+        _read_header(reader, path)
+    except RuntimeError:
+        return False
+    return True
 
 
 def _read_header(reader: sitk.ImageFileReader, path: Path) -> None:
