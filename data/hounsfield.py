@@ -4,6 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.pixels import spread
+from thoraxnet.data.volumes import MODALITY_KEY
 
 OTHER_MODALITIES = {"MR": "MR", "PT": "PET", "NM": "SPECT", "US": "ultrasound"}
 AIR = -1024
@@ -18,7 +19,7 @@ SAMPLE = 100_000
 
 def not_hounsfield(volume: sitk.Image) -> str:
     """Say why a volume's values cannot be Hounsfield units, or return an empty text."""
-    modality = volume.GetMetaData("0008|0060") if volume.HasMetaDataKey("0008|0060") else ""
+    modality = volume.GetMetaData(MODALITY_KEY) if volume.HasMetaDataKey(MODALITY_KEY) else ""
     if modality in OTHER_MODALITIES:
         return (
             f"it is a {OTHER_MODALITIES[modality]} series, so its values are not Hounsfield units"
@@ -30,14 +31,13 @@ def not_hounsfield(volume: sitk.Image) -> str:
         return ""
     low, high = float(sample.min()), float(sample.max())
     whole_body = min(np.multiply(volume.GetSize(), volume.GetSpacing())[:2]) > WIDEST_CROP
-    unpadded = sample[sample > PADDING]
     sample = sample[:: sample.size // SAMPLE | 1]
     why = f"its values run from {low:g} to {high:g}"
     if _too_high(sample):
         why += ", with almost none where lung and fat belong (is the rescale intercept missing?)"
     elif _too_low(sample[sample > low]):
         why += ", and most lie below air (was the rescale intercept added twice?)"
-    elif low < 0 and unpadded.size and unpadded.min() >= 0:
+    elif _only_padding_is_negative(sample, low):
         why += ", and only its padding is negative"
     elif low < (-300 if whole_body else 0) and high - low >= FLATTEST:
         return ""
@@ -52,6 +52,20 @@ def _too_high(values: np.ndarray) -> bool:
     no_lung_or_fat = np.mean(body < -50) < 0.02 and np.percentile(body, 99) > 600
     shifted_tissue = np.mean((body > 900) & (body < 1150))
     return bool(no_lung_or_fat or shifted_tissue > max(0.1, np.mean(body < -50)))
+
+
+def _only_padding_is_negative(values: np.ndarray, lowest: float) -> bool:
+    """Tell whether values from 0 upward stand beside padding.
+
+    Padding as high as air may also be what is left around a solid lesion that was cut out, so
+    then the levels must fill much of the volume, and span more than soft tissue does.
+    """
+    levels = values[values > max(lowest, PADDING)]
+    if lowest >= 0 or not levels.size or levels.min() < 0:
+        return False
+    return lowest <= PADDING or (
+        lowest <= -1000 and levels.size > values.size / 3 and np.ptp(levels) > 150
+    )
 
 
 def _too_low(values: np.ndarray) -> bool:

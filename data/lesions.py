@@ -1,38 +1,19 @@
 """What a row says of where its lesion lies, before its scan is read."""
 
 import itertools
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from thoraxnet.data.cohort import Row
 from thoraxnet.data.files import volume_suffix
-from thoraxnet.data.volume_masks import outline_of
-from thoraxnet.data.volumes import SLACK, read_affine, read_volume, to_world
+from thoraxnet.data.volume_masks import MaskReference, mask_reference
+from thoraxnet.data.volumes import SLACK, read_affine
 
 RADIUS = 10
 """In millimetres: how far a lesion with no mask is taken to reach from its centre."""
 SAME_STEP = 2e-3
 """As a share of a voxel: how much a mask's voxel may differ in size and direction from a scan's."""
-
-
-@dataclass(frozen=True)
-class MaskReference:
-    points: np.ndarray
-    series: frozenset[str] = frozenset()
-    instances: frozenset[str] = frozenset()
-
-
-def mask_reference(path: Path) -> MaskReference:
-    mask = read_volume(path, "mask")
-    outline = outline_of(sitk.GetArrayViewFromImage(mask) > 0)
-    corners = [*itertools.product(*zip(outline.start, outline.stop - 1, strict=True))]
-    return MaskReference(
-        to_world(mask, np.array(corners)) if outline.inside.size else np.empty((0, 3))
-    )
 
 
 class Lesion:
@@ -44,8 +25,8 @@ class Lesion:
     @cached_property
     def reference(self) -> MaskReference:
         if self.row.mask is None:
-            return MaskReference(np.empty((0, 3)), frozenset(), frozenset())
-        return mask_reference(self.row.mask)
+            return MaskReference(np.empty((0, 3)))
+        return mask_reference(self.row.mask, self.row.segment)
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -55,21 +36,26 @@ class Lesion:
             return self.reference.points
         return cube_around(np.array(world))
 
+    @cached_property
+    def centre(self) -> np.ndarray | None:
+        return (self.points.min(axis=0) + self.points.max(axis=0)) / 2 if len(self.points) else None
+
     def is_drawn_on(self, affine: np.ndarray) -> bool:
         """Tell whether the mask's voxels are those of a 3×4 affine's grid, in any order of axes."""
-        if self._mask_affine is None:
+        if self.mask_affine is None:
             return False
-        shifted = self._mask_affine - affine * (0, 0, 0, 1)
+        shifted = self.mask_affine - affine * (0, 0, 0, 1)
         relative = np.linalg.solve(affine[:, :3], shifted)
         off_grid = np.abs(relative - relative.round()) > (SAME_STEP, SAME_STEP, SAME_STEP, SLACK)
         return bool(not off_grid.any() and np.abs(relative[:, :3].round()).sum() == 3)
 
     def has_affine(self, affine: np.ndarray) -> bool:
         """Tell whether the mask also starts where that grid does, and has its order of axes."""
-        return self._mask_affine is not None and np.allclose(self._mask_affine, affine, atol=0.01)
+        return self.mask_affine is not None and np.allclose(self.mask_affine, affine, atol=0.01)
 
     @cached_property
-    def _mask_affine(self) -> np.ndarray | None:
+    def mask_affine(self) -> np.ndarray | None:
+        """Give the 3×4 matrix of the mask's grid, unless it is no volume's file."""
         mask = self.row.mask
         return read_affine(mask, "mask") if mask and volume_suffix(mask) else None
 

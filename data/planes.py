@@ -47,7 +47,7 @@ class Scan:
         in_air = misplaced_in_air(self.image, rows)
         for row in rows:
             try:
-                outline = read_outline(row.mask, self.image) if row.mask else None
+                outline = read_outline(row.mask, self.image, row.segment) if row.mask else None
                 require_inside_mask(self.image, row.position(), outline)
                 centre = self._centre(row.position(), outline)
                 yield in_air.get(row.number) or (centre, outline)

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.pixels import MAX_VOXELS
 from thoraxnet.data.slices import Slice, slice_values
+from thoraxnet.data.volumes import FRAME_OF_REFERENCE_KEY, MODALITY_KEY, SERIES_KEY
 
 UNEVEN = 0.25
 """How far a slice may lie from an even grid, as a share of the step."""
@@ -18,8 +19,6 @@ MOST_MISSING = 4
 """A gap of more slices than this ends a volume, and a smaller one is interpolated."""
 CLEAR_OF_GAPS = 10
 """In millimetres: how far from a lesion interpolated slices must stay."""
-MODALITY, SERIES, FRAME_OF_REFERENCE = "0008|0060", "0020|000e", "0020|0052"
-"""The keys in a volume's metadata, as ITK spells these attributes."""
 
 
 def heights_of(slices: Sequence[Slice]) -> np.ndarray:
@@ -90,9 +89,9 @@ def read_series(slices: Sequence[Slice], *, fill_gaps: bool = False) -> sitk.Ima
     volume.SetOrigin(first.position)
     volume.SetSpacing((*first.spacing, step))
     volume.SetDirection(np.column_stack([first.axes[:3], first.axes[3:], first.normal]).ravel())
-    volume.SetMetaData(MODALITY, first.modality)
-    volume.SetMetaData(SERIES, first.series)
-    volume.SetMetaData(FRAME_OF_REFERENCE, first.frame_of_reference)
+    volume.SetMetaData(MODALITY_KEY, first.modality)
+    volume.SetMetaData(SERIES_KEY, first.series)
+    volume.SetMetaData(FRAME_OF_REFERENCE_KEY, first.frame_of_reference)
     return volume
 
 

@@ -118,25 +118,37 @@ def choose_part(found: Sequence[Series], lesion: "Lesion", depth: float) -> Part
     if series.is_even:
         return Part(series, 0, len(series.slices))
     heights = lesion.points @ series.slices[0].normal if len(lesion.points) else series.heights
-    low, high = heights.min(), heights.max()
-    middle = (low + high) / 2
-    low, high = min(low, middle - depth), max(high, middle + depth)
-    return Part(series, *even_part(series.slices, series.heights, low, high))
+    middle = (heights.min() + heights.max()) / 2
+    low, high = min(heights.min(), middle - depth), max(heights.max(), middle + depth)
+    part = Part(series, *even_part(series.slices, series.heights, low, high))
+    if lesion.mask_affine is not None and not _is_drawn_on(series, lesion):
+        raise InputError(
+            f"its slices are missing or uneven, and mask {lesion.row.mask} does not lie on them. "
+            "It may have been drawn as if they were even; give the volume that it was drawn on"
+        )
+    return part
+
+
+def _is_drawn_on(series: Series, lesion: "Lesion") -> bool:
+    centre = lesion.centre
+    return (
+        centre is not None
+        and series.holds(centre)
+        and lesion.is_drawn_on(series.affine_near(centre))
+    )
 
 
 def _series_of(found: Sequence[Series], lesion: "Lesion") -> Series:
-    reference, name = lesion.reference, lesion.row.cells.get(SERIES_COLUMN, "")
+    reference, centre = lesion.reference, lesion.centre
     by_mask: list[Clue] = [
         lambda series: series.slices[0].series in reference.series,
         lambda series: any(piece.instance in reference.instances for piece in series.slices),
+        lambda series: _is_drawn_on(series, lesion),
     ]
-    if not len(lesion.points):
-        return choose_series(found, name, by_mask)
-    centre = (lesion.points.min(axis=0) + lesion.points.max(axis=0)) / 2
-    by_mask.append(
-        lambda series: series.holds(centre) and lesion.is_drawn_on(series.affine_near(centre))
+    name = lesion.row.cells.get(SERIES_COLUMN, "")
+    return choose_series(
+        found, name, by_mask, lambda series: centre is None or series.holds(centre)
     )
-    return choose_series(found, name, by_mask, lambda series: series.holds(centre))
 
 
 def choose_series(

@@ -36,7 +36,7 @@ def _place_problems(row: Row, image: sitk.Image, in_air: str) -> list[Problem]:
     try:
         if (world := row.position()) is not None:
             locate(image, world, Geometry.field_of_view / 2)
-        outline = read_outline(row.mask, image) if row.mask else None
+        outline = read_outline(row.mask, image, row.segment) if row.mask else None
         require_inside_mask(image, world, outline)
     except InputError as error:
         return [Problem(row.number, str(error))]

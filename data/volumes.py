@@ -15,6 +15,12 @@ from thoraxnet.data.files import READERS, data_file, is_dicom, reading, volume_s
 from thoraxnet.data.fingerprints import exact_print
 from thoraxnet.data.pixels import spread
 
+DICOM_KEYS = MODALITY_KEY, SERIES_KEY, FRAME_OF_REFERENCE_KEY = (
+    "0008|0060",
+    "0020|000e",
+    "0020|0052",
+)
+"""The attributes that a volume from DICOM keeps in its metadata, as ITK spells them."""
 NIFTI = (".nii", ".nii.gz")
 LARGE = 1 << 20
 """In bytes. A smaller file unpacks within a second, whatever it holds."""
@@ -170,8 +176,12 @@ def region(volume: sitk.Image, start: np.ndarray, stop: np.ndarray) -> sitk.Imag
 
 def upright(volume: sitk.Image) -> sitk.Image:
     """Turn a volume's axes as DICOM's run: to the patient's left, back and head."""
-    turned = not (np.reshape(volume.GetDirection(), (3, 3)).diagonal() > 0.71).all()
-    return sitk.DICOMOrient(volume, "LPS") if turned else volume
+    if (np.reshape(volume.GetDirection(), (3, 3)).diagonal() > 0.71).all():
+        return volume
+    turned = sitk.DICOMOrient(volume, "LPS")
+    for key in filter(volume.HasMetaDataKey, DICOM_KEYS):  # ITK's filters drop them
+        turned.SetMetaData(key, volume.GetMetaData(key))
+    return turned
 
 
 def volume_print(volume: sitk.Image) -> np.ndarray:

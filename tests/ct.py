@@ -1,5 +1,6 @@
 """Tiny CT files in the real formats."""
 
+import nibabel
 import numpy as np
 import SimpleITK as sitk
 from pydicom import Dataset
@@ -8,6 +9,9 @@ from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from scipy import ndimage
 
 from thoraxnet.data.lidc.annotations import RATINGS
+
+AFFINE = np.array([[-0.7, 0, 0, 31], [0, -0.8, 0, -12.5], [0, 0, 2.5, -100], [0, 0, 0, 1]])
+"""The geometry that `volume` gives, as NIfTI states it (RAS)."""
 
 
 def volume(voxels, spacing=(0.7, 0.8, 2.5), origin=(-31.0, 12.5, -100.0), direction=None):
@@ -25,6 +29,14 @@ def saved(path, image):
     return path
 
 
+def write_nifti(path, voxels, sform=AFFINE, qform=None):
+    stored = nibabel.Nifti1Image(voxels.T, sform)
+    if qform is not None:
+        stored.header.set_qform(qform, "scanner")
+    stored.to_filename(path)
+    return path
+
+
 def tissue(seed, shape=(7, 20, 22)):
     noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 0.7)
     return (-300 + 200 * noise / noise.std()).astype(np.int16)
@@ -35,10 +47,20 @@ def ball(shape=(7, 20, 22), radii=(2, 5, 6)):
     return (np.square(places).sum(axis=-1) <= 1).T.astype(np.uint8)
 
 
-def write_series(folder, voxels, heights, series="1.2.3", patient="P-1", slope=1, axes=None):
-    """The files' names run against the heights, as TCIA's do."""
+def write_series(
+    folder,
+    voxels,
+    heights,
+    series="1.2.3",
+    patient="P-1",
+    slope=1,
+    axes=None,
+    first=1,
+    **attributes,
+):
+    """Write a CT series from instance number `first`. Its names run backwards, as TCIA's do."""
     folder.mkdir(parents=True, exist_ok=True)
-    for number, (plane, z) in enumerate(zip(voxels, heights, strict=True)):
+    for number, (plane, z) in enumerate(zip(voxels, heights, strict=True), first - 1):
         piece = Dataset()
         piece.file_meta = FileMetaDataset()
         piece.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -49,6 +71,7 @@ def write_series(folder, voxels, heights, series="1.2.3", patient="P-1", slope=1
         piece.InstanceNumber, piece.SliceThickness = number + 1, 2.5
         piece.ImagePositionPatient, piece.PixelSpacing = [-31, 12.5, float(z)], [0.8, 0.7]
         piece.ImageOrientationPatient = axes or [1, 0, 0, 0, 1, 0]
+        piece.update(attributes)
         piece.save_as(folder / f"{series}-{999 - number}.dcm", enforce_file_format=True)
     return folder
 
