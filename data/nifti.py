@@ -14,8 +14,9 @@ import SimpleITK as sitk
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.pixels import MAX_VOXELS
 
-FLOAT_TYPES = ("16", "64")
-"""NIfTI's codes for the voxel types that can hold NaN."""
+FLOAT_TYPES = {"16": "f4", "64": "f8"}
+"""The voxel types that can hold NaN, by their codes in NIfTI."""
+HEADER_BYTES = 348
 RAS_TO_LPS = np.array([[-1], [-1], [1]])
 MILLIMETRES = {"meter": 1000, "micron": 0.001}
 SAME_PLACE = 0.1
@@ -66,10 +67,11 @@ def read_with_nibabel(path: Path) -> sitk.Image:
     return volume
 
 
-def with_nan_restored(volume: sitk.Image, path: Path) -> sitk.Image:
+def with_nan_restored(volume: sitk.Image, path: Path, offset: int, float_type: str) -> sitk.Image:
     """Put NaN back into the voxels where the file has no number, which ITK reads as 0."""
     voxels = sitk.GetArrayViewFromImage(volume)
-    known = np.isfinite(_load(path).dataobj.get_unscaled()).T.reshape(voxels.shape)
+    order = "<" if np.fromfile(path, "<i4", 1)[0] == HEADER_BYTES else ">"
+    known = np.isfinite(np.memmap(path, order + float_type, "r", offset, voxels.shape))
     if known.all():
         return volume
     restored = sitk.GetImageFromArray(np.where(known, voxels, np.nan))

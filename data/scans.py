@@ -95,7 +95,7 @@ def _without_nan(rows: list[Row], volume: sitk.Image, *, hounsfield: bool) -> It
         indices = to_voxels(volume, lesion.points if len(lesion.points) else cube_around(middle))
         start = np.ceil(indices.min(axis=0) - margin - 1e-3).clip(0).astype(int)
         stop = np.floor(indices.max(axis=0) + margin + 1 + 1e-3).clip(0).astype(int)
-        if count := np.count_nonzero(~known[tuple(map(slice, start, stop))[::-1]]):
+        if count := int((~known[tuple(map(slice, start, stop))[::-1]]).sum()):
             raise InputError(
                 f"it has NaN or infinity in {counted(count, 'voxel')} in the lesion or within "
                 f"{CLEAR_OF_NAN} mm of its box; export the scan again with all its values"

@@ -92,8 +92,8 @@ def _read_nifti(reader: sitk.ImageFileReader, path: Path) -> sitk.Image:
         if plain.stat().st_size < offset + math.prod(reader.GetSize()) * bits // 8:
             raise InputError("it is cut off")  # ITK would fill it with zeros
         volume = _in_3d(reader.Execute())
-        if reader.GetMetaData("datatype") in nifti.FLOAT_TYPES:
-            volume = nifti.with_nan_restored(volume, plain)
+        if float_type := nifti.FLOAT_TYPES.get(reader.GetMetaData("datatype")):
+            volume = nifti.with_nan_restored(volume, plain, offset, float_type)
         if reader.GetDimension() > 2 and reader.GetMetaData("sform_code") != "0":
             rows = [reader.GetMetaData(f"srow_{axis}").split() for axis in "xyz"]
             nifti.prefer_sform(volume, np.array(rows, float), plain)
