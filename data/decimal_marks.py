@@ -45,10 +45,16 @@ def settle_decimal_marks(rows: Rows, columns: Collection[str], separator: str) -
 
     @cache
     def table_marks() -> set[str]:
+        """Find the decimal marks that any column shows beyond doubt."""
         texts = (_joined([row[column] for row in rows.values()]) for column in columns)
-        return {mark for text in texts for mark in OTHER if DECIMAL[mark].search(text)}
+        return {
+            mark
+            for text in texts
+            for mark, other in OTHER.items()
+            if DECIMAL[mark].search(text) or GROUPED[other].search(text)
+        }
 
-    problems = []
+    problems, rewrites = [], []
     for column in columns:
         cells = [row[column] for row in rows.values()]
         text = _joined(cells)
@@ -66,7 +72,8 @@ def settle_decimal_marks(rows: Rows, columns: Collection[str], separator: str) -
             problems.append(_ambiguity(rows, column, undecided[0], text))
             continue
         dropped = SPACES + "".join(mark for mark in marks if verdicts[mark])
-        plain = str.maketrans({",": "."} | dict.fromkeys(dropped))
+        rewrites.append((column, numerals, str.maketrans({",": "."} | dict.fromkeys(dropped))))
+    for column, numerals, plain in rewrites:  # only now, so that each verdict saw the file as it is
         for row in rows.values():
             if row[column] in numerals:
                 row[column] = row[column].translate(plain)
@@ -103,11 +110,12 @@ def _groups_thousands(
         if near_thousand:
             return None if "," in table_marks() or separator == ";" else True
         return False if table_marks() == {","} else None
-    if not separator:  # a workbook's numbers arrive with a decimal point
-        return False
-    if other_is_decimal:
+    # A point marks decimals unless something speaks against it. It does in a workbook's numbers.
+    if other_is_decimal and separator:
         return True if near_thousand or separator == ";" else None
-    if near_thousand and "." not in table_marks() and (table_marks() or separator == ";"):
+    if separator == ";" and table_marks() == {","}:
+        return True if near_thousand else None
+    if near_thousand and (table_marks() == {","} or (separator == ";" and not table_marks())):
         return None
     return False
 
@@ -121,5 +129,5 @@ def _ambiguity(rows: Rows, column: str, mark: str, text: str) -> Problem:
         number,
         f"{column} {cell!r} is ambiguous: its column does not show whether {mark!r} marks decimals "
         "or separates thousands. Save the column without thousands separators and with one "
-        "decimal mark, as 1250 or 1.2500, or save the table as xlsx",
+        "decimal mark, as 1250 or 1.2500, or as number cells in an xlsx workbook",
     )

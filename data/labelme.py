@@ -36,7 +36,7 @@ def read_labelme(path: Path, shape: tuple[int, ...] | None, segment: str) -> Mas
     document = _document(path, segment)
     chosen = {one.name for one in choose(_segments(document), segment)}
     if document.get("imageWidth"):
-        width, height = document["imageWidth"], document["imageHeight"]
+        width, height = int(document["imageWidth"]), int(document["imageHeight"])
     else:
         width, height = (shape[1], shape[0]) if shape else _extent(document["shapes"])
     check_size(width, height)
@@ -83,6 +83,8 @@ def _label(shape: Shape) -> str:
 
 def _draw(draw: ImageDraw.ImageDraw, shape: Shape, fill: int) -> None:
     points = [(x, y) for x, y in shape["points"]]
+    if not all(isinstance(n, int | float) and math.isfinite(n) for point in points for n in point):
+        raise InputError(f"a point of its shape {_label(shape)!r} is not a pair of numbers")
     if _kind(shape) == "rectangle":
         xs, ys = zip(*points, strict=True)
         draw.rectangle((min(xs), min(ys), max(xs), max(ys)), fill=fill)

@@ -15,7 +15,7 @@ Classes = tuple[str, str]
 
 @lru_cache(1024)
 def label_word(cell: str) -> str:
-    """`Malignant` is `malignant`, and a spreadsheet's `1.0` is `1`."""
+    """Spell a label one way: `Malignant` is `malignant`, and a spreadsheet's `1.0` is `1`."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip().lower())
 
 
@@ -52,4 +52,4 @@ def read_labels(
 
 
 def _way_out(word: str) -> str:
-    return f"--data.filter 'label!={word}' leaves such rows out of a cohort"
+    return f"--data.filter {f'label!={word}'!r} leaves such rows out of a cohort"

@@ -128,6 +128,9 @@ def test_a_column_decides_its_decimal_mark(tmp_path, cells, values):
 
 def test_other_columns_show_a_decimal_comma(tmp_path):
     assert sizes(tmp_path, ["1,250", "2,375"], ";", beside="61,5") == [1.25, 2.375]
+    (tmp_path / "t.csv").write_text("x;size\n100,125;1.250\n-1.040,5;950\n")
+    rows = read_table(tmp_path / "t.csv", ["size"]).rows.values()
+    assert [[*map(as_number, row.values())] for row in rows] == [[100.125, 1250], [-1040.5, 950]]
 
 
 @pytest.mark.parametrize(
