@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from thoraxnet.data.cohort import POSITION, Cohort, Row
+from thoraxnet.data.cohort import POSITION, SEGMENT, Cohort, Row
 from thoraxnet.data.copies_search import Partition, find_copies
 from thoraxnet.data.errors import MAX_LISTED, counted, listing
 from thoraxnet.data.files import is_volume
@@ -14,7 +14,7 @@ from thoraxnet.data.records import Records, key_of
 from thoraxnet.data.survey import VERSIONS, Survey, SurveyedFrame
 
 DISAGREE = "a copy of the same image has another label"
-PLACE_COLUMNS = (*POSITION, "mask_segment")
+PLACE_COLUMNS = (*POSITION, SEGMENT)
 """With its mask, they say which of an image's lesions a row is about."""
 
 
@@ -32,12 +32,8 @@ def copy_sets(
     patient's neighbouring frames or slices are much alike, and may well differ in label.
     """
     rows = sorted(cohort.rows, key=lambda row: row.number)
-    file_of, first_rows = {}, {}  # a file goes by the place of its first row
-    for place, row in enumerate(rows):
-        name = row.image if row.number in surveyed.traits else row.case
-        file_of[row.number] = first_rows.setdefault(name, place)
-
-    files, distinct = Partition(len(rows)), {}
+    file_of, files = _file_numbers(rows, surveyed), Partition(len(rows))
+    distinct: dict[str, SurveyedFrame] = {}
     for frame in (*surveyed.frames, *more_frames):
         if frame.row.number in file_of and frame.digest not in surveyed.blank_digests:
             first = distinct.setdefault(frame.digest, frame)
@@ -97,6 +93,21 @@ def describe_copies(rows: Sequence[Row]) -> str:
 
 def _count(values: Iterable[object]) -> int:
     return len(set(values))
+
+
+def _file_numbers(rows: Sequence[Row], surveyed: Survey) -> dict[int, int]:
+    """Map each row's number to the place of the first row that names the same image."""
+    folders = {path for path in {row.image for row in rows} if path.is_dir()}
+    firsts: dict[object, int] = {}
+    numbers = {}
+    for place, row in enumerate(rows):
+        image: object = row.image
+        if row.number not in surveyed.traits:  # a row of features, whose image need not exist
+            image = row.case
+        elif row.image in folders:  # it may hold the series of many patients
+            image = (row.image, row.patient)
+        numbers[row.number] = firsts.setdefault(image, place)
+    return numbers
 
 
 def _similar_frames(

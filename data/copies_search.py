@@ -19,10 +19,13 @@ NEAR, FAR = 8, 14
 FEWEST_VOTES, FEWEST_INLIERS = 3, 4
 MOST_FAILURES = 6
 """A frame is aligned with others, the likeliest first, until this many have proved different."""
-ALIKE = 0.6
+ALIKE = 0.45
 """The correlation of the aligned speckle from which two frames are one. See docs/copies.md."""
 FEWEST_SAMPLES, LEAST_SHARE = 80, 0.12
 """How many of a frame's samples must have speckle in both frames, as a count and as a share."""
+LEAST_Z = 6.0
+"""How many standard errors the correlation must lie above 0. It matters for small patches."""
+TILES = 4
 
 
 class Partition:
@@ -32,7 +35,7 @@ class Partition:
         self._parents = list(range(count))
 
     def first(self, member: int) -> int:
-        """The smallest number in the member's set."""
+        """Return the smallest number in the member's set."""
         parents = self._parents
         while parents[member] != member:
             parents[member] = parents[parents[member]]
@@ -45,7 +48,7 @@ class Partition:
 
 
 def find_copies(frames: Sequence[Landmarks], owners: Sequence[int]) -> list[int]:
-    """For each frame, the first frame that it is a copy of, directly or through others; or itself.
+    """Return the first frame that each is a copy of, directly or through others, or else itself.
 
     Frames of one owner are not compared. Of two that are, the later needs its whole speckle.
     """
@@ -64,7 +67,10 @@ def find_copies(frames: Sequence[Landmarks], owners: Sequence[int]) -> list[int]
 
 
 def likeness(one: Landmarks, other: Landmarks, *, mirrored: bool) -> float:
-    """The correlation of the signs of two frames' speckle once aligned, or 0 if they cannot be."""
+    """Return the correlation of the signs of two frames' aligned speckle, or 0 if it is unsure.
+
+    It is the median over a grid of tiles, since text that two images share lies in only a few.
+    """
     transform = _alignment(one, other, mirrored=mirrored)
     if transform is None:
         return 0.0
@@ -79,11 +85,17 @@ def likeness(one: Landmarks, other: Landmarks, *, mirrored: bool) -> float:
     count = np.count_nonzero(agreement)
     if count < max(FEWEST_SAMPLES, LEAST_SHARE * samples.size):
         return 0.0
-    return float(agreement.sum() / count)
+    if agreement.sum() < LEAST_Z * np.sqrt(count):
+        return 0.0
+    tiles = np.array_split(agreement, TILES)
+    tiles = [tile for band in tiles for tile in np.array_split(band, TILES, axis=1) if tile.any()]
+    counts = [np.count_nonzero(tile) for tile in tiles]
+    correlations = np.divide([tile.sum() for tile in tiles], counts)
+    return float(np.median(np.repeat(correlations, counts)))
 
 
 def _alignment(one: Landmarks, other: Landmarks, *, mirrored: bool) -> np.ndarray | None:
-    """The affine map from one frame to the other that most matching keypoints agree on."""
+    """Find the affine map from one frame to the other that most matching keypoints agree on."""
     codes = other.keypoints["code"] ^ MIRROR if mirrored else other.keypoints["code"]
     distances = np.bitwise_count(one.keypoints["code"][:, None] ^ codes)
     close = distances.min(axis=1) <= FAR
@@ -100,7 +112,7 @@ def _alignment(one: Landmarks, other: Landmarks, *, mirrored: bool) -> np.ndarra
 
 
 def _candidates(frames: Sequence[Landmarks], owners: Sequence[int]) -> list[list[int]]:
-    """Pairs of frames that share codes, and whether one is mirrored. The likeliest come first."""
+    """List pairs of frames that share codes, and whether one is mirrored, the likeliest first."""
     frame_of = np.repeat(np.arange(len(frames)), [len(frame.keypoints) for frame in frames])
     if not (count := len(frame_of)):
         return []
@@ -126,7 +138,7 @@ def _candidates(frames: Sequence[Landmarks], owners: Sequence[int]) -> list[list
 
 
 def _near_codes(codes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The places of codes that differ in few bits, by Charikar's (2002) sorted permutations.
+    """Yield the places of codes that differ in few bits, by Charikar's (2002) sorted permutations.
 
     Two such codes lie side by side once sorted by an order of the bits that begins with none
     of those in which they differ.

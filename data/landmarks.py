@@ -24,6 +24,10 @@ REACH = 3.0
 """The radius of the patch that a keypoint's code describes, in units of the keypoint's size."""
 FAINTEST = 0.3
 """In grey levels. Fainter speckle counts as flat."""
+STRONGEST = 6
+"""As a multiple of a scan's median detail. Stronger detail is an edge, and no speckle."""
+MARK_CONTRAST = 90
+"""In grey levels. A thin stroke that is this much brighter than its surroundings is burnt in."""
 SAMPLE_STEP = 4
 """In working pixels. The speckle is nearly independent at points this far apart."""
 
@@ -55,14 +59,14 @@ class Landmarks:
     packed_speckle: bytes
 
     def speckle(self) -> np.ndarray:
-        """1 where a point is brighter than its surroundings, -1 where darker, and else 0."""
+        """Return 1 where a point is brighter than its surroundings, -1 where darker, and else 0."""
         count = 2 * self.shape[0] * self.shape[1]
         bits = np.unpackbits(np.frombuffer(self.packed_speckle, np.uint8), count=count)
         bright, dark = bits.view(np.int8).reshape(2, *self.shape)
         return bright - dark
 
     def samples(self) -> np.ndarray:
-        """The speckle at every `SAMPLE_STEP`th pixel of every `SAMPLE_STEP`th row."""
+        """Return the speckle at every `SAMPLE_STEP`th pixel of every `SAMPLE_STEP`th row."""
         stride = SAMPLE_STEP // self.step
         return self.speckle()[::stride, ::stride]
 
@@ -100,6 +104,7 @@ def find_landmarks(frame: Pixels, outline: np.ndarray) -> Landmarks:
 
     shrink = min(1.0, SIDE / np.sqrt(scan.size))
     width, height = (max(1, round(side * shrink)) for side in scan.shape[::-1])
+    scan, marks = _without_marks(scan, (width, height))
     small, inside = _resized(scan, outline, (width, height))
     keypoints = _keypoints(small, inside, KEYPOINTS)
     if max(width, height) > SQUARE_SIDE:
@@ -107,19 +112,47 @@ def find_landmarks(frame: Pixels, outline: np.ndarray) -> Landmarks:
         more["x"] = (more["x"] + 0.5) * (width / SQUARE_SIDE) - 0.5
         more["y"] = (more["y"] + 0.5) * (height / SQUARE_SIDE) - 0.5
         keypoints = np.concatenate([keypoints, more])
-    detail = _band(small, 1.6) * inside
-    return Landmarks(keypoints, (height, width), 1, _packed(detail))
+    return Landmarks(keypoints, (height, width), 1, _packed(_speckle(small, inside & ~marks)))
+
+
+def _without_marks(scan: Pixels, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """Paint over thin, bright strokes, and return the scan and a mask of them at this size.
+
+    Text, callipers and boxes would take the strongest keypoints, and different patients share them.
+    """
+    doubled = cv2.resize(scan, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_AREA)
+    square = np.ones((3, 3), np.uint8)
+    opened = cv2.morphologyEx(doubled, cv2.MORPH_OPEN, square)
+    marks = cv2.dilate((doubled - opened > MARK_CONTRAST).view(np.uint8), square)
+    clear = (1 - marks).astype(np.float32)
+    around = (cv2.blur(doubled * clear, (9, 9)) + 0.01 * opened) / (cv2.blur(clear, (9, 9)) + 0.01)
+    near = cv2.resize(cv2.dilate(marks, square) * 255, size, interpolation=cv2.INTER_AREA) > 0
+    return np.where(marks, around, doubled).astype(np.uint8), near
+
+
+def _speckle(scan: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Return the fine detail, with 0 near any that is too strong to be speckle.
+
+    Two round lesions can be aligned so that their edges agree, as can two thick letters.
+    """
+    detail = _band(scan, 1.6) * inside
+    if not inside.any():
+        return detail
+    strength = np.abs(detail)
+    strong = strength > STRONGEST * max(np.median(strength[inside > 0]), FAINTEST)
+    near = cv2.dilate(strong.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))
+    return np.where(near, 0, detail)
 
 
 def _resized(scan: Pixels, outline: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
-    """The scan at this size, and a mask of it that keeps clear of its edge."""
+    """Return the scan at this size, and a mask of it that keeps clear of its edge."""
     inside = cv2.resize(outline, size, interpolation=cv2.INTER_AREA) > 250
     clear = cv2.erode(inside.view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0)
     return cv2.resize(scan, size, interpolation=cv2.INTER_AREA), clear
 
 
 def _band(scan: np.ndarray, coarsest: float) -> np.ndarray:
-    """The detail between the finest that survives resampling and this Gaussian sigma."""
+    """Return the detail between the finest that survives resampling and this Gaussian sigma."""
     level = scan.astype(np.float32)
     return cv2.GaussianBlur(level, (0, 0), 0.8) - cv2.GaussianBlur(level, (0, 0), coarsest)
 
@@ -129,7 +162,7 @@ def _packed(detail: np.ndarray) -> bytes:
 
 
 def _keypoints(scan: np.ndarray, inside: np.ndarray, most: int) -> np.ndarray:
-    """The large, strong SIFT keypoints, each with a code that scale and rotation do not change."""
+    """Find large, strong SIFT keypoints, and give each a code that scale and rotation keep."""
     found = cv2.SIFT.create(contrastThreshold=0.01, edgeThreshold=20).detect(scan, inside)
     measures = [(*point.pt, point.size, point.angle, point.response) for point in found]
     x, y, size, angle, response = np.array(measures, np.float32).reshape(-1, 5).T

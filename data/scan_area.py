@@ -15,7 +15,7 @@ SMALLEST = 0.1
 
 
 def isolate_scan(frame: Pixels) -> tuple[np.ndarray, Box]:
-    """The frame, black outside the scan's outline, and the box to crop it to."""
+    """Return the frame, black outside the scan's outline, and the box to crop it to."""
     height, width = frame.shape[:2]
     outline = scan_outline(frame)
     inside = cv2.resize(outline, (width, height), interpolation=cv2.INTER_LINEAR) > 127
@@ -24,7 +24,7 @@ def isolate_scan(frame: Pixels) -> tuple[np.ndarray, Box]:
 
 
 def scan_outline(frame: Pixels) -> np.ndarray:
-    """A small picture that is 255 on the scan, or everywhere if no scan stands out.
+    """Return a small image that is 255 on the scan, or everywhere if no scan stands out.
 
     The outline is convex, so that fluid and shadows inside it stay, however dark they are.
     """
@@ -55,7 +55,7 @@ def _square(side: int) -> Pixels:
 
 
 def _panels(level: np.ndarray) -> Mask:
-    """Areas of one colour that reach the frame's edge: title bars, and grey or white borders."""
+    """Find areas of one colour at the frame's edge: title bars, and grey or white borders."""
     flat = (cv2.morphologyEx(level, cv2.MORPH_GRADIENT, _square(3)) <= 1) & (level > BLACK)
     count, pieces, stats, _ = cv2.connectedComponentsWithStats(flat.astype(np.uint8))
     at_edge = np.zeros(count, bool)

@@ -19,11 +19,11 @@ from thoraxnet.data.scan_area import scan_outline
 from thoraxnet.data.traits import VERSION as TRAITS_VERSION
 from thoraxnet.data.traits import Traits, file_traits, mask_traits
 
-VERSIONS = (__version__, TRAITS_VERSION, 1)
+VERSIONS = (__version__, TRAITS_VERSION, 2)
 """Raise the last with any change to what the readers, the landmarks or the search give."""
 
 Record = dict[str, Any]
-"""What a file holds, as JSON. A cached one names no row, so that a table can be edited freely."""
+"""What a file holds. A cached one is JSON and names no row, so that a table can be edited freely."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,13 +78,13 @@ def _key(rows: list[Row]) -> str:
 
 
 def _mask_name(row: Row) -> str:
-    return f"{row.mask} {row.cells.get('mask_segment', '')}"
+    return f"{row.mask} {row.segment}"
 
 
 def _add(found: Survey, rows: list[Row], record: Record) -> None:
     """Enter a file's record under the rows that name the file."""
     found.problems.extend(record.get("problems", ()))
-    found.frames.extend(SurveyedFrame(rows[0], digest) for digest in record.get("volumes", ()))
+    found.frames.extend(record.get("volumes", ()))
     blank = False
     for digest, landmarks in record.get("frames", ()):
         if landmarks:
@@ -120,7 +120,11 @@ def _open_volume(rows: list[Row]) -> Record:
 
     checked = check_volume(rows)
     return {
-        "volumes": sorted({one["digest"].item().decode() for some, _ in checked for one in some}),
+        "volumes": [
+            SurveyedFrame(row, scan_print["digest"].item().decode())
+            for row, (prints, _) in zip(rows, checked, strict=True)
+            for scan_print in prints
+        ],
         "problems": [problem for _, problems in checked for problem in problems],
     }
 

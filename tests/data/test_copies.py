@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.copy_kinds import KINDS, trimmed
+from benchmarks.copy_kinds import KINDS, trimmed, with_callipers
 from tests.support import save, speckle, table_file, thoraxnet
 from thoraxnet.data import survey as surveying
 from thoraxnet.data.cohort_table import read_cohort
@@ -52,14 +52,6 @@ def test_each_kind_of_copy_is_found(originals, change):
     assert find_copies([*originals, copy], range(7)) == [0, 1, 2, 3, 4, 5, 3]
 
 
-def test_the_same_outline_is_not_the_same_image():
-    disc = cv2.circle(np.full((128, 128), 60.0), (64, 64), 30, 200, -1)
-    rng = np.random.default_rng(0)
-    noises = [rng.normal(0, spread, disc.shape) for spread in (0, 0.1, *range(2, 12))]
-    frames = [landmarks((disc + noise).clip(0, 255).astype(np.uint8)) for noise in noises]
-    assert find_copies(frames, range(12)) == [*range(12)]
-
-
 def test_a_scanners_text_makes_no_copy_and_hides_none():
     text = np.zeros((540, 960), np.uint8)
     for row in range(20, 540, 22):
@@ -73,6 +65,25 @@ def test_a_scanners_text_makes_no_copy_and_hides_none():
     ]
     frames = [landmarks(screen) for screen in (*screens, screens[5][70:450, 290:660])]
     assert find_copies(frames, range(13)) == [*range(12), 5]
+
+
+def test_marks_all_over_a_scan_make_no_copy():
+    marks = with_callipers(np.zeros((300, 400), np.uint8), np.random.default_rng(0))
+    cv2.rectangle(marks, (60, 40), (330, 200), 255, 2)
+    for row in range(130, 270, 30):
+        cv2.putText(marks, "UPPER OUTER QUADRANT", (8, row), cv2.FONT_HERSHEY_PLAIN, 1.8, 255, 2)
+    frames = [landmarks(np.maximum(scan(n) // 3, marks)) for n in range(8)]
+    assert find_copies(frames, range(8)) == [*range(8)]
+
+
+def test_round_lesions_are_no_copies():
+    rng, frames = np.random.default_rng(0), []
+    for _ in range(40):
+        axes, angle = rng.integers(20, 40, 2).tolist(), rng.uniform(0, 180)
+        lesion = cv2.ellipse(np.full((128, 128), 120.0), (64, 64), axes, angle, 0, 360, 20, -1)
+        noise = rng.normal(0, rng.choice([0, 1, 3, 8]), lesion.shape)
+        frames.append((cv2.GaussianBlur(lesion, (0, 0), 2) + noise).clip(5, 255).astype(np.uint8))
+    assert find_copies([*map(landmarks, frames)], range(40)) == [*range(40)]
 
 
 @pytest.mark.parametrize("shape", [(1, 2), (2, 900), (900, 2), (7, 7)])
@@ -132,6 +143,17 @@ def test_scans_are_matched_by_digest_and_lesions_by_position(tmp_path):
     cohort, _ = group_copies(cohort, copy_sets(cohort, survey(cohort, None), digests))
     assert left_out(cohort) == ["A", "C"]
     assert cohort.copy_groups == {"p": "p", "q": "p", "r": "r", "s": "r"}
+
+
+def test_a_folder_of_many_series_does_not_join_its_patients(tmp_path):
+    table = table_file(
+        tmp_path / "c.csv", patient="pqr", case="ABC", image=["dicom"] * 3, label="000"
+    )
+    (tmp_path / "dicom").mkdir()
+    cohort = read_cohort(table)
+    digests = map(SurveyedFrame, cohort.rows, "121")
+    cohort, _ = group_copies(cohort, copy_sets(cohort, survey(cohort, None), digests))
+    assert cohort.copy_groups == {"p": "p", "r": "p"}
 
 
 def test_only_new_and_changed_files_are_opened(tmp_path, monkeypatch):
