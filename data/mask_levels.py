@@ -9,6 +9,8 @@ SMALL_LABELS = 32
 """Whole numbers up to this are always labels: no tool stores a soft edge in so few levels."""
 FEW_LEVELS = 8
 FULL_SCALES = (100, 255, 65535)
+OVERSHOOT = 1.7
+"""How far cubic interpolation in three axes can carry a value past the top."""
 ROUGHEST = 3
 """How often a line through a soft mask may rise and fall, on average. A scan's does so more."""
 
@@ -28,41 +30,59 @@ def label_levels(
         return None
     if len(levels) == 1 or (outside <= 0 and levels[-1] <= SMALL_LABELS):
         return levels.tolist()
-    flat = _flat(values)
-    solid = np.isin(levels, values[flat])
+    flat, highest = _flat(values) & (values != outside), float(contrast.max())
     if len(levels) > FEW_LEVELS:
-        # Soft masks have flat stretches too, but only of the values next to their two ends.
-        areas = np.bincount(np.searchsorted(levels, values[flat & np.isin(values, levels)]))
-        mostly_flat = np.count_nonzero(areas >= 0.2 * counts[: len(areas)]) >= 0.7 * len(levels)
-        return levels.tolist() if mostly_flat and not _fades(contrast) else None
-    core = contrast == contrast.max()
+        # A soft mask is flat only near its two ends, unless it was enlarged in blocks.
+        flat_levels, areas = np.unique(values[flat], return_counts=True)
+        solid = areas[np.isin(flat_levels, levels)] >= 0.2 * counts[np.isin(levels, flat_levels)]
+        in_blocks = (highest >= 240 or highest == 100) and _fades(contrast, 0.1)
+        return levels.tolist() if solid.sum() >= 0.7 * len(levels) and not in_blocks else None
+    shares = np.sort(np.abs(levels.astype(float) - outside)) / highest
+    if shares[0] < 0.02 and shares[-2] > 0.98:  # the noise of a good JPEG, at both ends
+        return None
+    core = contrast == highest
     edge = (contrast > 0) & ~core
-    is_edge = np.mean(_grown(core, 2)[edge]) > 0.8
-    near_core = np.abs(levels - values[core][0]) < 0.03 * float(contrast.max())
-    return None if is_edge and not solid[~near_core].any() else levels.tolist()
+    is_edge = np.mean(_grown(core, 2)[edge]) > 0.8 and not (flat & edge).any()
+    return None if is_edge else levels.tolist()
 
 
 def soft_top(contrast: np.ndarray, outside: float) -> float:
     """Find the contrast that stands for wholly inside."""
     highest = float(contrast.max())
-    if highest + min(outside, 0) <= 1.5 and outside <= 1:
+    if highest + min(outside, 0) < 2 and outside <= 1:
         return 1 - outside if outside <= 0.5 else outside
     if plateau := _plateau(contrast):
         return plateau
-    return next((scale for scale in FULL_SCALES if 0.5 < highest / scale <= 1.25), highest)
+    most = OVERSHOOT if contrast.min() < 0 else 1
+    return next((scale for scale in FULL_SCALES if 0.5 < highest / scale <= most), highest)
 
 
 def is_soft(contrast: np.ndarray, top: float, outside: float) -> bool:
     """Tell whether the values climb from the outside to `top` as an outline's do."""
-    if contrast.min() < -0.4 * top:  # more than interpolation overshoots by
+    if contrast.min() < (1 - OVERSHOOT) * top:
         return False
-    if outside < -1:  # Hounsfield units climb from air too, but to no one value
-        return bool(_plateau(contrast)) or abs(float(contrast.max()) - top) < 0.01
     if _plateau(contrast, 0.5):
+        return True
+    if outside < -1:  # Hounsfield units rise from air too, but at once, and not to 1
+        highest = float(contrast.max()) + outside
+        return abs(highest - 1) < 0.01 or (highest < 1 and _fades(contrast, 0.1))
+    undecided = np.count_nonzero(np.abs(contrast - top / 2) < top / 20)
+    if undecided < 0.02 * np.count_nonzero(contrast > top / 2):
         return True
     if _roughness(contrast, top) > ROUGHEST:
         return False
     return top <= 2 or bool(_plateau(contrast)) or _fades(contrast, 0.5)
+
+
+def repeats(values: np.ndarray, image: np.ndarray) -> bool:
+    """Tell whether a mask rises and falls with its image's noise, in any window or scale."""
+    if values.shape != image.shape:
+        return False
+    middle = (len(values) // 2,) if values.ndim == 3 else ()
+    ours, theirs = (np.sign(np.diff(array[middle].astype(float))) for array in (values, image))
+    agreement = (ours * theirs)[(ours != 0) & (theirs != 0)]
+    follows = len(agreement) > max(ours.size / 4, 100) and abs(agreement.mean()) > 0.9
+    return bool(follows) or np.array_equal(values, image)
 
 
 def soft_labels(contrast: np.ndarray, top: float) -> tuple[np.ndarray, list[float]]:
@@ -102,12 +122,12 @@ def _plateau(contrast: np.ndarray, share: float = 0.25) -> float:
     """Find the one value that fills this share of the brighter half, or give 0."""
     bright = contrast[contrast > contrast.max() / 2]
     levels, counts = np.unique(bright, return_counts=True)
-    if not len(levels) or counts.max() < max(4, share * len(bright)):
+    if not len(levels) or counts.max() < max(8, share * len(bright)):
         return 0
     return float(levels[counts.argmax()])
 
 
-def _fades(contrast: np.ndarray, share: float = 0.1) -> bool:
+def _fades(contrast: np.ndarray, share: float) -> bool:
     """Tell whether the rim is at most this share as bright as the brighter half."""
     rim = (contrast > 0) & _grown(contrast <= 0, 1)
     bright = contrast[contrast > contrast.max() / 2]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.mask_levels import is_soft, label_levels, soft_labels, soft_top
+from thoraxnet.data.mask_levels import SMALL_LABELS, is_soft, label_levels, repeats, soft_labels, soft_top
 from thoraxnet.data.segments import Segment, choose
 
-WHITES = (255, 65535)
+WHITES = (1, 255, 65535)
 NARROWEST = 16
 """In pixels. A narrower mask may be cropped so closely that its lesion fills the border."""
 LARGEST_CUT_OUT = 0.25
@@ -65,11 +65,7 @@ def label_map(
     if is_plain and (filled.all() or not _surrounds(values, top, top)):
         return LabelMap([Segment(float(top))], filled, box)
     if np.isnan(top):
-        lowest = np.min(values, where=~np.isnan(values), initial=0)
-        blank = np.nextafter(lowest, -np.inf) if lowest < 0 else 0
-        if lowest < 0 and len(np.unique(values)) > NARROWEST:
-            blank = min(blank, -1024) if lowest < -1 else 0
-        return label_map(np.where(np.isnan(values), blank, values), image=image)
+        return label_map(_without_nan(values), image=image)
     if values.dtype == bool:
         return _one_segment(~values, 0)
     return _from_levels(values, lossy, image)
@@ -86,6 +82,13 @@ def filled_box(values: np.ndarray) -> Slices:
     return tuple(box)
 
 
+def _without_nan(values: np.ndarray) -> np.ndarray:
+    """Turn NaN into an outside: 0, or less than air if the rest are Hounsfield units."""
+    missing = np.isnan(values)
+    in_hounsfield = len(np.unique(values[values < -1])) > 1
+    return np.where(missing, min(-1024, np.nanmin(values)) if in_hounsfield else 0, values)
+
+
 def _from_levels(values: np.ndarray, lossy: bool, image: np.ndarray | None) -> LabelMap:
     """Read a mask that is not just 0 and one value above it."""
     low, high = float(values.min()), float(values.max())
@@ -95,7 +98,7 @@ def _from_levels(values: np.ndarray, lossy: bool, image: np.ndarray | None) -> L
         return _from_two_values(values, low, high)
 
     outside = _outside(values, low, high)
-    if image is not None and np.array_equal(values, image):
+    if image is not None and repeats(values, image):
         raise _not_a_mask(low, high)
     on_white = outside > (low + high) / 2 and outside > 0
     if on_white:
@@ -125,7 +128,7 @@ def _from_levels(values: np.ndarray, lossy: bool, image: np.ndarray | None) -> L
 
 def _from_two_values(values: np.ndarray, low: float, high: float) -> LabelMap:
     """The lower value is the outside, unless the higher one lies all around it."""
-    if 1 <= low < high < NARROWEST:  # two labels that leave nothing outside
+    if 1 <= low < high <= SMALL_LABELS:  # two labels that leave nothing outside
         return LabelMap([Segment(low), Segment(high)], values, filled_box(values))
     if high == 0:
         inverted = np.mean(_border(values) == 0) >= 0.5
@@ -138,16 +141,13 @@ def _outside(values: np.ndarray, low: float, high: float) -> float:
     """Find the value of the ground: white, 0, or whatever fills the border."""
     border = _border(values)
     usual = float(np.quantile(border, 0.5, method="lower"))
-    white = high in WHITES or (high == 1 and low >= 0)
-    if white and _surrounds(values, high - (high - low) / 20, high):
-        return high
+    is_white = low >= 0 and any(0.9 * white <= high <= white for white in WHITES)
+    if is_white and _surrounds(values, high - (high - low) / 12, high):
+        return usual
     if low < 0:
         return usual if usual <= 0 else low
-    return usual if 0 < usual < high / 8 and low > 0 and not _are_small(low, high) else 0.0
-
-
-def _are_small(low: float, high: float) -> bool:
-    return low >= 1 and high < 2 * NARROWEST
+    are_labels = low >= 1 and high <= SMALL_LABELS
+    return usual if low > 0 and usual < high / 8 and not are_labels else 0.0
 
 
 def _surrounds(values: np.ndarray, low: float, high: float) -> bool:
