@@ -50,7 +50,7 @@ def parse_cohort(
     required: tuple[str, ...] = REQUIRED,
     layout: Layout | None = None,
 ) -> tuple[Cohort, list[Problem]]:
-    """As much of the cohort as can be read, and every fault in its table.
+    """Read as much of a cohort as can be read, and list every fault in its table.
 
     Unless it is `labelled`, the `label` column is passed over.
     """
@@ -79,17 +79,18 @@ def cohort_of(
     required: tuple[str, ...] = REQUIRED,
     image_dir: Path | None = None,
 ) -> tuple[Cohort, list[Problem]]:
+    """Gather the rows of a table, which is read already, into cases."""
     words = {number: cells.get("label", "") for number, cells in table.rows.items() if labelled}
     labels, classes, problems = read_labels(words, positive, trained_on)
     # These columns are optional, but a gap in one that is in use has no safe reading.
     in_use = [c for c in ("case", "mode", "split") if any(r.get(c) for r in table.rows.values())]
-    uses = Counter(_portable(cells.get("image", "")) for cells in table.rows.values())
-    located = cache(
-        (image_dir or path.absolute().parent).joinpath
-    )  # a scan may have a thousand rows
+    for cells in table.rows.values():
+        cells.setdefault("patient", cells.get("case", ""))  # a feature table to predict on has none
+    default_names = _default_names(table)
+    folder = image_dir or path.absolute().parent
+    located = cache(folder.joinpath)  # a scan may have a thousand rows
     rows = []
     for number, cells in table.rows.items():
-        cells.setdefault("patient", cells.get("case", ""))  # a feature table to predict on has none
         if empty := [column for column in (*required, *in_use) if not cells[column]]:
             problems.append(Problem(number, f"{listing(empty)} is empty; fill it in every row"))
             continue
@@ -98,15 +99,10 @@ def cohort_of(
             problems.append(Problem(number, f"split {split!r} is not one of {listing(SPLITS)}"))
             split = ""
         image, mask = (_portable(cells.get(name, "")) for name in ("image", "mask"))
-        default_name = f"{image} {mask}" if mask and uses[image] > 1 else image or cells["patient"]
-        if uses[image] > 1 and mask and cells.get(SEGMENT):
-            default_name = f"{default_name} {cells[SEGMENT]}"
-        if uses[image] > 1 and not cells.get("case") and cells.get("z"):
-            default_name = " ".join([default_name, *(cells.get(name, "") for name in POSITION)])
         row = Row(
             number=number,
             patient=unicodedata.normalize("NFC", cells["patient"]),
-            case=unicodedata.normalize("NFC", cells.get("case") or default_name),
+            case=unicodedata.normalize("NFC", cells.get("case") or default_names[number]),
             mode=mode_name(cells.get("mode") or UNNAMED_MODE),
             image=located(image),
             mask=located(mask) if mask else None,
@@ -121,6 +117,25 @@ def cohort_of(
     problems += _contradictions(rows)
     other_columns = [column for column in table.columns if column not in OWN_COLUMNS]
     return Cohort(path, _cases(rows), classes, other_columns), problems
+
+
+def _default_names(table: Table) -> dict[int, str]:
+    """Name each row's case by its image, and by whatever tells apart the rows that share one."""
+    uses = Counter(_portable(cells.get("image", "")) for cells in table.rows.values())
+    names, patients = {}, defaultdict(set)
+    for number, cells in table.rows.items():
+        image, mask = (_portable(cells.get(name, "")) for name in ("image", "mask"))
+        parts = [image or cells["patient"]]
+        if uses[image] > 1 and mask:
+            parts = [image, mask, cells[SEGMENT]] if cells.get(SEGMENT) else [image, mask]
+        if uses[image] > 1 and cells.get("z"):
+            parts += [cells.get(name, "") for name in POSITION]
+        names[number] = " ".join(parts)
+        patients[names[number]].add(cells["patient"])
+    return {
+        number: f"{name} {table.rows[number]['patient']}" if len(patients[name]) > 1 else name
+        for number, name in names.items()
+    }
 
 
 @lru_cache(4096)
@@ -147,7 +162,7 @@ def _cases(rows: list[Row]) -> list[Case]:
 def _clashes(
     rows: list[Row], key: Callable[[Row], object], value: Callable[[Row], object]
 ) -> Iterator[tuple[Row, Row]]:
-    """Each row whose value differs from that of the first row with its key, and that row."""
+    """Yield each row whose value differs from that of the first row with its key, and that row."""
     firsts: dict[object, Row] = {}
     for row in rows:
         if value(row) not in (None, ""):
@@ -158,14 +173,10 @@ def _clashes(
 
 def _contradictions(rows: list[Row]) -> Iterator[Problem]:
     for row, first in _clashes(rows, lambda r: r.case, lambda r: r.patient):
-        if row.cells.get("case"):
-            fault = f"case {row.case!r} is under", "give each lesion a name of its own"
-        else:
-            fault = f"the same picture, {row.cells['image']!r}, is under", "keep one of them"
         yield Problem(
             row.number,
-            f"{fault[0]} patient {row.patient!r} here and {first.patient!r} in row "
-            f"{first.number}; {fault[1]}",
+            f"case {row.case!r} is under patient {row.patient!r} here and {first.patient!r} in row "
+            f"{first.number}; give each lesion a name of its own",
         )
     for row, first in _clashes(rows, lambda r: r.case, lambda r: r.label):
         yield Problem(

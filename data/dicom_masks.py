@@ -19,15 +19,11 @@ def read_dicom_mask(path: Path) -> "Dataset | None":
     """Read a SEG or RTSTRUCT file, or give None for any other."""
     if volume_suffix(path) or not path.is_file() or not is_dicom(path):
         return None
-    import pydicom
+    from thoraxnet.data.decoder import read_dicom
 
     with reading(path, "mask"):
-        dataset = pydicom.dcmread(path, force=True)
-        if dataset.get("Modality") not in ("SEG", "RTSTRUCT"):
-            return None
-        if "TransferSyntaxUID" not in dataset.file_meta:
-            dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-        return dataset
+        dataset = read_dicom(path)
+        return dataset if dataset.get("Modality") in ("SEG", "RTSTRUCT") else None
 
 
 def referenced(dataset: "Dataset") -> tuple[frozenset[str], frozenset[str]]:

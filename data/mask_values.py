@@ -10,7 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.mask_levels import SMALL_LABELS, is_soft, label_levels, repeats, soft_labels, soft_top
+from thoraxnet.data.mask_levels import (
+    SMALL_LABELS,
+    is_soft,
+    label_levels,
+    repeats,
+    soft_labels,
+    soft_top,
+)
 from thoraxnet.data.segments import Segment, choose
 
 WHITES = (1, 255, 65535)
@@ -119,7 +126,7 @@ def _from_levels(values: np.ndarray, lossy: bool, image: np.ndarray | None) -> L
             stored = [round(outside - level if on_white else outside + level) for level in levels]
             labels = np.array([round(outside), *stored])[labels]
             return LabelMap([Segment(level) for level in sorted(stored)], labels, box)
-        value = 255 if on_white else round(top + outside)
+        value = 0 if on_white else round(top + outside)
         return LabelMap([Segment(value)] if labels.any() else [], labels > 0, box)
     if np.count_nonzero(values != outside) > LARGEST_CUT_OUT * values.size:
         raise _not_a_mask(low, high)
@@ -170,7 +177,7 @@ def _border(values: np.ndarray) -> np.ndarray:
 
 def _one_segment(inside: np.ndarray, value: float) -> LabelMap:
     box = filled_box(inside)
-    return LabelMap([Segment(value if value > 0 else 1)], inside[box], box)
+    return LabelMap([Segment(value)], inside[box], box)
 
 
 def _not_a_mask(low: float, high: float) -> InputError:

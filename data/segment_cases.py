@@ -6,6 +6,7 @@ from pathlib import Path
 from thoraxnet.data.cohort import POSITION, SEGMENT, Case, Cohort, Row
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import is_volume, needs_itk
+from thoraxnet.data.masks import mask_segments
 from thoraxnet.data.parallel import over_files
 from thoraxnet.data.points import at_marked_point, is_point_list
 from thoraxnet.data.segments import cells_for
@@ -20,7 +21,7 @@ def list_segments(mask: Path, image: Path) -> list[str]:
         from thoraxnet.data.volume_masks import volume_segments
 
         return cells_for(volume_segments(mask))
-    return []
+    return mask_segments(mask)
 
 
 def case_per_segment(cohort: Cohort) -> Cohort:

@@ -10,6 +10,10 @@ from thoraxnet.data.table import as_number
 ALL = "all"
 
 
+class SeveralSegments(InputError):
+    """A mask has several segments, and its row names none."""
+
+
 @dataclass(frozen=True)
 class Segment:
     """One label of a mask, one structure of a DICOM file, or one marked point."""
@@ -29,7 +33,7 @@ def choose(segments: Sequence[Segment], wanted: str) -> list[Segment]:
     if not segments or (not wanted and len(segments) == 1) or _word(wanted) == ALL:
         return [*segments]
     if not wanted:
-        raise InputError(
+        raise SeveralSegments(
             f"it has {len(segments)} segments: {describe(segments)}. Name the lesion's in the "
             f"cohort's `mask_segment` column, or write `{ALL}` there to merge them"
         )

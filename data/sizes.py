@@ -2,70 +2,112 @@
 
 import hashlib
 import math
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from thoraxnet import __version__
 from thoraxnet.data.atomic import build_once
-from thoraxnet.data.cohort import Cohort, Row
+from thoraxnet.data.cohort import Cohort, Row, by_image
 from thoraxnet.data.errors import InputError, Problem, stop_on
-from thoraxnet.data.files import is_volume, needs_itk, stamp
+from thoraxnet.data.files import is_volume, needs_itk, stamp, volume_suffix
 from thoraxnet.data.masks import read_mask
 from thoraxnet.data.parallel import over_files
+from thoraxnet.data.segments import SeveralSegments
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 SIZE = "lesion_size"
 SIZE_FROM_MASKS = (
     "Unless the cohort gave it, size is the diameter of a circle or ball as large as the mask: in "
-    "pixels for a picture, and in millimetres for CT."
+    "pixels for an image, and in millimetres for CT."
 )
+SIZES_VERSION = 2
+"""Raise this with any change to what the readers of masks give."""
 
 
-def lesion_sizes(cohort: Cohort, cache: Path) -> dict[str, float]:
-    """The diameter of a circle with a mask's area in pixels, or of a ball with its volume in mm.
+def lesion_sizes(cohort: Cohort, cache: Path, label: int | None = None) -> dict[str, float]:
+    """Measure the diameter of a circle with each case's area in pixels, or a ball's in mm.
 
-    Several masks of a case give their root mean square.
+    Several masks of a case give their root mean square. A mask with several segments has a size
+    only if its row names one, or a radiomics parameter file's `label` does.
     """
-    rows = {row.mask: row for row in cohort.rows if row.mask}
-    if not rows:
+    lesions = {(row.image, row.mask, row.segment): row for row in cohort.rows if row.mask}
+    if not lesions:
         return {}
+    files = by_image(lesions.values())
+    rows = [row for group in files for row in group]
 
     def measure(folder: Path) -> None:
-        mapped = over_files(any(map(needs_itk, rows)))
-        measured = [*mapped(_measure, [*rows.values()], "Measuring masks")]
+        mapped = over_files(any(needs_itk(row.mask) for row in rows if row.mask))
+        groups = mapped(partial(_measure_image, label), files, "Measuring masks")
+        measured = [size for group in groups for size in group]
         stop_on([size for size in measured if isinstance(size, Problem)], cohort.path)
         np.save(folder / "sizes.npy", measured)
 
-    key = repr((__version__, [(stamp(mask), str(row.image)) for mask, row in rows.items()]))
-    folder = build_once(cache / "sizes" / hashlib.sha256(key.encode()).hexdigest()[:32], measure)
-    found = dict(zip(rows, np.load(folder / "sizes.npy").tolist(), strict=True))
+    stamps = [
+        (stamp(group[0].image), [(stamp(r.mask), r.segment) for r in group]) for group in files
+    ]
+    key = hashlib.sha256(repr((__version__, SIZES_VERSION, label, stamps)).encode())
+    folder = build_once(cache / "sizes" / key.hexdigest()[:32], measure)
+    stored = zip(rows, np.load(folder / "sizes.npy").tolist(), strict=True)
+    found = {(row.image, row.mask, row.segment): size for row, size in stored}
     sizes = {}
     for case in cohort.cases:
-        if own := [found[row.mask] for row in case.rows if row.mask and found[row.mask]]:
-            sizes[case.name] = round(math.sqrt(np.mean(np.square(np.array(own)))), 3)
+        diameters = [found.get((row.image, row.mask, row.segment)) for row in case.rows]
+        if squares := [diameter**2 for diameter in diameters if diameter]:
+            sizes[case.name] = round(math.sqrt(np.mean(squares)), 3)
     return sizes
 
 
-def _measure(row: Row) -> float | Problem:
-    assert row.mask
+def _measure_image(label: int | None, rows: list[Row]) -> list[float | Problem]:
+    """Measure the masks of one image. Only a DICOM SEG or RTSTRUCT needs the scan itself."""
+    scans: dict[int, sitk.Image | str] = {}
+    in_dicom = [
+        row for row in rows if row.mask and needs_itk(row.mask) and not volume_suffix(row.mask)
+    ]
+    if in_dicom and is_volume(rows[0].image):
+        from thoraxnet.data.scans import read_scans
+
+        groups = read_scans(in_dicom, hounsfield=False)
+        scans = {row.number: scan for group, scan in groups for row in group}
+    sizes: list[float | Problem] = []
+    for row in rows:
+        scan = scans.get(row.number)
+        try:
+            if isinstance(scan, str):
+                raise InputError(scan)
+            sizes.append(_diameter(row, scan, label))
+        except InputError as error:
+            sizes.append(Problem(row.number, str(error)))
+    return sizes
+
+
+def _diameter(row: Row, scan: "sitk.Image | None", label: int | None) -> float:
     try:
-        return _of_volume(row.mask) if is_volume(row.image) else _of_picture(row.mask)
+        return _of_segment(row, row.segment, scan)
     except InputError as error:
-        return Problem(row.number, str(error))
+        if not isinstance(error.__cause__, SeveralSegments):
+            raise
+        return _of_segment(row, str(label), scan) if label else 0
 
 
-def _of_picture(mask: Path) -> float:
-    return 2 * math.sqrt(np.count_nonzero(read_mask(mask)) / math.pi)
+def _of_segment(row: Row, segment: str, scan: "sitk.Image | None") -> float:
+    """Measure one segment. A volume of one slice has an area, like an image."""
+    assert row.mask
+    if not is_volume(row.image):
+        area = np.count_nonzero(read_mask(row.mask, None, row.image, segment))
+        return 2 * math.sqrt(area / math.pi)
+    from thoraxnet.data.volume_masks import read_on_its_grid, read_outline
 
-
-def _of_volume(path: Path) -> float:
-    """A file of one slice has an area, and no volume."""
-    import SimpleITK as sitk
-
-    from thoraxnet.data.volumes import read_volume
-
-    mask = read_volume(path, "mask")
-    count, spacing = np.count_nonzero(sitk.GetArrayViewFromImage(mask)), mask.GetSpacing()
-    if mask.GetDepth() == 1:
+    if scan is None:
+        grid, outline = read_on_its_grid(row.mask, segment)
+    else:
+        grid, outline = scan, read_outline(row.mask, scan, segment)
+    count, spacing = np.count_nonzero(outline.inside), grid.GetSpacing()
+    if grid.GetDepth() == 1:
         return 2 * math.sqrt(count * spacing[0] * spacing[1] / math.pi)
     return (6 * count * math.prod(spacing) / math.pi) ** (1 / 3)

@@ -13,20 +13,21 @@ import numpy as np
 import SimpleITK as sitk
 import yaml
 
-from thoraxnet import __version__
 from thoraxnet.data.allocation import keep_freed_memory
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.cohort import POSITION, SEGMENT, Row
 from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.files import stamp
 from thoraxnet.data.parallel import in_jobs
+from thoraxnet.data.positions import require_inside_mask
 from thoraxnet.data.radiomics.builtin import BuiltIn
+from thoraxnet.data.radiomics.kernel import source_digest
 from thoraxnet.data.radiomics.reference import PyRadiomics
+from thoraxnet.data.scans import read_scans
 from thoraxnet.data.volume_masks import Outline, read_outline, volume_segments
-from thoraxnet.data.volumes import read_volume
 
 FEATURES_VERSION = 4
-"""Raise this with any change to a feature's value."""
+"""Raise this with any change to what the readers of scans and masks give."""
 PAPER = Path(__file__).with_name("params.yaml")
 
 Engine = Literal["builtin", "pyradiomics"]
@@ -37,6 +38,16 @@ class Extractor:
     params: str
     """A parameter file's content, as JSON."""
     engine: Engine = "builtin"
+
+    @property
+    def label(self) -> int | None:
+        """The value that the parameters pick in a mask, for rows that name no segment."""
+        return (json.loads(self.params).get("setting") or {}).get("label")
+
+    @property
+    def needs_hounsfield(self) -> bool:
+        """Whether these are the paper's parameters for CT. A user's own may be for MR or PET."""
+        return _of_values(json.loads(self.params)) == _of_values(_paper())
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class Features:
 
 
 def read_extractor(path: Path | None, engine: Engine, diagnostics: bool = False) -> Extractor:
-    """With no file, the paper's parameters."""
+    """Read and check a parameter file, or with none, the paper's."""
     try:
         params = yaml.safe_load((path or PAPER).read_bytes())
         if not isinstance(params, dict) or not isinstance(params.get("setting") or {}, dict):
@@ -64,8 +75,9 @@ def read_extractor(path: Path | None, engine: Engine, diagnostics: bool = False)
 
 
 def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
+    """Measure each row's features, or take them from the cache under `root`."""
     engine = _engine(extractor)
-    folder = root / "features" / _key(__version__, FEATURES_VERSION, extractor)
+    folder = root / "features" / _key(source_digest(), FEATURES_VERSION, extractor)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamps = {path: stamp(path) for path in {p for row in rows for p in (row.image, row.mask)}}
     files = [
@@ -76,7 +88,7 @@ def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
         if not file.is_file():
             to_do[row.image][file] = row
     faults: dict[Path, str] = {}
-    for found in in_jobs(partial(_scan, extractor), [*to_do.items()], "Features"):
+    for found in in_jobs(partial(_scan, extractor), [*to_do.values()], "Features"):
         for file, values in found.items():
             if isinstance(values, str):
                 faults[file] = values
@@ -100,6 +112,17 @@ def _engine(extractor: Extractor) -> BuiltIn | PyRadiomics:
     return (BuiltIn if extractor.engine == "builtin" else PyRadiomics)(json.loads(extractor.params))
 
 
+@cache
+def _paper() -> dict[str, Any]:
+    return yaml.safe_load(PAPER.read_bytes())
+
+
+def _of_values(params: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the settings that change no feature's meaning."""
+    setting = (params.get("setting") or {}) | {"additionalInfo": None, "label": None}
+    return params | {"setting": setting}
+
+
 def _key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
@@ -109,22 +132,26 @@ def _choices(row: Row) -> list[str]:
     return [row.cells.get(name, "") for name in (SEGMENT, "series_uid", *POSITION)]
 
 
-def _scan(extractor: Extractor, job: tuple[Path, dict[Path, Row]]) -> dict[Path, np.ndarray | str]:
-    """For each mask, the span of its values and then its features, or else what is wrong."""
-    engine, (path, masks) = _engine(extractor), job
-    keep_freed_memory()
-    try:
-        image = read_volume(path)
-    except InputError as error:
-        return dict.fromkeys(masks, str(error))
+def _scan(extractor: Extractor, job: dict[Path, Row]) -> dict[Path, np.ndarray | str]:
+    """Give each row's file the span of its values and then its features, or what is wrong."""
     found: dict[Path, np.ndarray | str] = {}
-    for file, row in masks.items():
-        try:
-            outline = _outline(row, image, engine.general["label"])
-            found[file] = np.append(_span(image, outline, engine.bins), engine(image, outline))
-        except InputError as error:
-            found[file] = str(error)
+    keep_freed_memory()
+    files = {(row.mask, *_choices(row)): file for file, row in job.items()}
+    for rows, image in read_scans([*job.values()], hounsfield=extractor.needs_hounsfield):
+        for row in rows:
+            file = files[(row.mask, *_choices(row))]
+            found[file] = image if isinstance(image, str) else _measure(extractor, row, image)
     return found
+
+
+def _measure(extractor: Extractor, row: Row, image: sitk.Image) -> np.ndarray | str:
+    engine = _engine(extractor)
+    try:
+        outline = _outline(row, image, extractor.label)
+        require_inside_mask(image, row.position(), outline)
+        return np.append(_span(image, outline, engine.bins), engine(image, outline))
+    except InputError as error:
+        return str(error)
 
 
 def _outline(row: Row, image: sitk.Image, label: int | None) -> Outline:

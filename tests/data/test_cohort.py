@@ -58,7 +58,6 @@ def test_label_words(read, words, options):
         (("patient,image", ",a"), {}, "row 2: 'patient' is empty"),
         (("patient,image,mode", "p,a,gray", "p,b,"), {}, "row 3: 'mode' is empty"),
         (("patient,image,case", "p,a,1", "q,b,1"), {}, "row 3: case '1' is under patient 'q'"),
-        (("patient,image", "p,a", "q,a"), {}, "row 3: the same picture"),
         (("patient,image,case,label", "p,a,1,0", "p,b,1,1"), {}, "row 3.*one label"),
         (("patient,image,split", "p,a,train", "p,b,test"), {}, "row 3.*one side"),
         (("patient,image,split", "p,a,dev"), {}, "'dev' is not one of 'train', 'val', 'test'"),

@@ -49,7 +49,7 @@ def test_the_cache_serves_until_a_file_changes(tmp_path, monkeypatch):
     (first,) = rows_of(tmp_path / "f.csv")
     assert len(first) == 1 + 1064
     with monkeypatch.context() as patch:
-        patch.setattr(extraction, "read_volume", None)
+        patch.setattr(extraction, "read_scans", None)
         thoraxnet(*command)
     saved(tmp_path / "image.nrrd", volume(tissue(0) + np.int16(100)))
     thoraxnet(*command)
