@@ -60,7 +60,7 @@ def test_the_published_workbook_trains(real_data, tmp_path, capsys):
         "--out",
         tmp_path / "run",
     )
-    assert refusal(capsys, *fit).count("label 'normal' is not known") == 4
+    assert "4 rows have this fault" in refusal(capsys, *fit)
     thoraxnet(*fit, "--data.filter", "label!=normal")
     assert [len(rows_of(tmp_path / "run" / name)) for name in ("splits.csv", "excluded.csv")] == [
         252,
