@@ -28,10 +28,16 @@ RULES = (
 
 
 def froc_section(
-    marks: Points, nodules: Points, excluded: Points, scans: Sequence[str], notes: Sequence[str]
+    marks: Points,
+    nodules: Points,
+    excluded: Points,
+    scans: Sequence[str],
+    notes: Sequence[str],
+    clusters: np.ndarray | None = None,
 ) -> tuple[Section, dict[str, Any]]:
+    """Score the marks. Scans with the same number in `clusters` are resampled together."""
     froc = match(marks, nodules, excluded, scans)
-    curve, cpm = sensitivities(froc, DRAWN)
+    curve, cpm = sensitivities(froc, DRAWN, clusters)
     at_rates = {f"{rate:g}": metric for rate, metric in zip(RATES, curve[::STEPS], strict=True)}
     drawn = [
         Line(DRAWN, np.array([point.get(key) for point in curve], float), faint=key != "value")
@@ -84,4 +90,5 @@ def run_section(table: Predictions, folder: Path) -> tuple[Section | None, dict[
     else:
         notes.append("The cohort lists no excluded findings, so the official metrics are higher.")
     nodules = read_points(folder / NODULES, DIAMETER, may_be_empty=True)
-    return froc_section(marks, nodules, excluded, sorted(set(table.patient)), notes)
+    clusters = table.clusters[np.unique(table.patients, return_index=True)[1]]
+    return froc_section(marks, nodules, excluded, sorted(set(table.patient)), notes, clusters)
