@@ -1,45 +1,27 @@
-"""A cohort table from class folders: `[split/]class/[patient/][lesion/][mode/]picture`."""
+"""A cohort table from class folders: `[split/]class/[patient/][lesion/][mode/]image`."""
 
 import hashlib
 import os
-import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from thoraxnet.data.cohort import MODE_SPELLINGS, SPLITS, mode_name, split_name
-from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.cohort import MODE_SPELLINGS, SEGMENT, SPLITS, Case, Cohort, Row, split_name
+from thoraxnet.data.errors import InputError, counted, listing
+from thoraxnet.data.folder_files import MERGED_MASKS, SERIES, Entry
 from thoraxnet.data.masks import read_mask
 from thoraxnet.data.outputs import staged
-from thoraxnet.data.pictures import SUFFIXES, is_dicom, read_frames
+from thoraxnet.data.pairing import MODE_WORD, Paired, lesions_of, mode_of, named_folders, pair_files
+from thoraxnet.data.patients import Placed, find_patients, without_labels
+from thoraxnet.data.pictures import read_frames
+from thoraxnet.data.segment_cases import case_per_segment
 from thoraxnet.data.table import write_table
 
-COLUMNS = ("patient", "case", "mode", "image", "mask", "label", "split")
-IMAGE_FOLDERS = {"image", "images", "img", "imgs"}
-MASK_FOLDERS = {"mask", "masks", "annotations", "segmentations", "labels", "gt"}
-MASK_ENDING = re.compile(r"[-_. ](mask|seg|segmentation|roi|gt|tumou?r)([-_ ]?\d+)?$", re.I)
-DOUBTFUL = {"roi", "tumor", "tumour"}
-"""Pictures end in these too, so they mark a mask only beside a file without them."""
-MODE_WORD = re.compile(rf"(?<![a-z])({'|'.join(MODE_SPELLINGS)})(?![a-z])", re.I)
-NUMBERED_FRAME = re.compile(r"(\D*\d+)[-_. (a-z].*", re.I)
-"""`p07_2`, `case7 left` and `12b`: a number, and then something that tells frames apart."""
-NAMED_FRAME = re.compile(r"(\D+?)[-_. (]*\d*\)?")
-"""`ANFO_002`: the word is the patient, unless each class has just one word (`img_002`)."""
-
-
-@dataclass(frozen=True)
-class Place:
-    """What a file's path says about it."""
-
-    split: str
-    label: str
-    folders: tuple[str, ...]
-    mode: str
-    stem: str
+TABLE = "cohort.csv"
 
 
 @dataclass(frozen=True)
@@ -48,174 +30,195 @@ class Imported:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class _Lesion:
+    """What the rows of one case have in common."""
+
+    patient: str
+    label: str
+    names: tuple[str, ...]
+    """Those of its folders, its mask and its segment, where they tell it from the others."""
+    scan: Entry | None
+    """Unlike 2D images, two scans are never frames of one case."""
+
+
+@dataclass(frozen=True)
+class _Showing:
+    """One image of one lesion, which becomes a row."""
+
+    file: Placed
+    lesion: _Lesion
+    masks: tuple[Path, ...]
+    segment: str = ""
+
+
 def import_folder(
     source: Path, out: Path, classes: Sequence[str] = (), patient_pattern: str | None = None
 ) -> Imported:
     """Write `out/cohort.csv`, which points at the files where they lie."""
-    images, masks, skipped = _sort_files(source, out, {name.lower() for name in classes})
-    found = sorted({place.label for place in images.values()})
-    if absent := [name for name in classes if name.lower() not in found]:
-        raise InputError(f"{source} has no pictures in a class folder named {listing(absent)}")
-    if not images:
-        raise InputError(
-            f"{source} has no pictures in class folders; expected a layout such as "
-            "benign/patient1/a.png and malignant/patient2/b.png"
-        )
-    patients, notes = _patients(images, source, patient_pattern)
-    has_modes = any(place.mode for place in images.values())
-    if has_modes and (plain := [str(path) for path, place in images.items() if not place.mode]):
-        raise InputError(
-            f"other pictures name their mode, but not {listing(plain)}; put gray, doppler or "
-            "elastography in the name of each file or of its folder"
-        )
-
-    rows: list[dict[str, str]] = []
-    used: set[Path] = set()
-    with staged(out, "prepare folder", ["cohort.csv"]) as stage:
-        for path, place in images.items():
-            # A tree of masks beside the class folders may have no class folders of its own.
-            classless = Place(place.split, "", place.folders, place.mode, place.stem)
-            own = masks.get(place) or masks.get(classless, [])
-            used.update(own)
-            mask = _one_mask(path, own, stage, out)
-            case = "/".join([patients[path], place.label, *_lesion(place, patients[path])])
-            cells = (patients[path], case, place.mode, _from(out, path), _from(out, mask))
-            rows.append(dict(zip(COLUMNS, (*cells, place.label, place.split), strict=True)))
-        write_table(stage / "cohort.csv", [c for c in COLUMNS if any(row[c] for row in rows)], rows)
-
-    if (cases := len({row["case"] for row in rows})) < len(rows):
-        notes.append(f"{len(rows)} pictures make {cases} cases. Each case gets one prediction.")
-    if len(found) > 2:
-        notes.append(
-            f"There are {len(found)} classes, {listing(found)}. Choose two with --classes."
-        )
-    if orphans := [str(path) for paths in masks.values() for path in paths if path not in used]:
-        notes.append(f"No picture matches the masks {listing(orphans)}.")
-    if skipped:
-        notes.append(f"Left out, as no picture in a chosen class folder: {listing(skipped)}.")
-    return Imported(out / "cohort.csv", notes)
-
-
-def _lesion(place: Place, patient: str) -> tuple[str, ...]:
-    """The folders below the patient's, or what lies between patient and mode in `p1_4R_gray`."""
-    word = MODE_WORD.search(place.stem)
-    if place.folders or not word or not place.stem.startswith(patient):
-        return place.folders[1:]
-    between = place.stem[len(patient) : word.start()].strip("-_. ")
-    return (between,) if between else ()
-
-
-def _from(out: Path, path: Path | None) -> str:
-    return Path(os.path.relpath(path.resolve(), out.resolve())).as_posix() if path else ""
-
-
-def _sort_files(
-    source: Path, out: Path, classes: set[str]
-) -> tuple[dict[Path, Place], dict[Place, list[Path]], list[str]]:
     if not source.is_dir():
         raise InputError(f"{source} is not a folder")
-    images, masks, skipped = {}, defaultdict(list), []
-    files = _files(source, out)
-    stems = {path.stem for path in files}
-    for path in files:
-        *folders, _ = path.relative_to(source).parts
-        suffix = path.suffix.lower()
-        in_mask_folder = any(name.lower() in MASK_FOLDERS for name in folders)
-        stem = path.stem if suffix in (*SUFFIXES, ".json") else path.name
-        ending = MASK_ENDING.search(stem)
-        if ending and ending[1].lower() in DOUBTFUL and stem[: ending.start()] not in stems:
-            ending = None
-        place = _place(folders, stem[: ending.start()] if ending else stem)
-        if classes and place.label and place.label not in classes:
-            skipped.append(str(path))
-        elif suffix == ".json" or (suffix in SUFFIXES and (in_mask_folder or ending)):
-            masks[place].append(path)
-        elif place.label and (suffix in SUFFIXES or is_dicom(path)) and stem != "DICOMDIR":
-            images[path] = place
-        else:
-            skipped.append(str(path))
-    return images, masks, skipped
-
-
-def _files(source: Path, out: Path) -> list[Path]:
-    files = []
-    for parent, folders, names in os.walk(source, followlinks=True):
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX"))
-            and Path(parent, name).resolve() != out.resolve()
+    paired = pair_files(source)
+    files = _in_classes(paired, source, classes)
+    plain = [str(file.image.path) for file in files if not mode_of(file.image)]
+    if 0 < len(plain) < len(files):
+        raise InputError(
+            f"other images name their mode, but not {listing(plain)}; put gray, doppler or "
+            "elastography in the name of each file or of its folder"
+        )
+    patients, notes = find_patients(files, patient_pattern)
+    showings = _by_segment(
+        [
+            _Showing(file, _lesion(file, patient, name), masks)
+            for file, patient in zip(files, patients, strict=True)
+            for name, masks in lesions_of(file.image, paired.masks[file.image]).items()
         ]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in files if path.is_file())
+    )
+    cases = _case_names({showing.lesion for showing in showings})
+    with staged(out, "prepare folder", [TABLE]) as stage:
+        rows = [_cells(showing, cases[showing.lesion], stage, out) for showing in showings]
+        write_table(stage / TABLE, [c for c in rows[0] if any(row[c] for row in rows)], rows)
+    counts = f"{counted(len(cases), 'case')} of {counted(len(set(patients)), 'patient')}"
+    notes.append(f"Found {counted(len(files), 'image')}: {counts}. Each case gets one prediction.")
+    return Imported(out / TABLE, notes + _cautions(paired, showings, out))
 
 
-def _place(folders: list[str], stem: str) -> Place:
-    split, mode, rest = "", "", []
-    for name in folders:
+def _in_classes(paired: Paired, source: Path, classes: Sequence[str]) -> list[Placed]:
+    """Keep the images in the chosen class folders. Outlined images need none if none has any."""
+    files = [*map(_placed, paired.masks)]
+    labels = {file.label for file in files} - {""}
+    if absent := [name for name in classes if name.lower() not in labels]:
+        raise InputError(f"{source} has no images in a class folder named {listing(absent)}")
+    if labels:
+        chosen = {name.lower() for name in classes} or labels
+        return [file for file in files if file.label in chosen]
+    if not any(paired.masks.values()):
+        raise InputError(
+            f"{source} has no images in class folders; expected a layout such as "
+            "benign/patient1/a.png and malignant/patient2/b.png"
+        )
+    return files
+
+
+def _placed(image: Entry) -> Placed:
+    split, rest = "", []
+    for name in named_folders(image):
         if split_name(name) in SPLITS:
             split = split_name(name)
-        elif name.lower() in MODE_SPELLINGS:
-            mode = mode_name(name)
-        elif name.lower() not in IMAGE_FOLDERS | MASK_FOLDERS:
+        elif name.lower() not in MODE_SPELLINGS:
             rest.append(name)
-    if not mode and (word := MODE_WORD.search(stem)):
-        mode = mode_name(word[0])
-    return Place(split, rest[0].lower() if rest else "", tuple(rest[1:]), mode, stem)
+    return Placed(image, split, rest[0].lower() if rest else "", tuple(rest[1:]))
 
 
-def _patients(
-    images: dict[Path, Place], source: Path, pattern: str | None
-) -> tuple[dict[Path, str], list[str]]:
-    """Where a name is in doubt, files are put together, since keeping them apart could leak."""
-    if pattern is not None:
-        return {path: _matched(pattern, path.relative_to(source)) for path in images}, []
-    patients = {path: place.folders[0] for path, place in images.items() if place.folders}
-    stems = {
-        path: MODE_WORD.sub("", place.stem).strip("-_. ") or place.stem
-        for path, place in images.items()
-        if not place.folders
+def _lesion(file: Placed, patient: str, mask_name: str) -> _Lesion:
+    """Find the lesion: the folders below the patient's, or the `4R` in `p1_4R_gray`."""
+    stem = without_labels(file.image.stem, [file.label])
+    names, word = file.folders[1:], MODE_WORD.search(stem)
+    if word and not file.folders and stem.startswith(patient):
+        names = (stem[len(patient) : word.start()].strip("-_. "),)
+    scan = file.image if file.image.kind == "3d" else None
+    return _Lesion(patient, file.label, tuple(filter(None, (*names, mask_name))), scan)
+
+
+def _by_segment(showings: Sequence[_Showing]) -> list[_Showing]:
+    """Make a lesion of each segment or point, where a mask has several."""
+    rows = defaultdict(list)
+    for number, showing in enumerate(showings):
+        mask = showing.masks[0] if len(showing.masks) == 1 else None
+        rows[showing.lesion].append(
+            Row(number, "", "", "", showing.file.image.path, mask, None, "", {})
+        )
+    cases = [Case(str(n), "", None, "", tuple(found)) for n, found in enumerate(rows.values())]
+    divided = []
+    for case in case_per_segment(Cohort(Path(), cases, ("", ""), [])).cases:
+        segment = max(row.segment for row in case.rows)
+        for row in case.rows:
+            showing = showings[row.number]
+            if segment:
+                lesion = replace(showing.lesion, names=(*showing.lesion.names, segment))
+                showing = replace(showing, lesion=lesion, segment=row.segment)
+            divided.append(showing)
+    return sorted(divided, key=lambda showing: (showing.file.image.name, showing.lesion.names))
+
+
+def _case_names(lesions: Collection[_Lesion]) -> dict[_Lesion, str]:
+    """Name each case by its patient and lesion. Namesakes get numbers that tell nothing."""
+    labels = {lesion.label for lesion in lesions}
+    scans = Counter(patient for patient, _ in {(one.patient, one.scan) for one in lesions})
+    namesakes = defaultdict(list)
+    for lesion in lesions:
+        parts = [*lesion.names]
+        if lesion.scan and scans[lesion.patient] > 1:
+            parts.insert(0, lesion.scan.stem)
+        parts = [without_labels(part, labels) for part in parts if part != lesion.patient]
+        namesakes["/".join(filter(None, [lesion.patient, *parts]))].append(lesion)
+
+    def shuffled(lesion: _Lesion) -> bytes:
+        scan = (lesion.scan.name.as_posix(), lesion.scan.series) if lesion.scan else None
+        identity = (lesion.patient, lesion.label, lesion.names, scan)
+        return hashlib.sha256(ascii(identity).encode()).digest()
+
+    return {
+        lesion: f"{name}#{number}" if len(found) > 1 else name
+        for name, found in namesakes.items()
+        for number, lesion in enumerate(sorted(found, key=shuffled), start=1)
     }
-    words = {path: (NAMED_FRAME.fullmatch(stem) or (stem, ""))[1] for path, stem in stems.items()}
-    words_of_class = defaultdict(set)
-    for path, word in words.items():
-        words_of_class[images[path].label].add(word.lower())
-    words_vary = any(len(own - {""}) > 1 for own in words_of_class.values())
-    for path, stem in stems.items():
-        if numbered := NUMBERED_FRAME.fullmatch(stem):
-            patients[path] = numbered[1]
-        elif words[path] and words_vary:
-            patients[path] = words[path]
-        else:
-            patients[path] = stem
-    if not stems:
-        return patients, []
-    example = next(iter(stems))
-    return patients, [
-        f"Patients were read from the names of {len(stems)} files: {example.name!r} is patient "
-        f"{patients[example]!r}. If one person's pictures got different patients, use a folder "
-        "for each patient or --patient PATTERN, or the split will leak."
-    ]
 
 
-def _matched(pattern: str, path: Path) -> str:
-    try:
-        match = re.search(pattern, path.as_posix())
-    except re.error as error:
-        raise InputError(f"--patient {pattern!r} is not a regular expression: {error}") from error
-    if match is None:
-        raise InputError(f"--patient {pattern!r} finds nothing in {path.as_posix()!r}")
-    return match[1 if match.re.groups else 0]
+def _cells(showing: _Showing, case: str, stage: Path, out: Path) -> dict[str, str]:
+    image, masks = showing.file.image, showing.masks
+    mask = _relative(masks[0], out) if masks else ""
+    return {
+        "patient": showing.lesion.patient,
+        "case": case,
+        "mode": mode_of(image),
+        "image": _relative(image.path, out),
+        SERIES: image.series_cell,
+        "mask": _merged(masks, image.path, stage) if len(masks) > 1 else mask,
+        SEGMENT: showing.segment,
+        "label": showing.file.label,
+        "split": showing.file.split,
+    }
 
 
-def _one_mask(image: Path, masks: list[Path], stage: Path, out: Path) -> Path | None:
-    """Return the image's only mask, or write the union of several under a name of its content."""
-    if len(masks) <= 1:
-        return masks[0] if masks else None
+def _relative(path: Path, out: Path) -> str:
+    """Write a path from `out`, unless it lies on another drive of Windows."""
+    path, out = path.resolve(), out.resolve()
+    return Path(os.path.relpath(path, out) if path.drive == out.drive else path).as_posix()
+
+
+def _merged(masks: Sequence[Path], image: Path, stage: Path) -> str:
+    """Write the union of masks under a name of its content, which no other mask can take."""
     shape = read_frames(image, limit=1)[0].shape
-    union = np.any([read_mask(mask, shape) for mask in masks], axis=0)
+    union = np.any([read_mask(mask, shape, image) for mask in masks], axis=0)
     digest = hashlib.sha256(repr(union.shape).encode() + union.tobytes()).hexdigest()[:16]
-    name = f"merged_masks/{digest}.png"
-    (stage / name).parent.mkdir(exist_ok=True)
-    Image.fromarray(union).save(stage / name)
-    return out / name
+    (stage / MERGED_MASKS).mkdir(exist_ok=True)
+    Image.fromarray(union).save(stage / MERGED_MASKS / f"{digest}.png")
+    return f"{MERGED_MASKS}/{digest}.png"
+
+
+def _cautions(paired: Paired, showings: Sequence[_Showing], out: Path) -> list[str]:
+    """Say what the user should look at, and what was left out."""
+    files = Counter(showing.file for showing in showings)
+    notes, labels = [], sorted({file.label for file in files})
+    if divided := [file.path for file, rows in files.items() if rows > 1]:
+        notes.append(
+            f"Each segment, point or mask of {listing(divided)} is a case, with its folder's "
+            "label. Correct the labels that differ, and delete the rows that are no lesion."
+        )
+    if len({file.image.kind for file in files}) > 1:
+        notes.append("There are both scans and 2D images. A model reads one kind.")
+    if labels == [""]:
+        notes.append("There are no class folders, so the table has no labels.")
+    if len(labels) > 2:
+        notes.append(
+            f"There are {len(labels)} classes, {listing(labels)}. Choose two with --classes."
+        )
+    orphans = [mask for mask in paired.orphans if _placed(mask).label in ("", *labels)]
+    if orphans:
+        notes.append(f"No image matches the masks {listing([str(m.path) for m in orphans])}.")
+    taken = {file.image for file in files}
+    left_out = [image.path for image in paired.masks if image not in taken] + paired.others
+    if left_out := [str(path) for path in left_out if path.absolute() != out.absolute() / TABLE]:
+        notes.append(f"Left out, as no image in a chosen class folder: {listing(left_out)}.")
+    return notes

@@ -162,4 +162,4 @@ def _compare_scores(
             classes = record.about.classes if record else words
     if len(tables) == 1 and len(set(tables[0].reader)) == 1:
         raise InputError("compare needs two tables or more; `thoraxnet report` takes one")
-    return write_comparison(tables, classes, out)
+    return write_comparison(tables, classes, out, runs=records)
