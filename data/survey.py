@@ -23,7 +23,7 @@ VERSIONS = (__version__, TRAITS_VERSION, 2)
 """Raise the last with any change to what the readers, the landmarks or the search give."""
 
 Record = dict[str, Any]
-"""What a file holds. A cached one is JSON and names no row, so that a table can be edited freely."""
+"""What a file holds. A cached one is JSON and names no row, so a table can be edited freely."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -119,6 +119,8 @@ def _by_image(
     rows, prints = inputs.all_prints()
     for row, digest in zip(rows, prints["digest"], strict=True):
         yield row.patient, seen.pictures.get(seen.key(digest.decode()))
+    for surveyed_frame in surveyed:  # they include the images of cases that were left out
+        yield surveyed_frame.row.patient, seen.pictures.get(seen.key(surveyed_frame.digest))
     if allow_similar:
         return
     known = list(seen.sketches)
