@@ -49,6 +49,11 @@ def require_readable(path: Path) -> None:
     require_one_volume(stored.shape, len(stored.get_data_dtype()))
 
 
+def spacing_of(path: Path) -> tuple[float, ...]:
+    stored = _load(path)
+    return tuple(np.linalg.norm(_in_lps_millimetres(stored.affine, stored)[:, :3], axis=0).tolist())
+
+
 def read_with_nibabel(path: Path) -> sitk.Image:
     """Read an unpacked NIfTI-1 or NIfTI-2 file, placed by its sform or else by its qform."""
     require_readable(path)

@@ -85,9 +85,10 @@ def _dicom_volumes(rows: Sequence[Row], depth: float) -> Iterator[Group]:
 def _without_nan(rows: list[Row], volume: sitk.Image, *, hounsfield: bool) -> Iterator[Group]:
     """Refuse the rows with NaN or infinity at their lesion, and make it air for the others."""
     voxels = sitk.GetArrayViewFromImage(volume)
-    if voxels.dtype.kind != "f" or (known := np.isfinite(voxels)).all():
+    if voxels.dtype.kind != "f" or all(np.isfinite(plane).all() for plane in voxels):
         yield rows, volume
         return
+    known = np.isfinite(voxels)
     margin = CLEAR_OF_NAN / np.array(volume.GetSpacing())
     middle = to_world(volume, np.subtract(volume.GetSize(), 1) / 2)
 

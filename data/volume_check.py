@@ -26,7 +26,8 @@ def check_volume(rows: list[Row]) -> list[tuple[list[np.ndarray], list[Problem]]
         for row in group:
             problems = _place_problems(row, image, in_air.get(row.number, ""))
             if odd:  # `features` with a parameter file of the user's may still serve
-                problems.append(Problem(row.number, f"image {row.image}: {odd}", stops_run=False))
+                message = f"image {row.image}: {odd}. A CT model would stop here"
+                problems.append(Problem(row.number, message, stops_run=False))
             opened[row.number] = [scan_print] if row.patient in unprinted else [], problems
             unprinted.discard(row.patient)
     return [opened[row.number] for row in rows]

@@ -58,8 +58,7 @@ def read_affine(path: Path, kind: str) -> np.ndarray:
     """Read the 3×4 matrix that places a volume's file, which may have layers if it is no NIfTI."""
     if volume_suffix(path) not in NIFTI:
         with reading(path, kind):
-            header = sitk.ImageFileReader()
-            header.SetImageIO(READERS[volume_suffix(path)])
+            header = _reader_for(path)
             header.SetFileName(str(path))
             header.ReadImageInformation()
         if header.GetDimension() == 3:
@@ -67,13 +66,28 @@ def read_affine(path: Path, kind: str) -> np.ndarray:
     return nifti.affine_of(read_volume(path, kind))
 
 
+def read_spacing(path: Path) -> tuple[float, ...]:
+    """Read the size of a voxel from the header of a NIfTI, NRRD or MetaImage file."""
+    reader = _reader_for(path)
+    if volume_suffix(path) not in NIFTI:
+        _read_header(reader, path)
+    elif not _itk_reads(reader, path):
+        return nifti.spacing_of(path)
+    return reader.GetSpacing()[:3]
+
+
 def holds_dicom(path: Path) -> bool:
     return path.is_dir() or is_dicom(path)
 
 
-def _read(path: Path) -> sitk.Image:
+def _reader_for(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(READERS[volume_suffix(path)])
+    return reader
+
+
+def _read(path: Path) -> sitk.Image:
+    reader = _reader_for(path)
     if volume_suffix(path) in NIFTI:
         return _read_nifti(reader, path)
     _read_header(reader, path)

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from tests.ct import AFFINE, saved, tissue, volume, write_nifti
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.nifti import affine_of
-from thoraxnet.data.volumes import read_volume
+from thoraxnet.data.volumes import read_spacing, read_volume
 
 
 def assert_plain(found):
@@ -23,6 +23,7 @@ def test_nifti_2_is_read_quietly_and_whole(tmp_path, name, capfd):
     stored = nibabel.Nifti2Image(tissue(0).T[..., None], AFFINE)
     stored.to_filename(path := tmp_path / name)
     assert_plain(read_volume(path))
+    assert read_spacing(path) == pytest.approx((0.7, 0.8, 2.5))
     assert not capfd.readouterr().err
     path.write_bytes(path.read_bytes()[:-500])
     with pytest.raises(InputError, match="cannot be read"):
