@@ -219,6 +219,6 @@ def _cautions(paired: Paired, showings: Sequence[_Showing], out: Path) -> list[s
         notes.append(f"No image matches the masks {listing([str(m.path) for m in orphans])}.")
     taken = {file.image for file in files}
     left_out = [image.path for image in paired.masks if image not in taken] + paired.others
-    if left_out := [str(path) for path in left_out if path.absolute() != out.absolute() / TABLE]:
-        notes.append(f"Left out, as no image in a chosen class folder: {listing(left_out)}.")
+    if names := [str(path) for path in left_out if path.absolute() != out.absolute() / TABLE]:
+        notes.append(f"Left out, as no image in a chosen class folder: {listing(names)}.")
     return notes

@@ -175,7 +175,8 @@ class _EarlierRun:
         for name in self.digests.keys() - self.intact:
             if name.endswith(".csv"):  # it may be anywhere by now
                 return dict.fromkeys(images, f"the earlier {name}, which was moved or changed")
-        folder, named = self.out.resolve(), {}
+        folder = self.out.resolve()
+        named: dict[str, str] = {}
         superseded = {folder / name for name in self.intact}
         for table in {*folder.glob("*"), *folder.glob("*/*"), *folder.parent.glob("*")}:
             if table.suffix.lower() in TABLES and table not in superseded:

@@ -154,8 +154,6 @@ def _has_odd_parts(name: _Name) -> bool:
     if any(word in PATIENT_WORDS and number.isdigit() for word, number in pairs):
         return True
     numbers = _free_numbers(name)
-    if DATE.fullmatch(name.head[-1]) and numbers:
-        return True
     if _tag(name) in PATIENT_WORDS:
         return len(numbers) > 1 and len(numbers[0]) > 2
     known = VIEW_WORDS | FRAME_WORDS | LESION_WORDS
@@ -171,6 +169,11 @@ def _has_odd_parts(name: _Name) -> bool:
 
 def _counts_oddly(names: Sequence[_Name]) -> bool:
     """Tell whether the numbers after the patients fail to look like each patient's frames."""
+    if all(name.head and DATE.fullmatch(name.head[-1]) for name in names):
+        is_numbering = (
+            _tag(names[0]) in PATIENT_WORDS and len({n.patient for n in names}) > FEW_GROUPS
+        )
+        return not is_numbering and any(map(_free_numbers, names))
     counts = defaultdict(list)
     for name in names:
         if _tag(name) not in PATIENT_WORDS and (numbers := _free_numbers(name)):

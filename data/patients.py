@@ -173,7 +173,7 @@ def _restarts(patients: Iterable[tuple[str, str]]) -> bool:
 
 def _mixes_people(files: Sequence[Placed]) -> bool:
     """Tell whether a folder such as `site1` stands where a patient's is expected."""
-    people = defaultdict(set)
+    people: dict[str, set[str]] = defaultdict(set)
     for file in files:
         if file.folders and not PERSON.search(file.folders[0]):
             named = PERSON.search("/".join([*file.folders[1:], file.image.stem]))

@@ -190,6 +190,20 @@ def test_a_case_for_each_segment_and_point(tmp_path):
     ]
 
 
+def test_a_case_for_each_label_of_a_2d_mask(tmp_path):
+    labels = np.zeros((96, 128), np.uint8)
+    labels[10:30, 10:30], labels[50:80, 60:90] = 1, 2
+    for name, pixels in (("gray", speckle(0)), ("doppler", speckle(1)), ("gray_mask", labels)):
+        save(tmp_path / f"in/benign/p1_{name}.png", pixels)
+    assert table_of(tmp_path, "case", "mode", "mask_segment") == [
+        ("p1/1", "doppler", ""),
+        ("p1/2", "doppler", ""),
+        ("p1/1", "gray", "1"),
+        ("p1/2", "gray", "2"),
+    ]
+    assert [len(case.rows) for case in loose_cohort(tmp_path / "in", Layout()).cases] == [2, 2]
+
+
 def test_links_list_no_file_twice(tmp_path):
     source = tmp_path / "in"
     for name in ("in/benign/p1.png", "in/malignant/p2.png", "elsewhere/p3.png"):
