@@ -22,11 +22,15 @@ def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
     sources = parser.add_subparsers(required=True, metavar="{folder,lidc,luna16,phantom}")
 
-    folder = sources.add_parser("folder", help="from class folders of pictures, with their masks")
+    folder = sources.add_parser(
+        "folder", help="from class folders of images or scans, with their masks"
+    )
     folder.set_defaults(prepare=_folder)
-    folder.add_argument("source", type=Path, help="laid out as [split/]class/[patient/]picture")
+    folder.add_argument("source", type=Path, help="laid out as [split/]class/[patient/]image")
     folder.add_argument("--classes", nargs="+", default=[], help="the class folders to take")
-    folder.add_argument("--patient", help="a regular expression that finds the patient in a path")
+    folder.add_argument(
+        "--patient", help="PatientID, or a regular expression that finds the patient in a path"
+    )
 
     lidc = sources.add_parser("lidc", help="from the LIDC-IDRI download; run it again to resume")
     lidc.set_defaults(prepare=_lidc)
