@@ -4,6 +4,7 @@ from pathlib import Path
 
 # Results depend on the number of threads, and the tests run side by side themselves.
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime before thoraxnet
 
 import pytest
 from hypothesis import settings

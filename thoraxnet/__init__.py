@@ -21,6 +21,9 @@ __all__ = ["Cohort", "FeatureTable", "InputError", "Run"]
 __all__ += ["compare", "extract_features", "load_run", "predict", "read_cohort"]
 __version__ = "0.2.0"
 
+# onnxruntime reads it once, at its import, which several libraries can set off.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 # A checkout made without symbolic links (git's default on Windows) has the
 # subpackages one level up.
 if not os.path.isdir(os.path.join(__path__[0], "common")):
