@@ -118,7 +118,7 @@ def dice(found, cover):
 WAYS = ("PNG", "JPEG", "once JPEG", "palette")
 
 
-@pytest.mark.parametrize("way", WAYS[:3])
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("ground", [0, 255])
 @pytest.mark.parametrize("colour", [None, (255, 0, 0), (0, 0, 255), (255, 200, 0), (0, 128, 0)])
 def test_a_soft_edge_is_cut_at_half(tmp_path, way, ground, colour):
