@@ -74,8 +74,8 @@ class Backbone(nn.Module):
                 f"the weights of {self.name} could not be {source} ({cause}). {advice}"
             ) from error
         # timm reads an .npz file tensor by tensor, and itself fails on one that is absent.
-        if file and not file.endswith(".npz") and (cause := mismatch(loads[-1], pretrained)):
-            raise InputError(f"{file} does not fit {self.name}: {cause}. {advice}")
+        if file and not file.endswith(".npz") and (fault := mismatch(loads[-1], pretrained)):
+            raise InputError(f"{file} does not fit {self.name}: {fault}. {advice}")
         self.network.load_state_dict(pretrained.state_dict())
 
     def _create(self, **options: Any) -> nn.Module:

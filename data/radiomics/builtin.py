@@ -31,12 +31,12 @@ class BuiltIn:
             for kind, names in settings.features.items()
         }
         self.names = [
-            *DIAGNOSTIC_NAMES * self.general["additionalInfo"],
+            *(DIAGNOSTIC_NAMES if self.general["additionalInfo"] else ()),
             *(f"original_shape_{name}" for name in settings.features.get("shape", ())),
             *(
                 f"{image}_{kind}_{name}"
-                for image_type, own in self.image_types.items()
-                for image in filter_names(image_type, own)
+                for image_type, type_settings in self.image_types.items()
+                for image in filter_names(image_type, type_settings)
                 for kind, names in settings.features.items()
                 if kind != "shape"
                 for name in names
@@ -58,15 +58,15 @@ class BuiltIn:
             parts.append(shape_features(shaped, patch.spacing)[self.chosen["shape"]])
         if kinds := [kind for kind in self.chosen if kind != "shape"]:
             lesion = Lesion(inside, float(patch.spacing.prod()))
-            for image_type, own in self.image_types.items():
-                for values in filtered(image_type, patch, own):
-                    found = lesion.features(values, own, kinds)
+            for image_type, settings in self.image_types.items():
+                for values in filtered(image_type, patch, settings):
+                    found = lesion.features(values, settings, kinds)
                     parts += [found[kind][self.chosen[kind]] for kind in kinds]
         return np.concatenate(parts)
 
 
 class Lesion:
-    """What the filtered images of one lesion share."""
+    """A lesion's voxels and neighbours, laid out once for all its filtered images."""
 
     def __init__(self, outline: Outline, voxel: float) -> None:
         self.inside, self.box, self.voxel = outline.inside, outline.box, voxel
@@ -105,7 +105,7 @@ class Lesion:
 
 
 def _edges(least: Any, most: Any, settings: dict[str, Any]) -> np.ndarray:
-    """In the image's own type, as PyRadiomics has them. Each bin holds its lower edge."""
+    """Return the bins' edges, computed in the image's type. Each bin holds its lower edge."""
     if not np.isfinite(most - least):
         raise InputError("its image has values that are not finite, in or near the mask")
     if settings["binCount"]:

@@ -82,7 +82,7 @@ def _by_image_type(extractor: Extractor) -> dict[str, dict[str, Any]]:
     """Return the settings in effect for each image type, and under "" the general ones."""
     params = json.loads(extractor.params)
     general = _given(params.get("setting"))
-    image_types = {"": {}} | (params.get("imageType") or {"Original": {}})
+    image_types: dict[str, Any] = {"": {}} | (params.get("imageType") or {"Original": {}})
     return {
         name: _in_effect(name, DEFAULTS | general | _given(settings))
         for name, settings in image_types.items()

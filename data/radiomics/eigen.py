@@ -15,7 +15,10 @@ TRIALS, ROUNDS = 16, 10
 
 @kernel
 def largest_magnitude(matrix: np.ndarray) -> float:
-    """Of a symmetric matrix whose eigenvalues lie from -1 to 1. The matrix is used up."""
+    """Return the largest absolute eigenvalue of a symmetric matrix, which is overwritten.
+
+    Its eigenvalues must lie from -1 to 1.
+    """
     diagonal, squares = _tridiagonal(matrix)
     low, width = 0.0, 1.0
     bounds, pivots = np.empty(2 * TRIALS), np.empty(2 * TRIALS)
@@ -40,7 +43,7 @@ def largest_magnitude(matrix: np.ndarray) -> float:
 
 @kernel
 def _tridiagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Householder's reduction: the diagonal, and the square of the entry before each."""
+    """Reduce by Householder's method to a diagonal, and the square of the entry before each."""
     size = len(matrix)
     diagonal, squares, image = np.empty(size), np.zeros(size), np.empty(size)
     for last in range(size - 1, -1, -1):
@@ -55,15 +58,15 @@ def _tridiagonal(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mirror[last - 1] += root
         image[:] = 0
         for i in range(last):  # row by row, so that the CPU can take several sums at once
-            row, own = matrix[i], mirror[i] * scale
+            row, factor = matrix[i], mirror[i] * scale
             for j in range(last):
-                image[j] += own * row[j]
+                image[j] += factor * row[j]
         for i in range(last):
             along += image[i] * mirror[i]
         for i in range(last):
             image[i] -= along * scale / 2 * mirror[i]
         for i in range(last):
-            row, own, other = matrix[i], mirror[i], image[i]
+            row, factor, other = matrix[i], mirror[i], image[i]
             for j in range(last):
-                row[j] -= own * image[j] + other * mirror[j]
+                row[j] -= factor * image[j] + other * mirror[j]
     return diagonal, squares

@@ -24,14 +24,14 @@ def filter_names(kind: str, settings: dict[str, Any]) -> list[str]:
 
 
 def filtered(kind: str, patch: Patch, settings: dict[str, Any]) -> Iterator[np.ndarray]:
-    """In the order of `filter_names`. Each starts at the patch's corner, and may be larger."""
+    """Yield the images of `filter_names`. Each starts at the patch's corner, and may be larger."""
     if kind == "LoG":
         return _laplacians(patch, settings["sigma"])
     return _wavelets(patch.values, settings) if kind == "Wavelet" else iter([patch.values])
 
 
 def _laplacians(patch: Patch, sigmas: list[float]) -> Iterator[np.ndarray]:
-    """The filter takes an image to go on as at its edge, so repeating that changes nothing."""
+    """Yield the Laplacians of Gaussian. A thin patch is extended as the filter itself does."""
     missing = [(0, max(0, SHORTEST - side)) for side in patch.values.shape]
     image = sitk.GetImageFromArray(np.pad(patch.values, missing, "edge"))
     image.SetSpacing(patch.spacing[::-1])
@@ -40,7 +40,7 @@ def _laplacians(patch: Patch, sigmas: list[float]) -> Iterator[np.ndarray]:
 
 
 def _wavelets(values: np.ndarray, settings: dict[str, Any]) -> Iterator[np.ndarray]:
-    """Undecimated, and with the same filter at every level. The letters are for x, y and z."""
+    """Yield the undecimated bands, with one filter at every level. Letters are for x, y and z."""
     smooth = np.pad(values, [(0, side % 2) for side in values.shape], "wrap")
     for level in range(settings["start_level"] + settings["level"]):
         bands = pywt.swtn(smooth, settings["wavelet"], level=1, axes=(2, 1, 0))[0]

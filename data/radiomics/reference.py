@@ -16,7 +16,7 @@ from thoraxnet.data.volumes import with_geometry
 
 
 class PyRadiomics:
-    """A feature that it leaves out for some lesion is NaN."""
+    """Measures a lesion with PyRadiomics. A feature that it leaves out is NaN."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         try:
@@ -34,12 +34,14 @@ class PyRadiomics:
             raise InputError(f"PyRadiomics refuses it: {getattr(error, 'msg', error)}") from error
         self.general = {"binWidth": 25, "binCount": None} | self.extractor.settings
         self.general["label"] = (params.get("setting") or {}).get("label")
-        own = self.extractor.enabledImagetypes
-        self.bins = self.general | (own.get("Original", next(iter(own.values()))) or {})
+        image_types = self.extractor.enabledImagetypes
+        self.bins = self.general | (
+            image_types.get("Original", next(iter(image_types.values()))) or {}
+        )
         wanted = (params.get("setting") or {}).get("additionalInfo", False)
         self.extractor.settings["additionalInfo"] = wanted
         features = [name for name in self._on_a_block() if not name.startswith(DIAGNOSTICS)]
-        self.names = DIAGNOSTIC_NAMES * wanted + features
+        self.names = DIAGNOSTIC_NAMES + features if wanted else features
 
     def __call__(self, image: sitk.Image, outline: Outline) -> np.ndarray:
         spline = self.general["interpolator"] in ("sitkBSpline", sitk.sitkBSpline)
@@ -57,7 +59,7 @@ class PyRadiomics:
             return self.extractor.execute(image, with_geometry(inside.view(np.uint8), image), 1)
 
     def _on_a_block(self) -> dict[str, Any]:
-        """Only a run tells the names. Here every filter has room, and no limit applies."""
+        """Measure a block in which every filter has room, to learn the features' names."""
         settings = self.extractor.settings
         limits = dict.fromkeys(("resegmentRange", "minimumROISize", "resampledPixelSpacing"))
         self.extractor.settings = settings | limits

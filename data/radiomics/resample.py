@@ -81,7 +81,7 @@ def _zones(image: sitk.Image, outline: Outline, stop: np.ndarray) -> sitk.Image:
 def _b_spline(
     source: np.ndarray, places: list[np.ndarray], covered: np.ndarray
 ) -> np.ndarray | None:
-    """One matrix product for each axis, in the source's type. ITK takes 64 terms a voxel.
+    """Interpolate by one matrix product for each axis, where ITK takes 64 terms a voxel.
 
     None if ITK has to decide: it cuts off the fraction, so where a value is a whole number its
     rounding error shows. On two slices ITK's own result is wrong.
@@ -101,7 +101,7 @@ def _b_spline(
 
 
 def _weights(size: int, places: np.ndarray) -> np.ndarray:
-    """(places, size): each voxel's share in each place, with the edges as mirrors."""
+    """Return each voxel's share in each place, as (places, size), with mirrored edges."""
     taps = np.floor(places)[:, None] + np.arange(-1, 3)
     gaps = np.abs(places[:, None] - taps)
     shares = ((2 - gaps) ** 3 - 4 * (1 - gaps).clip(0) ** 3) / 6

@@ -35,7 +35,7 @@ PyRadiomics' area and volume for that cube. Cube 255 - n is cube n, turned insid
 
 
 def _mesh() -> tuple[np.ndarray, np.ndarray]:
-    """The cube that each triangle is in, and its vertices: (triangles, 3, 3)."""
+    """Return the cube that each triangle is in, and its vertices: (triangles, 3, 3)."""
     cubes, edges = [], []
     for cube, digits in enumerate(TRIANGLES.split(), start=1):
         for triangle in np.reshape([int(digit, 16) for digit in digits], (-1, 3)):
@@ -50,7 +50,7 @@ CONES = np.einsum("ij,ij->i", VERTICES[:, 0], NORMALS)
 
 
 def shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """`inside` has a border of one voxel. It and `spacing` are in the order z, y, x."""
+    """Measure the shape of a mask with a border of one voxel. Axes are in the order z, y, x."""
     counts, offsets, vertices = _march(inside)
     voxel = spacing.prod()
     area = counts[CUBE_OF] @ np.linalg.norm(NORMALS * (voxel / spacing), axis=1) / 2
@@ -78,9 +78,9 @@ def shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 
 @kernel
 def _march(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each kind of cube, how many there are and the sum of their places.
+    """Count the cubes of each kind, and sum their places.
 
-    Also the mesh's vertices, in half voxels.
+    It also returns the mesh's vertices, in half voxels.
     """
     counts, offsets = np.zeros(256), np.zeros((256, 3))
     vertices, found = np.empty((6 * np.count_nonzero(inside), 3), np.int64), 0
@@ -104,7 +104,7 @@ def _march(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @kernel
 def _diameter(points: np.ndarray, reach: np.ndarray, planes: np.ndarray) -> float:
-    """The greatest distance within a plane. In each, the points come by falling `reach`.
+    """Return the greatest distance within a plane. In each, the points come by falling `reach`.
 
     No two points are further apart than the sum of their distances from the centre.
     """

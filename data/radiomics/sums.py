@@ -26,7 +26,7 @@ def entropy(counts: np.ndarray, total: int, logs: np.ndarray) -> float:
 
 @kernel
 def _percentile(ordered: np.ndarray, share: float) -> float:
-    """As NumPy rounds it, since a value that equals a percentile is inside the robust range."""
+    """Return a percentile as NumPy rounds it, since a value equal to it is in the robust range."""
     place = (len(ordered) - 1) * share
     below = int(place)
     low, high, part = ordered[below], ordered[min(below + 1, len(ordered) - 1)], place - below
@@ -170,7 +170,10 @@ def cooccurrence_features(
 
 @kernel
 def _maximal_correlation(counts: np.ndarray, margin: np.ndarray, pairs: int) -> float:
-    """Haralick's Q is similar to the square of this matrix, once its eigenvalue of 1 is gone."""
+    """Return the maximal correlation coefficient.
+
+    Haralick's Q is similar to the square of this matrix, once its eigenvalue of 1 is gone.
+    """
     rows = np.flatnonzero(margin)
     roots = np.sqrt(margin[rows] / pairs)
     scales = 1 / np.sqrt(margin[rows])
@@ -222,7 +225,7 @@ def size_features(
 
 @kernel
 def tone_features(voxels: np.ndarray, differences: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """NGTDM's features, from each level's voxels and their differences from their neighbours."""
+    """Compute NGTDM's features from each level's count and differences from its neighbours."""
     size, number, all_differences = len(levels), voxels.sum(), differences.sum()
     shares = voxels / number
     weighted = shares * differences

@@ -22,7 +22,7 @@ def steps_of(shape: tuple[int, ...]) -> np.ndarray:
 
 @kernel
 def binned(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """`np.digitize` for even edges, which starts from a guess instead of searching."""
+    """Bin values as `np.digitize` does for even edges, from a guess instead of a search."""
     bins, last = np.empty(len(values), np.int64), len(edges)
     scale = (last - 1) / (edges[-1] - edges[0]) if last > 1 else 0.0
     for place, value in enumerate(values):
@@ -33,7 +33,7 @@ def binned(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def directions_with_runs(inside: np.ndarray) -> np.ndarray:
-    """PyRadiomics drops a direction along which no line meets the lesion twice."""
+    """Find the directions along which a line meets the lesion twice. PyRadiomics drops the rest."""
     voxels = np.argwhere(inside)
     return np.array([_meets_twice(voxels, way, max(inside.shape)) for way in DIRECTIONS])
 
@@ -142,24 +142,24 @@ def gldm_and_ngtdm(
     logs: np.ndarray,
     alpha: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Both look at all of each voxel's neighbours."""
+    """Compute the GLDM and NGTDM features, in one pass over each voxel's neighbours."""
     grey = np.zeros(len(ranks), np.int32)
     for place in places:
         grey[place] = levels[ranks[place] - 1]
     counts = np.zeros((len(levels), 27), np.int32)
     voxels, differences = np.zeros(len(levels)), np.zeros(len(levels))
     for place in places:
-        own, row = grey[place], ranks[place] - 1
+        centre, row = grey[place], ranks[place] - 1
         dependent = neighbours = around = 0
         for step in steps:
             for other in (grey[place - step], grey[place + step]):
                 neighbours += other > 0
                 around += other
-                dependent += (other > 0) & (abs(other - own) <= alpha)
+                dependent += (other > 0) & (abs(other - centre) <= alpha)
         counts[row, dependent] += 1
         voxels[row] += 1
         if neighbours:
-            differences[row] += abs(own - around / neighbours)
+            differences[row] += abs(centre - around / neighbours)
     total = np.zeros(16)
     size_features(counts, levels, np.arange(1, 28), logs, total)
     return total, tone_features(voxels, differences, levels)
