@@ -1,7 +1,7 @@
 """Measure what was drawn over an image: callipers, text, boxes and colour.
 
-Echoes are level streaks with soft ends. A drawn mark is narrow, and has sharp sides that run
-upright or slanting. Each trait counts the pixels of such sides.
+Echoes are level streaks with soft ends. A drawn mark is narrow, and has two sharp sides that run
+upright or slanting. Each trait counts the pixels of such marks' left sides.
 """
 
 import cv2
@@ -11,9 +11,11 @@ from thoraxnet.data.pixels import Pixels
 
 LONGEST_SIDE = 1024
 """A larger frame is shrunk first, which also makes its wide marks narrow."""
-WIDEST_MARK, SHORTEST_LINE = 15, 41
+WIDEST_MARK, WIDEST_DARK_MARK, SHORTEST_LINE = 11, 4, 41
 """In pixels. A longer stroke is the side of a box or a ruler."""
-CONTRAST, SPECK_CONTRAST = 50, 110
+AREA = 9
+"""In pixels. What holds a square of this side is tissue, and no mark."""
+CONTRAST, SPECK_CONTRAST = 45, 90
 """In grey levels, from one pixel to the next. A dot needs more, since it has no length."""
 EMPTY_SCREEN, BLACK_INK, COLOURED, TINTED = 4, 20, 50, 3
 """In grey levels. Colour is the gap between a pixel's brightest and darkest band."""
@@ -33,18 +35,19 @@ def mark_traits(frame: Pixels) -> dict[str, float]:
 
 
 def _grey_marks(level: Pixels) -> dict[str, float]:
-    ground = cv2.morphologyEx(level, cv2.MORPH_OPEN, _box(1, WIDEST_MARK))
-    step = _step(cv2.subtract(level, ground))
-    sides = step > CONTRAST
+    # The tip of a bright lesion is narrow too, but no brighter than the wide area next to it.
+    areas = cv2.dilate(cv2.erode(level, _box(AREA, AREA)), _box(3 * AREA, 3 * AREA))
+    sharpness = cv2.min(_sharpness(level, WIDEST_MARK), cv2.subtract(level, areas))
+    sides = sharpness > CONTRAST
     lines = cv2.morphologyEx(sides.view(np.uint8), cv2.MORPH_OPEN, _box(SHORTEST_LINE, 1))
     sides &= cv2.dilate(lines, _box(3, 5)) == 0
-    strokes, on_scan = _in_runs(sides), ground > EMPTY_SCREEN
+    strokes, on_scan = _in_runs(sides), areas > EMPTY_SCREEN
     in_middle = np.count_nonzero(_middle(strokes & on_scan))
-    ink = (level < BLACK_INK) & (_step(~level) > CONTRAST)
+    ink = (level < BLACK_INK) & (_sharpness(~level, WIDEST_DARK_MARK) > CONTRAST)
     return {
         "marks": float(in_middle),
         "rim_marks": float(np.count_nonzero(strokes & on_scan) - in_middle),
-        "dots": float(np.count_nonzero(_middle(sides & (step > SPECK_CONTRAST)))),
+        "dots": float(np.count_nonzero(_middle(sides & (sharpness > SPECK_CONTRAST)))),
         "dark_marks": float(np.count_nonzero(_middle(_in_runs(ink)))),
         "lines": float(np.count_nonzero(lines)),
         "text": float(np.count_nonzero(strokes & ~on_scan)),
@@ -62,15 +65,17 @@ def _colours(bands: tuple[Pixels, ...]) -> dict[str, float]:
     coloured = (chroma > COLOURED).view(np.uint8)
     if coloured.any():
         areas = cv2.erode(coloured, _box(5, 5))
-        near_areas = cv2.dilate(areas, _box(WIDEST_MARK, WIDEST_MARK))
+        near_areas = cv2.dilate(areas, _box(15, 15))
         traits["colour"] = float(_middle(areas).any())
         traits["coloured_marks"] = float(np.count_nonzero(coloured > near_areas))
     return traits
 
 
-def _step(level: Pixels) -> Pixels:
-    """Return how far each pixel stands above the darker of its left and right neighbours."""
-    return cv2.subtract(level, cv2.erode(level, _box(1, 3)))
+def _sharpness(level: Pixels, widest: int) -> Pixels:
+    """Return the lesser of each pixel's rise from its left, and the steepest fall soon after it."""
+    wider = cv2.copyMakeBorder(level, 0, 0, 1, 1, cv2.BORDER_REPLICATE)
+    rise, fall = cv2.subtract(level, wider[:, :-2]), cv2.subtract(level, wider[:, 2:])
+    return cv2.min(rise, cv2.dilate(fall, _box(1, widest), anchor=(0, 0)))
 
 
 def _in_runs(sides: np.ndarray) -> np.ndarray:

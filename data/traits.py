@@ -11,7 +11,7 @@ from thoraxnet.data.files import READERS, is_dicom, volume_suffix
 from thoraxnet.data.marks import mark_traits
 from thoraxnet.data.pixels import Pixels
 
-VERSION = 2
+VERSION = 3
 """Part of the cache's key. Raise it whenever a trait is measured in another way."""
 
 Traits = dict[str, float | str]
@@ -64,19 +64,21 @@ def _frame_traits(frame: Pixels) -> Traits:
         "width": float(width),
         "aspect": round(width / height, 3),
         "border": round(float(flat_rows + flat_columns), 3),
-        "blockiness": _blockiness(level),
+        "jpeg_grid": float(_has_jpeg_grid(level)),
         **mark_traits(frame),
     }
 
 
-def _blockiness(level: Pixels) -> float:
-    """Measure the grid that JPEG compression leaves, which stays when a file is saved as PNG."""
-    blocks = (level.shape[1] - 1) // JPEG_BLOCK
+def _has_jpeg_grid(level: Pixels) -> bool:
+    """Look for the seams that JPEG compression leaves, which stay when a file is saved as PNG."""
+    blocks = (level.shape[1] - 3) // JPEG_BLOCK
     if blocks < JPEG_BLOCK:
-        return 0.0
-    steps = cv2.absdiff(level[::2, 1:], level[::2, :-1]).sum(axis=0, dtype=np.uint32)
-    by_place = np.median(steps[: blocks * JPEG_BLOCK].reshape(blocks, JPEG_BLOCK), axis=0) + 1
-    return round(float(by_place.max() / np.median(by_place)), 2)
+        return False
+    steps = cv2.absdiff(level[:, 1:], level[:, :-1]).sum(axis=0, dtype=np.uint32)
+    peaks = (steps[1:-1] > steps[:-2]) & (steps[1:-1] > steps[2:])
+    seams = peaks[: blocks * JPEG_BLOCK].reshape(blocks, JPEG_BLOCK).sum(axis=0).max()
+    # By chance, one column in three differs more from the next than both its neighbours do.
+    return bool((seams - blocks / 3) / np.sqrt(blocks * 2 / 9) > 4)
 
 
 def _image_file_traits(path: Path) -> Traits:

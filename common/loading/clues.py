@@ -19,7 +19,7 @@ SIZE, FORMAT, SPACING = "frame size", "file format or compression", "pixel spaci
 SCANNER, MARKS, COLOUR = "the scanner", "burnt-in marks, such as callipers or text", "colour"
 CAUSE_OF = {
     **dict.fromkeys(("height", "width", "aspect"), SIZE),
-    **dict.fromkeys(("format", "jpeg_step", "blockiness"), FORMAT),
+    **dict.fromkeys(("format", "jpeg_step", "jpeg_grid"), FORMAT),
     **dict.fromkeys(("pixel_mm", "slice_mm"), SPACING),
     **dict.fromkeys(SCANNER_TAGS, SCANNER),
     **dict.fromkeys(("marks", "rim_marks", "dots", "dark_marks", "lines", "text"), MARKS),

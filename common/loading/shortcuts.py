@@ -20,7 +20,8 @@ from thoraxnet.data.traits import Traits
 FOLDS = 5
 STOPS_ABOVE, INTERVAL_ABOVE = 0.85, 0.7
 """Training stops at an AUC above the first, whose 95% interval lies above the second."""
-WORTH_NAMING = 0.6
+NEAR = 0.15
+"""A cause whose AUC is further below the strongest one's is not named."""
 STRICT_LIMITS = {PADDING: (0.75, 20), MASKS: (0.6, 5)}
 """A network sees these at a glance. Each stops at this AUC, with this many cases in each class."""
 ADVICE = {
@@ -57,14 +58,15 @@ class Audit:
 
     @cached_property
     def causes(self) -> dict[str, Figure]:
-        """The AUC of each cause that is worth naming, the strongest first."""
+        """The AUC of each cause that is above chance and near the strongest, which comes first."""
         names = dict.fromkeys(clue.cause for clues in self._clues_by_fold for clue in clues)
         if len(names) == 1:
             found = dict.fromkeys(names, self.auc)
         else:
             found = {name: self._auc_of(self._cross_fitted(name)) for name in names}
-        ranked = sorted(found.items(), key=lambda item: -(item[1]["value"] or 0))
-        return {name: area for name, area in ranked if (area["value"] or 0) >= WORTH_NAMING}
+        clear = {name: area for name, area in found.items() if (area.get("low") or 0) > 0.5}
+        ranked = sorted(clear.items(), key=lambda item: -_value(item[1]))
+        return {name: area for name, area in ranked if _value(area) > _value(ranked[0][1]) - NEAR}
 
     def baseline(self, training: np.ndarray) -> np.ndarray:
         """Score every case by a model that was fitted on the cases at the places `training` alone.
@@ -83,7 +85,7 @@ class Audit:
                 return f"{reason}. {ADVICE[clue.cause]}"
         if not training or not any(map(_gives_away, [self.auc, *self.causes.values()])):
             return ""
-        strongest = max([self.auc, *self.causes.values()], key=lambda area: area["value"] or 0)
+        strongest = max([self.auc, *self.causes.values()], key=_value)
         return (
             f"the classes can be told apart without the lesion, with an AUC of "
             f"{_with_interval(strongest)}. The cause is {self._named_causes()}. A model would "
@@ -206,8 +208,12 @@ def refuse_shortcuts(found: Audit, training: bool = True) -> None:
         raise InputError(f"{found.cohort.path}: {objection}, or give {WAY_OUT}")
 
 
+def _value(area: Figure) -> float:
+    return area["value"] or 0
+
+
 def _gives_away(area: Figure) -> bool:
-    return (area["value"] or 0) > STOPS_ABOVE and (area.get("low") or 0) > INTERVAL_ABOVE
+    return _value(area) > STOPS_ABOVE and (area.get("low") or 0) > INTERVAL_ABOVE
 
 
 def _with_interval(area: Figure) -> str:

@@ -33,6 +33,13 @@ def test_a_calliper_is_found_and_speckle_is_not(colour, shape):
     assert mark_traits(frame)[trait] >= 3
 
 
+@pytest.mark.parametrize("level", [0, 240])
+@pytest.mark.parametrize("radius", [8, 14, 30])
+def test_a_lesion_with_a_sharp_edge_is_no_mark(level, radius):
+    frame = cv2.circle(speckle(0), (60, 50), radius, level, cv2.FILLED)
+    assert not any(mark_traits(frame).values())
+
+
 def test_colour_is_present_or_not_whatever_its_amount():
     little, much = (np.dstack([speckle(0)] * 3) for _ in range(2))
     little[40:50, 40:50] = much[20:80, 20:100] = (230, 40, 20)
@@ -46,7 +53,7 @@ def test_compression_is_known_by_content_and_after_saving_as_png(tmp_path):
     again = traits_of(save(tmp_path / "c.png", read_frames(jpeg)[0]))
     assert (plain["format"], plain["height"], plain["width"]) == ("PNG", 96, 128)
     assert (traits_of(jpeg)["format"], again["format"]) == ("JPEG", "PNG")
-    assert plain["blockiness"] < 1.15 < again["blockiness"]
+    assert (plain["jpeg_grid"], again["jpeg_grid"]) == (0, 1)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3000), (5, 5, 3)])

@@ -35,7 +35,7 @@ def traits_of(**columns):
 
 
 def noise(count, rng=RNG):
-    names = ("height", "width", "pixel_mm", "marks", "blockiness", "border")
+    names = ("height", "width", "pixel_mm", "marks", "jpeg_step", "border")
     return {name: rng.normal(size=count) for name in names}
 
 
