@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from thoraxnet.data.blinding import without_labels
 from thoraxnet.data.cohort import MODE_SPELLINGS, SEGMENT, SPLITS, Case, Cohort, Row, split_name
 from thoraxnet.data.errors import InputError, counted, listing
 from thoraxnet.data.folder_files import MERGED_MASKS, SERIES, Entry
 from thoraxnet.data.masks import read_mask
 from thoraxnet.data.outputs import staged
 from thoraxnet.data.pairing import MODE_WORD, Paired, lesions_of, mode_of, named_folders, pair_files
-from thoraxnet.data.patients import Placed, find_patients, without_labels
+from thoraxnet.data.patients import Placed, find_patients
 from thoraxnet.data.pictures import read_frames
 from thoraxnet.data.segment_cases import case_per_segment
 from thoraxnet.data.table import write_table

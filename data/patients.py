@@ -1,11 +1,11 @@
 """Whose image each file in class folders is: by its DICOM header, its folder or its name."""
 
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from thoraxnet.data.blinding import codes_for, openings, without_labels
 from thoraxnet.data.errors import InputError, counted, listing
 from thoraxnet.data.folder_files import Entry
 from thoraxnet.data.patient_names import PERSON_WORDS, grouping, patient_patterns, read_names
@@ -40,28 +40,12 @@ def find_patients(files: Sequence[Placed], pattern: str | None) -> tuple[list[st
         patients = _without_guessing(files, notes)
     else:
         patients = [_matched(pattern, file) for file in files]
-    labels = {file.label for file in files}
-    hidden = {
-        patient: f"p{hashlib.sha256(patient.encode(errors='replace')).hexdigest()[:10]}"
-        for patient in set(patients)
-        if without_labels(patient, labels) != patient or patient.partition("/")[0] in labels
-        if not patient.isdigit()
-    }
-    if hidden:
+    if hidden := codes_for(patients, [file.label for file in files]):
         name = min(hidden)
         notes.append(
             f"A patient's name that tells the label is coded: {name!r} is {hidden[name]!r}."
         )
     return [hidden.get(patient, patient) for patient in patients], notes
-
-
-def without_labels(name: str, labels: Collection[str]) -> str:
-    """Take the class names out of a name. A class such as `0` or `b` is too short to tell."""
-    words = sorted((re.escape(label) for label in labels if len(label) > 2), key=len, reverse=True)
-    pattern = rf"(?<![a-z])({'|'.join(words)})(?![a-z])[-_. ]*"
-    if not words or not re.search(pattern, name, re.I):
-        return name
-    return re.sub(pattern, "", name, flags=re.I).strip("-_. ")
 
 
 def _without_guessing(files: Sequence[Placed], notes: list[str]) -> list[str]:
@@ -130,11 +114,8 @@ def _by_path(files: Sequence[Placed]) -> tuple[list[str], str]:
     labels = {file.label for file in files}
     given = [file.folders[0] if file.folders else file.image.stem or "scan" for file in files]
     # `benign (1)` needs its label to differ from `malignant (1)`. `P01_benign` does not.
-    openings = defaultdict(set)
-    for file, name in zip(files, given, strict=True):
-        openings[file.label].add(re.split(r"\d", name.lower())[0].strip("-_. ("))
-    numbered = {label for label, found in openings.items() if len(found) == 1}
-    numbered = {label for label in numbered if min(openings[label]).endswith(label)}
+    words = openings(given, [file.label for file in files])
+    numbered = {label for label, word in words.items() if word.endswith(label)}
     patients = [
         name if file.label in numbered else without_labels(name, labels) or name
         for file, name in zip(files, given, strict=True)

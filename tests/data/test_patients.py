@@ -53,13 +53,20 @@ def files_named(template, patient_id="", study=""):
         *("case{p}_{odd_view}", "{p:03}_frame{f}", "{p:03}_2023010{f}", "US_2023_{p:03}_{f}"),
         *("{mode}_n{p}", "{p:03}_4R_{mode}_2", "LIDC-IDRI-{p:04}_{f}", "{name}_Doe_{f}"),
         *("{label} ({of_class})_{f}", "{label}_P{p}_{f}", "P{p}_{label}_{f}", "AB{p}_{f}"),
-        *("{name}/IM{f}", "{label}_{of_class}/{f}", "P{p}/p{f}", "P20{p:02}_{f}", "{p:02}00_{f}"),
+        *(
+            "{name}/IM{f}",
+            "{label}_{of_class}/{f}",
+            "P{p}/p{f}",
+            "P20{p:02}_{f}",
+            "{p:02}00_{f}",
+            "{label:.3} case ({of_class})_{f}",
+        ),
     ],
 )
 def test_names_with_one_reading_just_work(template):
     patients, _ = find_patients(files_named(template), None)
     assert grouping(patients) == TRUTH
-    assert not re.search("benign|malignant", " ".join(patients))
+    assert not re.search("ben|mal", " ".join(patients))
 
 
 @pytest.mark.parametrize(
