@@ -64,7 +64,7 @@ class Case:
     rows: tuple[Row, ...]
 
     def cell(self, column: str) -> str:
-        """The case's value in a column; where its rows differ, all of them, joined by `|`."""
+        """Give the case's value in a column; where its rows differ, all of them, joined by `|`."""
         if len(self.rows) == 1:
             return self.rows[0].cells[column]
         return "|".join(sorted({row.cells[column] for row in self.rows} - {""}))
@@ -122,7 +122,7 @@ def split_name(cell: str) -> str:
 
 
 def unlabelled(cases: Iterable[Case]) -> list[Problem]:
-    """The cases that have nothing in the `label` column."""
+    """Name the cases that have nothing in the `label` column."""
     return [
         Problem(case.rows[0].number, f"case {case.name!r} has no label; only `predict` needs none")
         for case in cases
@@ -131,7 +131,7 @@ def unlabelled(cases: Iterable[Case]) -> list[Problem]:
 
 
 def by_image(rows: Iterable[Row]) -> list[list[Row]]:
-    """The rows of each file, so that a scan is read once."""
+    """Group the rows by their image, so that a scan is read once."""
     groups = defaultdict(list)
     for row in rows:
         groups[row.image].append(row)

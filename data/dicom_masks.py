@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.files import is_dicom, reading, volume_suffix
+from thoraxnet.data.files import files_under, is_dicom, reading, volume_suffix
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -16,7 +16,12 @@ SERIES_KEY, FRAME_OF_REFERENCE_KEY = "0020|000e", "0020|0052"
 
 
 def read_dicom_mask(path: Path) -> "Dataset | None":
-    """Read a SEG or RTSTRUCT file, or give None for any other."""
+    """Read a SEG or RTSTRUCT file, or give None for any other.
+
+    It may be named by a folder that holds it alone, as archives deliver it.
+    """
+    if path.is_dir() and len(files := files_under(path)) == 1:
+        path = files[0]
     if volume_suffix(path) or not path.is_file() or not is_dicom(path):
         return None
     from thoraxnet.data.decoder import read_dicom

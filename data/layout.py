@@ -44,12 +44,12 @@ class Layout:
     image_dir: Path | None = None
     rules: tuple[Rule, ...] = ()
     mask: Path | None = None
-    """That of a single image which stands in a table's place."""
+    """The mask of a single image that stands in a table's place."""
     mode: str = ""
-    """That of such images, where their names do not tell."""
+    """The mode of images without a table, where their names do not tell."""
 
     def read(self, path: Path, required: Sequence[str]) -> tuple[Table, dict[int, str]]:
-        """The table under a cohort's names, and why each of some rows is left out."""
+        """Read the table under a cohort's names, and say why each filtered row is left out."""
         found = not self.image_dir or self.image_dir.is_dir()
         require(found, "data.image_dir", str(self.image_dir), "a folder")
         wanted = {name: name for name in required} | self.columns
@@ -76,7 +76,7 @@ class Layout:
         return Table([*sources], rows, {a: table.spellings[b] for a, b in sources.items()}), failed
 
     def _resolved(self, rule: Rule, table: Table, path: Path) -> Rule:
-        """A value that no row has is most likely misspelt."""
+        """Tie a rule to the table's column, and refuse a value that no row has as misspelt."""
         column = self.columns.get(rule.column, rule.column)
         if column not in table.columns:
             raise InputError(
@@ -98,7 +98,7 @@ def layout_of(
     mask: str | Path | None = None,
     mode: str = "",
 ) -> Layout:
-    """From settings such as `patient=ID,image=File` and `label!=normal;site=A|B`."""
+    """Parse settings such as `patient=ID,image=File` and `label!=normal;site=A|B`."""
     pairs = (
         [part.partition("=")[::2] for part in columns.split(",")]
         if isinstance(columns, str)

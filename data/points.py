@@ -57,7 +57,7 @@ def read_points(path: Path) -> dict[Segment, Point]:
 
 
 def _from_json(text: str) -> list[tuple[str, Point]]:
-    """A line, as drawn to measure a nodule, and a box each stand for their middle."""
+    """List the labelled points. A line across a nodule, or a box, stands for its middle."""
     document = json.loads(text)
     if not isinstance(document, dict) or "markups" not in document:
         raise InputError("it has no 'markups', so it is not from 3D Slicer")
@@ -67,7 +67,7 @@ def _from_json(text: str) -> list[tuple[str, Point]]:
         if (unit := markup.get("coordinateUnits", "mm")) != "mm" and unit[0] != "mm":
             raise InputError(f"its unit is {unit!r}, but must be mm")
         placed = [
-            (point.get("label", ""), _in_lps(point["position"], system))
+            (point.get("label") or "", _in_lps(point["position"], system))
             for point in markup.get("controlPoints", [])
             if point.get("positionStatus", "defined") == "defined"
         ]
@@ -84,7 +84,7 @@ def _from_json(text: str) -> list[tuple[str, Point]]:
 
 
 def _from_fcsv(text: str) -> list[tuple[str, Point]]:
-    """A file that names no coordinate system is from a time when Slicer wrote only RAS."""
+    """List the labelled points. A file that names no system is from when Slicer had only RAS."""
     lines = [line for line in text.splitlines() if line.strip()]
     comments = (line[1:].partition("=") for line in lines if line.startswith("#"))
     header = {key.strip().lower(): value.strip() for key, _, value in comments}

@@ -17,6 +17,8 @@ ROUNDING = 0.02
 """In voxels: how far the decimals of a contour's point may have moved it."""
 SLICE_SLACK = 0.25
 """In slices: how far a contour may lie from the slice that it was drawn on."""
+THICKEST = 9
+"""In slices. Planes that lie farther apart outline separate lesions."""
 
 
 def structures(dataset: "Dataset") -> dict[Segment, list["Dataset"]]:
@@ -78,10 +80,10 @@ def _by_slice(contours: list[np.ndarray], same_scan: bool) -> dict[int, list[np.
     on_slices = np.abs(heights - heights.round()).max() <= SLICE_SLACK
     if not (on_slices or same_scan):
         raise InputError("it is from another scan: its contours lie between its image's slices")
-    heights = heights.round() if on_slices else heights.round(1)
+    heights = heights.round(2)
     planes = np.unique(heights)
     gaps = np.diff(planes)
-    is_regular = len(gaps) > 1 and np.median(gaps) < 1.2 * gaps.min()
+    is_regular = len(gaps) > 1 and np.median(gaps) < min(1.2 * gaps.min(), THICKEST)
     reach = max(float(np.median(gaps)) if is_regular else 1, 1) / 2
     stack = {}
     for place in range(int(np.ceil(planes[0] - reach)), int(np.ceil(planes[-1] + reach))):

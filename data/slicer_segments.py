@@ -33,7 +33,7 @@ class Segmentation:
 
 
 def read_segmentation(path: Path) -> Segmentation | None:
-    """Read a file of Slicer's, or give None if its header lists no segments.
+    """Read a file of Slicer's, or give None if its header does not list its segments.
 
     A segment's number is its label value. Where layers repeat those, it is its place in the list.
     """
@@ -54,7 +54,12 @@ def read_segmentation(path: Path) -> Segmentation | None:
         if volume.GetDimension() == 2:
             volume = sitk.JoinSeries([volume])
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        return Segmentation(volume, _places(header, _layers(volume)))
+        layers = _layers(volume)
+        places = _places(header, layers)
+        listed = sum(np.count_nonzero(layers[..., layer] == v) for layer, v in places.values())
+        if layers.shape[-1] == 1 and listed < np.count_nonzero(layers):
+            return None  # a script changed its values and kept the header
+        return Segmentation(volume, places)
 
 
 def _layers(volume: sitk.Image) -> np.ndarray:
@@ -62,7 +67,7 @@ def _layers(volume: sitk.Image) -> np.ndarray:
 
 
 def _places(header: dict[str, str], layers: np.ndarray) -> dict[Segment, tuple[int, int]]:
-    """Before version 4.11, Slicer gave each segment a layer of its own, and did not say so."""
+    """Find each segment's layer and value. Before version 4.11, each had a layer of its own."""
     names, places = [], []
     while any(key.startswith(prefix := f"Segment{len(names)}_") for key in header):
         layer = int(header.get(f"{prefix}Layer", len(names)))

@@ -91,12 +91,14 @@ def test_dicom_seg(tmp_path, kind, options):
     image, slices = scan(tmp_path / "scan")
     pixels = np.stack([NODULE, OTHER], axis=-1)
     pixels = 0.6 * pixels + 0.2 if kind == "FRACTIONAL" else pixels
-    path = write_seg(tmp_path / "seg.dcm", slices, pixels, kind, **options)
+    (tmp_path / "seg").mkdir()
+    path = write_seg(tmp_path / "seg" / "1.dcm", slices, pixels, kind, **options)
     for on in (image, IMAGE):
         assert np.array_equal(voxels(path, on, "nodule"), NODULE)
         assert np.array_equal(voxels(path, on, "2"), OTHER)
     assert np.array_equal(voxels(path, image, "all"), NODULE | OTHER)
     assert mask_reference(path, "1").series == {"1.2.3"}
+    assert np.array_equal(voxels(path.parent, image, "1"), NODULE)
     with pytest.raises(InputError, match=r"1 \(nodule\), 2 \(other\)"):
         read_outline(path, image)
     with pytest.raises(InputError, match="another scan"):
