@@ -14,7 +14,7 @@ LINEAR_TO = 12
 """Past this logit the map rises ever more slowly, or float64 would tie scores at 1."""
 FLATTEST = 0.05
 """The least slope, in log-odds for each standard deviation. Above 0, so that ranks stay."""
-SLOPE_PRIORS = ((0.2, 0.3), (1.0, 0.7), (2.0, 2.0))
+SLOPE_PRIORS = ((0.2, 0.3), (0.7, 0.5), (1.0, 2.0))
 """Means and standard deviations of that slope, for a weak, a fair and a strong model."""
 ENOUGH_CASES = 50
 """With this many of the rarer class, the validation cases' own prevalence and cut count half."""
@@ -117,7 +117,20 @@ def platt(labels: np.ndarray, logits: np.ndarray, *, steadied: bool) -> tuple[fl
         log_evidence.append(-found.loss - np.log(deviation**2 * np.linalg.det(found.curvature)) / 2)
     slope = max(float(softmax(log_evidence) @ slopes), FLATTEST)
     intercept = float(fit(slope, deviation=1e-6).coefficients[1])
+    if steadied and negatives and positives:
+        cut = (_prevalence_log_odds(counts) - intercept) / slope
+        intercept += slope * (cut - _between_classes(cut, labels, standardised))
     return slope / spread, intercept - slope * centre / spread
+
+
+def _between_classes(cut: float, labels: np.ndarray, logits: np.ndarray) -> float:
+    """Move the cut into the gap between the classes, if they separate, and clear of its edges.
+
+    The prior flattens the map, which would otherwise draw the cut of skewed logits out of the gap.
+    """
+    low, high = logits[labels == 0].max(), logits[labels == 1].min()
+    margin = (high - low) / 10
+    return float(np.clip(cut, low + margin, high - margin)) if margin > 0 else cut
 
 
 def _prevalence_log_odds(counts: np.ndarray) -> float:

@@ -22,6 +22,7 @@ from thoraxnet.data.labels import Classes, label_word, read_labels
 from thoraxnet.data.table import read_table
 
 REQUIRED = ("case", "label", "score")
+COPY_GROUP_COLUMN = re.compile(r"copy[-_. ]?group")
 PATIENT_COLUMN = re.compile(r"pid|patients|(patient|subject)[-_. ]?(id|no|nr|number|name)?")
 
 
@@ -85,7 +86,8 @@ def read_predictions(
 
 def read_copy_groups(patients: np.ndarray, cells: dict[str, np.ndarray]) -> np.ndarray:
     """Read the optional `copy_group` column, where a gap such as `NA` names no group."""
-    names = cells.get(COPY_GROUP, texts([""] * len(patients)))
+    column = next(filter(COPY_GROUP_COLUMN.fullmatch, cells), None)
+    names = cells[column] if column else texts([""] * len(patients))
     return linked_patients(patients, np.where(is_missing(names), "", names))
 
 

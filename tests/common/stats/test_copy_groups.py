@@ -44,7 +44,10 @@ def test_segmentation(tmp_path):
         table = read_overlaps(table_file(tmp_path / name, case=CASES, dice=SCORES, **columns), "")
         return table, replace(table, score=RIVAL)
 
-    grouped, merged = read("a.csv", patient=CASES, copy_group=GROUPS), read("b.csv", patient=MERGED)
+    grouped, merged = (
+        read("a.csv", patient=CASES, **{"Copy Group": GROUPS}),
+        read("b.csv", patient=MERGED),
+    )
     assert mean_figures(grouped[0]) == mean_figures(merged[0]) | {"patients": {"value": 60}}
     assert compare_dice([grouped]) == compare_dice([merged])
 

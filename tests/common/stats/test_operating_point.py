@@ -86,3 +86,9 @@ def test_one_class_or_one_score_gives_a_usable_point(labels, logits):
     assert point.slope > 0
     assert 0 < point.threshold < 1
     assert 0.6 < point.probabilities(np.array(logits)).mean() < 1
+
+
+def test_classes_that_separate_are_cut_between_them():
+    labels, logits = np.repeat([0, 1], 5), np.array([0, 0, 1, 1, 2, 3, 4, 9, 40, 90])
+    point = Policy().choose(labels, logits)
+    assert ((point.probabilities(logits) >= point.threshold) == labels).all()
