@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from thoraxnet.data.pixels import spread
 from thoraxnet.data.volumes import MODALITY_KEY
 
-OTHER_MODALITIES = {"MR": "MR", "PT": "PET", "NM": "SPECT", "US": "ultrasound"}
+OTHER_MODALITIES = {"MR": "an MR", "PT": "a PET", "NM": "a SPECT", "US": "an ultrasound"}
 AIR = -1024
 PADDING = -1100
 """Scanners fill the corners outside their field of view with a value below this."""
@@ -21,9 +21,7 @@ def not_hounsfield(volume: sitk.Image) -> str:
     """Say why a volume's values cannot be Hounsfield units, or return an empty text."""
     modality = volume.GetMetaData(MODALITY_KEY) if volume.HasMetaDataKey(MODALITY_KEY) else ""
     if modality in OTHER_MODALITIES:
-        return (
-            f"it is a {OTHER_MODALITIES[modality]} series, so its values are not Hounsfield units"
-        )
+        return f"it is {OTHER_MODALITIES[modality]} series, so its values are not Hounsfield units"
     voxels = sitk.GetArrayViewFromImage(volume)
     sample = voxels[spread(len(voxels), 9)].ravel()
     sample = sample[np.isfinite(sample)]

@@ -35,7 +35,7 @@ def cluster(marks: Sequence[Mark], heights: np.ndarray, thickness: float) -> lis
     It starts at the slice thickness, and shrinks while any nodule has more marks than readers.
     """
     points = [points_of(mark, heights) for mark in marks]
-    trees, distances = [KDTree(own) for own in points], np.zeros((len(marks), len(marks)))
+    trees, distances = [KDTree(part) for part in points], np.zeros((len(marks), len(marks)))
     for a, b in itertools.combinations(range(len(marks)), 2):
         distances[a, b] = distances[b, a] = trees[a].query(points[b])[0].min()
     tolerance = thickness
