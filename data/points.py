@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -96,7 +97,7 @@ def _from_fcsv(text: str) -> list[tuple[str, Point]]:
     ]
 
 
-def _in_lps(position: list[float] | list[str], system: str) -> Point:
+def _in_lps(position: Sequence[float | str], system: str) -> Point:
     if system not in SIGNS:
         raise InputError(f"its coordinate system is {system!r}, but must be LPS or RAS")
     point = tuple(sign * float(value) for sign, value in zip(SIGNS[system], position, strict=True))

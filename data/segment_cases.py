@@ -35,7 +35,7 @@ def case_per_segment(cohort: Cohort) -> Cohort:
     cases: dict[str, Case] = {}
     names = {case.name for case in cohort.cases}
     for case in cohort.cases:
-        listed = [
+        listed: list[list[str]] = [
             found[row.mask, row.image] if row.mask and not row.segment else [] for row in case.rows
         ]
         if max(map(len, listed), default=0) < 2:

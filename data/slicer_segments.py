@@ -68,7 +68,8 @@ def _layers(volume: sitk.Image) -> np.ndarray:
 
 def _places(header: dict[str, str], layers: np.ndarray) -> dict[Segment, tuple[int, int]]:
     """Find each segment's layer and value. Before version 4.11, each had a layer of its own."""
-    names, places = [], []
+    names: list[str] = []
+    places = []
     while any(key.startswith(prefix := f"Segment{len(names)}_") for key in header):
         layer = int(header.get(f"{prefix}Layer", len(names)))
         places.append((layer, int(header.get(f"{prefix}LabelValue", 1))))

@@ -74,7 +74,7 @@ def read_outline(path: Path, image: sitk.Image, segment: str = "") -> Outline:
         with _about(path):
             placed = onto_image(drawn.inside, drawn.start, mask, image, same_scan=False)
             return _trimmed(*clipped(*placed, image))
-    with reading(path, "mask"):
+    with reading(path, "mask", folders=True):
         same_scan = is_drawn_on(dataset, image)
         if dataset.Modality == "RTSTRUCT":
             if not (contours := chosen_contours(dataset, segment)):
@@ -120,7 +120,7 @@ def volume_segments(path: Path) -> list[Segment]:
     if is_point_list(path):
         return [*read_points(path)]
     if (dataset := read_dicom_mask(path)) is not None:
-        with reading(path, "mask"):
+        with reading(path, "mask", folders=True):
             return seg_segments(dataset) if dataset.Modality == "SEG" else [*structures(dataset)]
     if segmentation := read_segmentation(path):
         return [*segmentation.places]
@@ -134,7 +134,7 @@ def mask_reference(path: Path, segment: str = "") -> MaskReference:
     dataset = read_dicom_mask(path)
     if dataset is None:
         return MaskReference(_corners(*read_on_its_grid(path, segment)))
-    with reading(path, "mask"):
+    with reading(path, "mask", folders=True):
         points = np.zeros((0, 3))
         if dataset.Modality == "RTSTRUCT":
             drawn = chosen_contours(dataset, segment)
