@@ -4,10 +4,10 @@ Echoes are level streaks with soft ends. A drawn mark is narrow, and has two sha
 upright or slanting. Each trait counts the pixels of such marks' left sides.
 """
 
+from functools import reduce
+
 import cv2
 import numpy as np
-
-from thoraxnet.data.pixels import Pixels
 
 LONGEST_SIDE = 1024
 """A larger frame is shrunk first, which also makes its wide marks narrow."""
@@ -24,17 +24,17 @@ RIM = 0.12
 """The share of each side where scanners put their own scales and logos."""
 
 
-def mark_traits(frame: Pixels) -> dict[str, float]:
+def mark_traits(frame: np.ndarray) -> dict[str, float]:
     """Count the pixels of each kind of mark, and say whether the frame has colour."""
     shrink = -(-max(frame.shape[:2]) // LONGEST_SIDE)
     if 1 < shrink < min(frame.shape[:2]):
         frame = cv2.resize(frame, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
-    bands = cv2.split(frame)
+    bands = tuple(cv2.split(frame))
     # White, yellow, green and cyan marks are bright in the green band, and Doppler flow is not.
     return _grey_marks(bands[len(bands) // 2]) | _colours(bands)
 
 
-def _grey_marks(level: Pixels) -> dict[str, float]:
+def _grey_marks(level: np.ndarray) -> dict[str, float]:
     # The tip of a bright lesion is narrow too, but no brighter than the wide area next to it.
     areas = cv2.dilate(cv2.erode(level, _box(AREA, AREA)), _box(3 * AREA, 3 * AREA))
     sharpness = cv2.min(_sharpness(level, WIDEST_MARK), cv2.subtract(level, areas))
@@ -54,7 +54,7 @@ def _grey_marks(level: Pixels) -> dict[str, float]:
     }
 
 
-def _colours(bands: tuple[Pixels, ...]) -> dict[str, float]:
+def _colours(bands: tuple[np.ndarray, ...]) -> dict[str, float]:
     """Say whether there are areas of colour. How much there is may be a sign of the lesion."""
     traits = {"coloured_marks": 0.0, "colour": 0.0, "tint": 0.0}
     if len(bands) == 1:
@@ -71,7 +71,7 @@ def _colours(bands: tuple[Pixels, ...]) -> dict[str, float]:
     return traits
 
 
-def _sharpness(level: Pixels, widest: int) -> Pixels:
+def _sharpness(level: np.ndarray, widest: int) -> np.ndarray:
     """Return the lesser of each pixel's rise from its left, and the steepest fall soon after it."""
     wider = cv2.copyMakeBorder(level, 0, 0, 1, 1, cv2.BORDER_REPLICATE)
     rise, fall = cv2.subtract(level, wider[:, :-2]), cv2.subtract(level, wider[:, 2:])
@@ -80,8 +80,7 @@ def _sharpness(level: Pixels, widest: int) -> Pixels:
 
 def _in_runs(sides: np.ndarray) -> np.ndarray:
     """Keep the pixels that lie in an upright or slanting row of three."""
-    upright, falling, rising = (cv2.erode(sides.view(np.uint8), run) for run in RUNS)
-    return (upright | falling | rising).view(bool)
+    return np.asarray(reduce(cv2.max, [cv2.erode(sides.view(np.uint8), run) for run in RUNS]), bool)
 
 
 def _middle(pixels: np.ndarray) -> np.ndarray:
@@ -89,5 +88,5 @@ def _middle(pixels: np.ndarray) -> np.ndarray:
     return pixels[top : len(pixels) - top, left : pixels.shape[1] - left]
 
 
-def _box(height: int, width: int) -> Pixels:
+def _box(height: int, width: int) -> np.ndarray:
     return np.ones((height, width), np.uint8)

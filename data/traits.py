@@ -11,7 +11,7 @@ from thoraxnet.data.files import READERS, is_dicom, volume_suffix
 from thoraxnet.data.marks import mark_traits
 from thoraxnet.data.pixels import Pixels
 
-VERSION = 3
+VERSION = 4
 """Part of the cache's key. Raise it whenever a trait is measured in another way."""
 
 Traits = dict[str, float | str]
@@ -39,8 +39,7 @@ def file_traits(path: Path, frame: Pixels | None) -> Traits:
     traits["format"] = path.suffix.lower()
     with suppress(Exception):  # decoders raise nearly every built-in type on a damaged file
         if path.is_dir():
-            slices = (file for file in sorted(path.rglob("*")) if file.is_file() and is_dicom(file))
-            traits |= _dicom_traits(next(slices))
+            traits |= _dicom_traits(_first_slice(path))
         elif volume_suffix(path):
             traits |= _volume_traits(path)
         elif is_dicom(path):
@@ -69,12 +68,14 @@ def _frame_traits(frame: Pixels) -> Traits:
     }
 
 
-def _has_jpeg_grid(level: Pixels) -> bool:
+def _has_jpeg_grid(level: np.ndarray) -> bool:
     """Look for the seams that JPEG compression leaves, which stay when a file is saved as PNG."""
     blocks = (level.shape[1] - 3) // JPEG_BLOCK
     if blocks < JPEG_BLOCK:
         return False
-    steps = cv2.absdiff(level[:, 1:], level[:, :-1]).sum(axis=0, dtype=np.uint32)
+    steps = cv2.reduce(
+        cv2.absdiff(level[:, 1:], level[:, :-1]), 0, cv2.REDUCE_SUM, dtype=cv2.CV_32S
+    )[0]
     peaks = (steps[1:-1] > steps[:-2]) & (steps[1:-1] > steps[2:])
     seams = peaks[: blocks * JPEG_BLOCK].reshape(blocks, JPEG_BLOCK).sum(axis=0).max()
     # By chance, one column in three differs more from the next than both its neighbours do.
@@ -104,16 +105,20 @@ def _dicom_traits(path: Path) -> Traits:
     return traits
 
 
-def _volume_traits(path: Path) -> Traits:
-    import SimpleITK as sitk
+def _first_slice(folder: Path) -> Path:
+    """Find a slice of the scan, among a study's localizers, segmentations and reports."""
+    from thoraxnet.data.slices import read_slices
 
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO(READERS[volume_suffix(path)])
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    spacing = reader.GetSpacing()[:3]
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    return next(file for file in files if any(not one.localizer for one in read_slices(file)))
+
+
+def _volume_traits(path: Path) -> Traits:
+    from thoraxnet.data.volumes import read_spacing
+
+    spacing = read_spacing(path)
     return {
-        "format": reader.GetImageIO().removesuffix("ImageIO"),
+        "format": READERS[volume_suffix(path)].removesuffix("ImageIO"),
         "pixel_mm": round(spacing[0], 4),
         "slice_mm": round(spacing[-1], 3),
     }

@@ -79,8 +79,8 @@ def _trait_columns(
             yield name, _as_numbers(cells)[place]
     for name in COHORT_COLUMNS:
         if name in rows[0].cells:
-            cells = [row.cells[name] for row in rows]
-            yield name, _as_numbers([*map(as_number, cells)] if name == "pixel_mm" else cells)
+            written = [row.cells[name] for row in rows]
+            yield name, _as_numbers([*map(as_number, written)] if name == "pixel_mm" else written)
 
 
 def _as_numbers(cells: Sequence[float | str]) -> np.ndarray:
@@ -90,8 +90,8 @@ def _as_numbers(cells: Sequence[float | str]) -> np.ndarray:
 
 
 def case_means(owners: np.ndarray, values: np.ndarray, cases: int) -> np.ndarray:
-    """Average the values that belong to each case. A case with none gets NaN."""
-    known = ~np.isnan(values)
+    """Average the values that belong to each case, or give NaN. An owner of -1 is no case."""
+    known = ~np.isnan(values) & (owners >= 0)
     counts = np.bincount(owners[known], minlength=cases)
     means = np.bincount(owners[known], values[known], cases) / np.where(counts, counts, np.nan)
     return means.round(6)  # or the rounding error would say how many values there were

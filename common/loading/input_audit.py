@@ -42,8 +42,9 @@ def audit_inputs(inputs: Inputs, traits: Mapping[int, Traits]) -> Audit:
 
 
 def _owners(cases: Sequence[Case], names: Sequence[str]) -> np.ndarray:
+    """Return each name's place among the cases, or -1 for a case that was left out."""
     place_of = {case.name: place for place, case in enumerate(cases)}
-    return np.array([place_of[name] for name in names])
+    return np.array([place_of.get(name, -1) for name in names])
 
 
 def _with_blank_masks(traits: Mapping[int, Traits], inputs: Inputs) -> Mapping[int, Traits]:

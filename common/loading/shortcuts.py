@@ -20,8 +20,8 @@ from thoraxnet.data.traits import Traits
 FOLDS = 5
 STOPS_ABOVE, INTERVAL_ABOVE = 0.85, 0.7
 """Training stops at an AUC above the first, whose 95% interval lies above the second."""
-NEAR = 0.15
-"""A cause whose AUC is further below the strongest one's is not named."""
+CHANCE, NEAR = 0.55, 0.15
+"""A cause is named if its interval lies above the first, and its AUC this near the highest."""
 STRICT_LIMITS = {PADDING: (0.75, 20), MASKS: (0.6, 5)}
 """A network sees these at a glance. Each stops at this AUC, with this many cases in each class."""
 ADVICE = {
@@ -64,7 +64,7 @@ class Audit:
             found = dict.fromkeys(names, self.auc)
         else:
             found = {name: self._auc_of(self._cross_fitted(name)) for name in names}
-        clear = {name: area for name, area in found.items() if (area.get("low") or 0) > 0.5}
+        clear = {name: area for name, area in found.items() if (area.get("low") or 0) > CHANCE}
         ranked = sorted(clear.items(), key=lambda item: -_value(item[1]))
         return {name: area for name, area in ranked if _value(area) > _value(ranked[0][1]) - NEAR}
 

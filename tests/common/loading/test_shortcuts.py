@@ -5,11 +5,14 @@ import cv2
 import numpy as np
 import pytest
 
+from thoraxnet.common.loading.input_audit import audit_inputs
+from thoraxnet.common.loading.inputs import gather_inputs
 from thoraxnet.common.loading.shortcuts import audit, refuse_shortcuts
 from thoraxnet.data.cohort import Case, Cohort, Row
 from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import is_volume
+from thoraxnet.data.frames import Frames
 from thoraxnet.data.pictures import read_frames
 from thoraxnet.data.traits import file_traits
 
@@ -130,6 +133,28 @@ def test_patients_and_copies_are_not_recognised_across_folds():
     copies = replace(apart, copy_groups={f"p{n}": f"g{who}" for n, who in enumerate(person)})
     for cohort in (cohort_of(labels, patients=person.tolist()), copies):
         assert not audit(cohort, traits).objection()
+
+
+def test_a_run_is_audited_on_its_own_cases_and_frames():
+    cohort = cohort_of(masked=range(100))
+    pixels = np.zeros((101, 2, 2, 2), np.uint8)
+    pixels[1:, 0, 0, 1] = LABELS  # only the malignant cases' masks reach the network
+    digests, padding = np.arange(100).astype("S16"), np.arange(100) / 100
+    frames = Frames(
+        stored=pixels,
+        size=2,
+        channels=1,
+        masks=True,
+        rows=cohort.rows,
+        digests=digests,
+        print_rows=[],
+        prints=np.zeros(0),
+        padded=padding,
+    )
+    inputs = gather_inputs(cohort, {"gray": frames}, {"kind": "ct", "roi": False})
+    found = audit_inputs(replace(inputs, cases=inputs.cases[10:]), {})
+    assert "0% of benign and 100% of malignant" in found.objection()
+    assert found.strict[-1].values == pytest.approx(padding[10:])
 
 
 def test_small_clean_cohorts_train():
