@@ -42,8 +42,9 @@ def label_levels(
         return None
     core = contrast == highest
     edge = (contrast > 0) & ~core
-    is_edge = np.mean(_grown(core, 2)[edge]) > 0.8 and not (flat & edge).any()
-    return None if is_edge else levels.tolist()
+    hugs_core = np.mean(_grown(core, 2)[edge]) > 0.8 and not (flat & edge).any()
+    is_ramp = len(levels) > 2 and np.mean(_on_slope(contrast)[edge]) > 0.45
+    return None if hugs_core or is_ramp else levels.tolist()
 
 
 def soft_top(contrast: np.ndarray, outside: float) -> float:
@@ -51,6 +52,8 @@ def soft_top(contrast: np.ndarray, outside: float) -> float:
     highest = float(contrast.max())
     if highest + min(outside, 0) < 2 and outside <= 1:
         return 1 - outside if outside <= 0.5 else outside
+    if highest in FULL_SCALES and contrast.min() >= 0:
+        return highest
     if plateau := _plateau(contrast):
         return plateau
     most = OVERSHOOT if contrast.min() < 0 else 1
@@ -71,7 +74,9 @@ def is_soft(contrast: np.ndarray, top: float, outside: float) -> bool:
         return True
     if _roughness(contrast, top) > ROUGHEST:
         return False
-    return top <= 2 or bool(_plateau(contrast)) or _fades(contrast, 0.5)
+    if top <= 2 or _plateau(contrast) or _fades(contrast, 0.5):
+        return True
+    return len(np.unique(contrast)) <= 2 * FEW_LEVELS  # a scan has more, even in a small lesion
 
 
 def repeats(values: np.ndarray, image: np.ndarray) -> bool:
@@ -88,9 +93,9 @@ def repeats(values: np.ndarray, image: np.ndarray) -> bool:
 def soft_labels(contrast: np.ndarray, top: float) -> tuple[np.ndarray, list[float]]:
     """Cut a soft mask at half. Give each pixel's place among its levels, from 1, and the levels.
 
-    It has several where labels, such as grey and white, were anti-aliased or stored as JPEG.
+    It has several where labels, such as grey and white, were resampled or stored as JPEG.
     """
-    levels = _wide_levels(contrast, top) if top > SMALL_LABELS else []
+    levels = _wide_levels(contrast, top) if top >= 2 else []
     if len(levels) < 2:
         return (contrast >= top / 2).astype(np.uint8), [top]
     steps = np.array([0, *levels])
@@ -106,14 +111,19 @@ def soft_labels(contrast: np.ndarray, top: float) -> tuple[np.ndarray, list[floa
 
 def _wide_levels(contrast: np.ndarray, top: float) -> list[float]:
     """List the values that each fill an area, where an edge would only pass through them."""
-    flat = _flat(contrast) & (contrast > top / 10)
-    levels, areas = np.unique(contrast[flat], return_counts=True)
-    all_levels, counts = np.unique(contrast[contrast > top / 10], return_counts=True)
+    filled, on_slope = contrast > top / 10, _on_slope(contrast)
+    if top <= SMALL_LABELS:  # interpolated labels, of which the whole numbers remain
+        values = contrast[filled & ~on_slope]
+        levels, areas = np.unique(values[values == np.rint(values)], return_counts=True)
+        return [float(level) for level in levels[areas >= 4]]
+    levels, areas = np.unique(contrast[filled & _flat(contrast)], return_counts=True)
     wide: list[float] = []
     for place in np.argsort(-areas)[:FEW_LEVELS]:
         level, area = float(levels[place]), areas[place]
-        nearby = counts[np.abs(all_levels.astype(float) - level) < top / 10].sum()
-        if area >= max(16, nearby / 5) and all(abs(level - other) > top / 5 for other in wide):
+        nearby = (contrast > level - top / 10) & (contrast < level + top / 10)
+        # Interpolation between slices leaves flat areas too, but on a slope across the slices.
+        is_level = area >= max(16, nearby.sum() / 5) and on_slope[contrast == level].mean() < 0.3
+        if is_level and all(abs(level - other) > top / 5 for other in wide):
             wide.append(level)
     return sorted(wide)
 
@@ -156,6 +166,17 @@ def _flat(values: np.ndarray) -> np.ndarray:
     flat[..., 1:-1, 1:-1] &= column[..., :-2, :] == column[..., 1:-1, :]
     flat[..., 1:-1, 1:-1] &= column[..., 2:, :] == column[..., 1:-1, :]
     return flat
+
+
+def _on_slope(values: np.ndarray) -> np.ndarray:
+    """Mark the pixels that lie strictly between their two neighbours along some axis."""
+    on_slope = np.zeros(values.shape, bool)
+    for axis in range(values.ndim):
+        line = np.moveaxis(values, axis, 0)
+        before, here, after = line[:-2], line[1:-1], line[2:]
+        between = ((before < here) & (here < after)) | ((before > here) & (here > after))
+        np.moveaxis(on_slope, axis, 0)[1:-1] |= between
+    return on_slope
 
 
 def _grown(inside: np.ndarray, steps: int) -> np.ndarray:

@@ -104,6 +104,8 @@ def _from_levels(values: np.ndarray, lossy: bool, image: np.ndarray | None) -> L
     if np.count_nonzero(values == low) + np.count_nonzero(values == high) == values.size:
         return _from_two_values(values, low, high)
 
+    if values.dtype.kind == "f" and high > 1.5 and np.abs(values - np.rint(values)).max() < 0.02:
+        values, low, high = np.rint(values), round(low), round(high)  # NIfTI's scaling blurs labels
     outside = _outside(values, low, high)
     if image is not None and repeats(values, image):
         raise _not_a_mask(low, high)

@@ -76,7 +76,7 @@ def _matches(segments: Sequence[Segment], wanted: str) -> list[Segment]:
     if named:
         return named
     value = as_number(wanted.strip())
-    found = [segment for segment in segments if segment.value == value]
+    found = [segment for segment in segments if abs(segment.value - value) < 0.01]
     if not found and value == 1 and [segment.value for segment in segments] == [255]:
         return [*segments]  # white is how an image stores 1
     return found

@@ -85,6 +85,19 @@ def test_labels_with_soft_edges_stay_apart():
     assert inside_of(values, "100").sum() == pytest.approx(right.sum(), rel=0.02)
 
 
+@pytest.mark.parametrize("stored", [blurred, lambda labels: labels * 0.99998 + 1e-5])
+def test_labels_that_became_fractions_stay_apart(stored):
+    left, right = (np.roll(DISC, shift, axis=1) for shift in (-32, 32))
+    values = stored(left + 2 * right)
+    assert label_map(values).segments == [Segment(1), Segment(2)]
+    assert inside_of(values, "1").sum() == pytest.approx(left.sum(), rel=0.02)
+
+
+def test_a_mask_interpolated_between_its_slices_has_no_labels():
+    values = np.rint(ndimage.zoom(255.0 * BALL, (2.5, 1, 1), order=1)).astype(np.uint8)
+    assert np.array_equal(inside_of(values), values > 127)
+
+
 def test_a_close_crop_is_not_taken_for_a_lesion_on_white():
     crop = np.ones((3, 5, 5), np.uint8)
     crop[1, 2, 2] = 0
