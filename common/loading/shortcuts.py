@@ -116,9 +116,10 @@ class Audit:
                 "its volumes are smaller than the field of view, and the padding alone tells the "
                 f"classes apart (AUC {area:.2f}). A network can tell how they were cropped"
             )
+        names = [f"class {name}" if name[:1].isdigit() else name for name in self.cohort.classes]
         shares = " and ".join(
             f"{clue.values[labels == label].mean():.0%} of {name}"
-            for label, name in enumerate(self.cohort.classes)
+            for label, name in enumerate(names)
         )
         return f"{shares} cases have a mask that is not blank, which would give the class away"
 
