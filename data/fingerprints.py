@@ -13,9 +13,9 @@ from thoraxnet.data.scan_area import scan_outline
 
 SIDE = 48
 ALIKE = 0.8
-"""The cosine between textures from which two pictures are one. docs/cohorts.md has its basis."""
+"""The cosine between textures from which two images are one."""
 FEWEST_DETAILS = 150
-"""A picture with less texture than this is matched by its digest alone."""
+"""An image with less texture than this is matched by its digest alone."""
 BLOCK = 2048
 SKETCH_BITS = 256
 
@@ -112,7 +112,7 @@ def _near_copies(textures: np.ndarray, patients: np.ndarray) -> Iterator[tuple[i
 
 
 def sketches(prints: np.ndarray, salt: str) -> list[str]:
-    """For each texture, its side of some random planes. Empty if it has too few details.
+    """Return each texture's side of some random planes, or nothing if it has too few details.
 
     The share of bits in which two sketches differ is the angle between their textures, over π.
     """
@@ -129,7 +129,7 @@ def sketches(prints: np.ndarray, salt: str) -> list[str]:
 
 
 def matching_sketches(new: Sequence[str], known: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """The places of each pair that is alike."""
+    """Yield the places of each pair of sketches that are alike."""
 
     def unpacked(some: Sequence[str]) -> np.ndarray:
         filled = "".join(sketch or "0" * (SKETCH_BITS // 4) for sketch in some)

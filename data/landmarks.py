@@ -144,7 +144,9 @@ def _speckle(scan: np.ndarray, inside: np.ndarray) -> np.ndarray:
     return np.where(near, 0, detail)
 
 
-def _resized(scan: Pixels, outline: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, ...]:
+def _resized(
+    scan: Pixels, outline: np.ndarray, size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the scan at this size, and a mask of it that keeps clear of its edge."""
     inside = cv2.resize(outline, size, interpolation=cv2.INTER_AREA) > 250
     clear = cv2.erode(inside.view(np.uint8), np.ones((5, 5), np.uint8), borderValue=0)

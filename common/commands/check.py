@@ -1,6 +1,7 @@
 """`check`: read every file of a cohort, and list every problem with its row."""
 
 import argparse
+import tempfile
 from pathlib import Path
 
 from thoraxnet.common.loading.cohorts import add_layout_options
@@ -21,7 +22,7 @@ def run(command: str, argv: list[str]) -> None:
     cohort, problems = parse_cohort(
         args.table, args.positive, layout=layout_of(args.columns, args.image_dir, args.filter)
     )
-    surveyed = survey(cohort, cache_root(args.cache_dir), open_volumes=True)
+    surveyed = survey(cohort, _cache(args.cache_dir), open_volumes=True)
     problems += check_cohort(cohort, surveyed)
     errors = summarised([problem for problem in problems if problem.stops_run], args.table)
     warnings = summarised([problem for problem in problems if not problem.stops_run], args.table)
@@ -74,6 +75,19 @@ def _parser(command: str) -> argparse.ArgumentParser:
     )
     add_layout_options(parser)
     return parser
+
+
+def _cache(chosen: str | None) -> Path | None:
+    """Return the cache's folder. `check` does without the default one in a read-only home."""
+    root = cache_root(chosen)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        if not chosen:
+            return None
+        raise
+    return root
 
 
 def _require_splittable(cohort: Cohort) -> None:

@@ -190,6 +190,13 @@ def test_check_names_copies_and_stops_only_where_a_split_parts_them(tmp_path, ca
     assert "row 8: patient 'g' shares an image with patient 'a'" in capsys.readouterr().out
 
 
+def test_check_needs_no_default_cache(tmp_path, monkeypatch, capsys):
+    table = table_of(tmp_path, [scan(0), scan(0)[9:]], "ab")
+    monkeypatch.setattr("thoraxnet.data.files.user_cache_path", lambda *_, **__: table / "cache")
+    thoraxnet("check", table)
+    assert "copies: '0.bmp'" in capsys.readouterr().out
+
+
 def test_check_says_a_shared_fault_once(tmp_path, capsys):
     names = [f"{number}.png" for number in range(1097)]
     table = table_file(tmp_path / "c.csv", patient=names, image=names, label="01" * 548 + "0")
