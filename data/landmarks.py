@@ -71,7 +71,7 @@ class Landmarks:
         return self.speckle()[::stride, ::stride]
 
     def sampled(self) -> "Landmarks":
-        """Return what a checkpoint keeps: under 1 kB, with only samples of the speckle."""
+        """Return what a checkpoint keeps: about 1 kB, with only samples of the speckle."""
         samples = self.samples()
         return replace(self, shape=samples.shape, step=SAMPLE_STEP, packed_speckle=_packed(samples))
 
