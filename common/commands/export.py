@@ -28,7 +28,7 @@ def run(command: str, argv: list[str]) -> None:
 
 def _export(args: argparse.Namespace) -> None:
     from thoraxnet.common.commands import layers
-    from thoraxnet.common.export.writing import export, files_of
+    from thoraxnet.common.inference.export import export, files_of
     from thoraxnet.common.loading.datamodule import CohortData
     from thoraxnet.common.report.record import METRICS, read_record
     from thoraxnet.common.runs.dashboard import dashboard

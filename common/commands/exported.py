@@ -8,14 +8,14 @@ from typing import Any, get_args
 import numpy as np
 import yaml
 
-from thoraxnet.common.export.runtime import Description, open_exported
+from thoraxnet.common.formats import run_folder as folders
+from thoraxnet.common.inference.onnx_predictor import Description, open_exported
 from thoraxnet.common.loading.cohorts import CohortSource, add_layout_options
 from thoraxnet.common.loading.pictures import PictureSource
-from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say, say_gaps, say_scores
-from thoraxnet.common.runs.masks import write_masks
 from thoraxnet.common.runs.membership import as_trained, refuse_phantom_model
-from thoraxnet.common.runs.results import Results
+from thoraxnet.common.tasks.masks import write_masks
+from thoraxnet.common.tasks.tables import Results
 from thoraxnet.data.clips import FrameChoice
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.files import cache_root

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thoraxnet.common.commands.configs import find_config, read_config, shipped_configs
 from thoraxnet.common.commands.trust import require_trusted
+from thoraxnet.common.formats.config_files import find_config, read_config, shipped_configs
+from thoraxnet.common.formats.run_folder import never_saved
 from thoraxnet.common.report.record import BEST, CONFIG, LAST, METRICS
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.folder import never_saved
 from thoraxnet.common.runs.stored import LAYOUT, TABLES, flat, portable, require_unchanged
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
 from thoraxnet.data.errors import InputError, listing

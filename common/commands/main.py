@@ -50,7 +50,7 @@ def dispatch(name: str, argv: list[str]) -> None:
     exported = name in SCORING and any(part.lower().endswith(".onnx") for part in argv)
     module = "exported" if exported else COMMANDS[name].module
     if name in ("crossval", "study") and not any(map(ONE_PROCESS.match, argv)):
-        importlib.import_module("thoraxnet.common.jobs.processes").start_importing()
+        importlib.import_module("thoraxnet.common.runs.scheduling.processes").start_importing()
     importlib.import_module(f"{__package__}.{module}").run(name, argv)
 
 

@@ -9,14 +9,13 @@ from typing import Any
 from filelock import FileLock
 
 from thoraxnet.common.commands import layers
-from thoraxnet.common.commands.study_file import Study, Variant, read_study
+from thoraxnet.common.formats import run_folder as folders
 from thoraxnet.common.loading.modes import choose_modes
 from thoraxnet.common.report.comparison import write_comparison
 from thoraxnet.common.report.record import PAGE, PREDICTIONS, STUDY, Record, read_record
 from thoraxnet.common.report.segmentation import compare_segmenters
 from thoraxnet.common.report.tasks import write_tasks
 from thoraxnet.common.report.wording import headline, scorer, with_interval
-from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.crossval import begin, conclude
 from thoraxnet.common.runs.dashboard import dashboard, group_of
@@ -25,6 +24,7 @@ from thoraxnet.common.runs.fold_jobs import fold_jobs, run_folds
 from thoraxnet.common.runs.planning import Plan, plan
 from thoraxnet.common.runs.prepared import roi_is_auto
 from thoraxnet.common.runs.stored import flat, paper_name
+from thoraxnet.common.runs.study_file import Study, Variant, read_study
 from thoraxnet.common.stats.overlap import read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import read_predictions

@@ -10,16 +10,16 @@ import torch
 from lightning.pytorch import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.cohorts import CohortSource
 from thoraxnet.common.loading.extra_targets import names_in, standardised
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.pipeline import Pipeline
-from thoraxnet.common.loading.sampling import Pick, TrainingSampler, evaluation_picks
+from thoraxnet.common.loading.sampling import BatchIndices, TrainingSampler, evaluation_batches
 from thoraxnet.common.loading.splits import PART
-from thoraxnet.common.loading.store import Store, fits
-from thoraxnet.common.training.card import Card
+from thoraxnet.common.loading.store import FrameStore, fits
 from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.errors import require
 from thoraxnet.data.files import cache_root
@@ -118,7 +118,7 @@ class CaseData(LightningDataModule):
         self.fold_column = fold_column
         self.batch_size = batch_size
         self.cache = cache_root(cache_dir)
-        self._resident_store: Store | None = None
+        self._resident_store: FrameStore | None = None
 
     def read_cohort(
         self, trained_on: Classes | None = None, to_predict: bool = False, labelled: bool = True
@@ -178,16 +178,16 @@ class CaseData(LightningDataModule):
 
     def one_case(self) -> Batch:
         """On the CPU, and with no trainer."""
-        (pick,) = evaluation_picks(self.inputs.index, np.zeros(1, int), 1, 1)
+        (pick,) = evaluation_batches(self.inputs.index, np.zeros(1, int), 1, 1)
         return self.store_on(torch.device("cpu"))[pick]
 
     def release(self) -> None:
         """Free the frames that are held on the device."""
         self._resident_store = None
 
-    def store_on(self, device: torch.device) -> Store:
+    def store_on(self, device: torch.device) -> FrameStore:
         inputs, present = self.inputs, self.inputs.index.counts > 0
-        return Store(inputs.frames, present, inputs.targets, device, self.soft, self.extra)
+        return FrameStore(inputs.frames, present, inputs.targets, device, self.soft, self.extra)
 
     def _trainer(self) -> Trainer:
         assert self.trainer is not None
@@ -196,9 +196,11 @@ class CaseData(LightningDataModule):
     def _evaluation(self, part: str, draws: int) -> DataLoader[Batch]:
         ranks = self._trainer().global_rank, self._trainer().world_size
         index, cases = self.inputs.index, self.parts[part]
-        return self._loader(evaluation_picks(index, cases, draws, self.batch_size, *ranks))
+        return self._loader(evaluation_batches(index, cases, draws, self.batch_size, *ranks))
 
-    def _loader(self, picks: Iterable[Pick], pipeline: Pipeline | None = None) -> DataLoader[Batch]:
+    def _loader(
+        self, picks: Iterable[BatchIndices], pipeline: Pipeline | None = None
+    ) -> DataLoader[Batch]:
         inputs, device = self.inputs, self._trainer().strategy.root_device
         store = self.store_on(device)
         if self.resident is None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
-from thoraxnet.common.training.card import Card
 from thoraxnet.data.cohort import Cohort, Row
 from thoraxnet.data.errors import InputError, listing, require, stop_on
 from thoraxnet.data.fingerprints import FINGERPRINT, exact_print

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
 from thoraxnet.common.loading.kinds import CT, kind_of, refuse_telling_gaps, refuse_telling_padding
 from thoraxnet.common.loading.modes import choose_modes
-from thoraxnet.common.training.card import Card
 from thoraxnet.data.cache import UnreadableRows, cached_frames
 from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.cropping import Recipe

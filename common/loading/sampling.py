@@ -12,7 +12,7 @@ from thoraxnet.common.loading.frame_index import FrameIndex
 
 
 @dataclass(frozen=True)
-class Pick:
+class BatchIndices:
     """One batch, as indices."""
 
     cases: np.ndarray
@@ -49,7 +49,7 @@ class TrainingSampler:
         mine = math.ceil(len(self.epochs) / self.processes)
         return max(1, math.ceil((mine - (self.batch_size > 1)) / self.batch_size))
 
-    def __iter__(self) -> Iterator[Pick]:
+    def __iter__(self) -> Iterator[BatchIndices]:
         rng = np.random.default_rng([self.seed, self.epoch])
         cases, partners = self.epochs.draw(rng)
         counts = self.index.counts[cases]
@@ -66,17 +66,17 @@ class TrainingSampler:
         for step, some in enumerate(np.array_split(mine, cuts)):
             seed = (self.seed, self.epoch, self.rank, step)
             blend = (others[some], amounts[some].astype(np.float32)) if self.epochs.blends else None
-            yield Pick(cases[some], slots[some], np.zeros_like(some), seed, blend)
+            yield BatchIndices(cases[some], slots[some], np.zeros_like(some), seed, blend)
 
 
-def evaluation_picks(
+def evaluation_batches(
     index: FrameIndex,
     cases: np.ndarray,
     draws: int,
     batch_size: int,
     rank: int = 0,
     processes: int = 1,
-) -> list[Pick]:
+) -> list[BatchIndices]:
     """Every case `draws` times, or once if it has no frames to choose from.
 
     Processes share out whole batches, so each batch is the one that a single process would get.
@@ -88,7 +88,7 @@ def evaluation_picks(
     slots = index.slots_of(repeated, np.concatenate(choices))
     numbers = np.concatenate([np.arange(len(choice)) for choice in choices])
     batches = [slice(start, start + batch_size) for start in range(0, len(repeated), batch_size)]
-    picks = [Pick(repeated[some], slots[some], numbers[some]) for some in batches]
+    picks = [BatchIndices(repeated[some], slots[some], numbers[some]) for some in batches]
     return [picks[place] for place in _share(len(picks), rank, processes)]
 
 

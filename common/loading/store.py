@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.pipeline import Pipeline
-from thoraxnet.common.loading.sampling import Pick
+from thoraxnet.common.loading.sampling import BatchIndices
 from thoraxnet.data.frames import Frames
 
 
@@ -20,7 +20,7 @@ def fits(frames: dict[str, Frames], device: torch.device) -> bool:
 
 
 @dataclass
-class Store(Dataset[Batch]):
+class FrameStore(Dataset[Batch]):
     """Holds the frames on `device`. On the CPU they stay memory-mapped, and so stream."""
 
     frames: dict[str, Frames]
@@ -32,7 +32,7 @@ class Store(Dataset[Batch]):
     pipeline: Pipeline | None = None
     pixels: dict[str, Tensor] = field(default_factory=dict)
 
-    def __getitem__(self, pick: Pick) -> Batch:
+    def __getitem__(self, pick: BatchIndices) -> Batch:
         images, masks = {}, {}
         for column, (mode, frames) in enumerate(self.frames.items()):
             if mode not in self.pixels:  # at first use, so that a worker maps the file itself

@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from thoraxnet.common.networks.memory import Memory
+from thoraxnet.common.networks.output_cache import OutputCache
 from thoraxnet.common.networks.weights_check import mismatch, recording_loads
 from thoraxnet.data.errors import OUT_OF_MEMORY, InputError
 
@@ -111,7 +111,7 @@ class MapBackbone(Backbone):
         known = timm.is_model(name) and timm.get_pretrained_cfg(name.partition(".")[0])
         sized = {"img_size": image_size} if known and known.fixed_input_size else {}
         super().__init__(name, 0, **sized)
-        self.frozen, self.memory = frozen, Memory()
+        self.frozen, self.memory = frozen, OutputCache()
         self.requires_grad_(not frozen).train()
 
     def train(self, mode: bool = True) -> Self:

@@ -14,7 +14,7 @@ from thoraxnet.data.errors import InputError
 
 
 class Fitted(nn.Module):
-    """Its arrays' sizes come from the data, so `Slot` stores a layout to make it again from."""
+    """Its arrays' sizes come from the data, so `FittedHolder` stores a layout to make it again from."""
 
     def __init__(self, *parts: "Fitted", **arrays: Any) -> None:
         super().__init__()
@@ -29,7 +29,7 @@ class Fitted(nn.Module):
         return [type(self).__name__, [*self._buffers], [part.layout() for part in self.parts]]
 
 
-class Slot(nn.Module):
+class FittedHolder(nn.Module):
     """Holds a fitted model, or none yet. Loading a state fills it."""
 
     def __init__(self) -> None:

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from lightning.pytorch import Trainer
 
+from thoraxnet.common.inference.explanations import explain
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.common.report.record import IMPORTANCES, PREDICTIONS
 from thoraxnet.common.runs.console import is_first_process
-from thoraxnet.common.runs.explaining import explain
-from thoraxnet.common.runs.results import part_columns, single_draw_auc, write_feature_aucs
 from thoraxnet.common.runs.tasks import Figures, Job, Task
 from thoraxnet.common.stats.clinical import encode, stacked
 from thoraxnet.common.stats.operating_point import Policy
+from thoraxnet.common.tasks.tables import part_columns, single_draw_auc, write_feature_aucs
+from thoraxnet.common.training.callbacks.metrics import Scoring
 from thoraxnet.common.training.classifier import Classifier
-from thoraxnet.common.training.scoring import Scoring
 from thoraxnet.data.cohort import Case, unlabelled
 from thoraxnet.data.errors import Problem
 from thoraxnet.data.table import write_table

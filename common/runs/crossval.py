@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from thoraxnet.common.formats import run_folder as folders
 from thoraxnet.common.report.record import (
     COHORT,
     METRICS,
@@ -15,17 +16,16 @@ from thoraxnet.common.report.record import (
     SPLITS_TABLE,
     read_record,
 )
-from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.classifying import Classifying
 from thoraxnet.common.runs.console import say, say_gaps, say_results
 from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.fold_jobs import fold_jobs, run_folds
-from thoraxnet.common.runs.masks import gather_masks
 from thoraxnet.common.runs.planning import Plan, plan
 from thoraxnet.common.runs.reporting import report_on
-from thoraxnet.common.runs.results import SINGLE_DRAW
 from thoraxnet.common.runs.stored import paper_name, repeatable
+from thoraxnet.common.tasks.masks import gather_masks
+from thoraxnet.common.tasks.tables import SINGLE_DRAW
 from thoraxnet.data.check import describe
 from thoraxnet.data.cluster import connected
 from thoraxnet.data.table import read_table, write_table

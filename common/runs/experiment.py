@@ -16,11 +16,11 @@ from lightning.pytorch.plugins import CheckpointIO
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.report.options import HELP
+from thoraxnet.common.training.callbacks.progress import ShortProgressBar
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO
-from thoraxnet.common.training.fast import FastPath, best_precision
+from thoraxnet.common.training.fast.fast_path import FastPath, best_precision
 from thoraxnet.common.training.model import Model
-from thoraxnet.common.training.progress import ShortProgressBar
-from thoraxnet.common.training.views import Views
+from thoraxnet.common.training.test_time_augmentation import Views
 from thoraxnet.data.cluster import SCHEDULER_HELP
 from thoraxnet.data.errors import InputError, require
 

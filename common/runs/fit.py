@@ -3,9 +3,9 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+from thoraxnet.common.formats import run_folder as folders
 from thoraxnet.common.loading.splits import split_cohort
 from thoraxnet.common.report.record import LAST
-from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.prepared import prepare

@@ -12,18 +12,18 @@ from typing import Any
 
 import torch
 
-from thoraxnet.common.jobs.processes import Lane, Room, on_a_worker, side_by_side
-from thoraxnet.common.jobs.room import gpus_for, room_for, threads_here
+from thoraxnet.common.formats import run_folder as folders
 from thoraxnet.common.loading.datamodule import MOST_WORKERS
 from thoraxnet.common.report.record import LAST, METRICS
 from thoraxnet.common.report.wording import headline, number
-from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.failures import explained
 from thoraxnet.common.runs.planning import Plan, plan
+from thoraxnet.common.runs.scheduling.capacity import gpus_for, plan_workers, threads_here
+from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan, on_a_worker, side_by_side
 from thoraxnet.common.runs.training import Training, train
-from thoraxnet.common.training.reseeding import derived_seed
+from thoraxnet.common.training.callbacks.reseeding import derived_seed
 from thoraxnet.data.cluster import is_connected, on_cluster
 from thoraxnet.data.errors import InputError
 
@@ -85,17 +85,17 @@ def _finishing(jobs: Sequence[FoldJob], plans: dict[Path, Plan]) -> Iterator[Fol
             yield job
 
 
-def _room(jobs: Sequence[FoldJob], plans: dict[Path, Plan]) -> Room | None:
+def _room(jobs: Sequence[FoldJob], plans: dict[Path, Plan]) -> WorkerPlan | None:
     """None if they run here, one after the other."""
     asked, trainer = jobs[0].settings["jobs"], jobs[0].settings["trainer"]
     if min(len(jobs), asked or max(threads_here(), len(gpus_for(trainer)))) == 1:
         return None
     needs = max(own.needs for own in plans.values() if own.needs)
-    room = room_for(needs, len(jobs), asked, trainer)
+    room = plan_workers(needs, len(jobs), asked, trainer)
     return room if len(room.lanes) > 1 else None
 
 
-def _apart(job: FoldJob, lane: Lane) -> None:
+def _apart(job: FoldJob, lane: Worker) -> None:
     torch.set_num_threads(lane.threads)
     if not (job.working_folder.is_dir() and (job.working_folder / job.parent).is_dir()):
         raise InputError(

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
+from thoraxnet.common.formats.model_info import Card, Seen
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.kinds import CT
-from thoraxnet.common.training.card import Card, Seen
 from thoraxnet.data.cohort import SPLITS, Cohort
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.fingerprints import matching_sketches, sketches

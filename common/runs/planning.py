@@ -4,10 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from thoraxnet.common.jobs.room import Needs, needs_of
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds
 from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.prepared import Prepared, prepare
+from thoraxnet.common.runs.scheduling.capacity import MemoryNeeds, needs_of
 from thoraxnet.common.runs.techniques import techniques
 from thoraxnet.data.errors import require
 
@@ -17,7 +17,7 @@ class Plan:
     prepared: Prepared
     folds: list[Fold]
     fixed_test: bool
-    needs: Needs | None
+    needs: MemoryNeeds | None
     """None in a fold's own job."""
 
     @property

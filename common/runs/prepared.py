@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.extra_targets import read_targets
 from thoraxnet.common.loading.kinds import CT
@@ -11,11 +12,10 @@ from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.classifying import Classifying
 from thoraxnet.common.runs.console import say
 from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.results import Results
 from thoraxnet.common.runs.segmenting import Segmenting
 from thoraxnet.common.runs.tasks import Task
 from thoraxnet.common.stats.operating_point import Policy
-from thoraxnet.common.training.card import Card
+from thoraxnet.common.tasks.tables import Results
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.errors import InputError, counted, listing, stop_on
 from thoraxnet.data.fingerprints import shared_pictures

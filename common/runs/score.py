@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from thoraxnet.common.formats import run_folder as folders
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.single import KINDS
-from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.about import about
 from thoraxnet.common.runs.console import is_first_process, say, say_gaps, say_results, say_scores
 from thoraxnet.common.runs.dashboard import dashboard
@@ -17,11 +18,10 @@ from thoraxnet.common.runs.experiment import Experiment
 from thoraxnet.common.runs.membership import USED, as_trained, earlier_splits, refuse_phantom_model
 from thoraxnet.common.runs.prepared import task_of
 from thoraxnet.common.runs.reporting import report_on
-from thoraxnet.common.runs.results import Results
 from thoraxnet.common.runs.stored import LAYOUT, TABLES, paper_name, repeatable
 from thoraxnet.common.runs.tasks import Job
 from thoraxnet.common.stats.operating_point import Policy
-from thoraxnet.common.training.card import Card
+from thoraxnet.common.tasks.tables import Results
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.check import describe

@@ -11,9 +11,9 @@ from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.kinds import PICTURES
 from thoraxnet.common.runs.console import is_first_process
-from thoraxnet.common.runs.masks import write_masks
 from thoraxnet.common.runs.tasks import Figures, Job, Task
 from thoraxnet.common.stats.operating_point import Policy
+from thoraxnet.common.tasks.masks import write_masks
 from thoraxnet.common.training.segmenter import Overlap, Segmenter
 from thoraxnet.data.cohort import SPLITS, Case
 from thoraxnet.data.errors import InputError, Problem, require

@@ -11,8 +11,8 @@ from lightning.pytorch import Trainer
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.runs.results import Results
 from thoraxnet.common.stats.operating_point import Policy
+from thoraxnet.common.tasks.tables import Results
 from thoraxnet.data.cohort import Case
 from thoraxnet.data.errors import Problem
 

@@ -5,11 +5,11 @@ from typing import Any
 from lightning.pytorch import Callback
 
 from thoraxnet.common.loading.cases import CaseData
-from thoraxnet.common.training.averaging import MovingAverage
+from thoraxnet.common.training.callbacks.cosine_schedule import CosineCycles
+from thoraxnet.common.training.callbacks.hard_examples import HardExampleMining
+from thoraxnet.common.training.callbacks.moving_average import MovingAverage
 from thoraxnet.common.training.classifier import Classifier
-from thoraxnet.common.training.compiling import Compiling
-from thoraxnet.common.training.cycles import CosineCycles
-from thoraxnet.common.training.mining import Mining
+from thoraxnet.common.training.fast.compiling import Compiling
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.errors import require
 
@@ -48,7 +48,7 @@ def techniques(model: Model, data: CaseData, settings: dict[str, Any]) -> list[C
         require(epochs % every == 0, "trainer.max_epochs", epochs, allowed)
         callbacks.append(CosineCycles(cycles, epochs, warms_up=cosine))
     if hard and head is not None:
-        callbacks.append(Mining(head, data.hardness))
+        callbacks.append(HardExampleMining(head, data.hardness))
     if settings["compile"]:
         callbacks.append(Compiling(data.cache / "compiled"))
     return callbacks

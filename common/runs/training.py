@@ -8,8 +8,9 @@ from typing import Any
 from lightning.pytorch import seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
+from thoraxnet.common.formats import run_folder as folders
+from thoraxnet.common.formats.model_info import Card, record_seen
 from thoraxnet.common.report.record import BEST, LAST, SPLITS_TABLE
-from thoraxnet.common.runs import folder as folders
 from thoraxnet.common.runs.about import about
 from thoraxnet.common.runs.console import is_first_process, say
 from thoraxnet.common.runs.dashboard import dashboard
@@ -18,12 +19,11 @@ from thoraxnet.common.runs.reporting import report_on
 from thoraxnet.common.runs.stored import portable, repeatable
 from thoraxnet.common.runs.tasks import Job
 from thoraxnet.common.runs.techniques import epochs_of, techniques
-from thoraxnet.common.training.card import Card, record_seen
+from thoraxnet.common.training.callbacks.best_checkpoint import BestCheckpoint
+from thoraxnet.common.training.callbacks.progress import ProgressLines
+from thoraxnet.common.training.callbacks.reseeding import Reseeding
+from thoraxnet.common.training.callbacks.training_curves import TrainingCurves
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_card, write_card
-from thoraxnet.common.training.curves import TrainingCurves
-from thoraxnet.common.training.keeper import Keeper
-from thoraxnet.common.training.progress import ProgressLines
-from thoraxnet.common.training.reseeding import Reseeding
 from thoraxnet.data.errors import InputError, counted, require
 from thoraxnet.data.table import write_table
 
@@ -59,7 +59,7 @@ def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
         model.load_pretrained()
 
     keeps_last = settings["cosine"] or settings["snapshots"] > 1
-    keeper = Keeper(prepared.task.watcher(prepared.policy), keeps_last)
+    keeper = BestCheckpoint(prepared.task.watcher(prepared.policy), keeps_last)
     callbacks = [
         Reseeding(job.seed),
         *techniques(model, data, settings),

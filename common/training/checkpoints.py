@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from thoraxnet import __version__
-from thoraxnet.common.training.card import Card, card_of
+from thoraxnet.common.formats.model_info import Card, card_of
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.errors import InputError
 

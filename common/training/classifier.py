@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.model import Model
-from thoraxnet.common.training.views import VIEWS, in_views, mean_score
+from thoraxnet.common.training.test_time_augmentation import VIEWS, in_views, mean_score
 from thoraxnet.data.errors import InputError
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.networks.fitted import Fitted, Slot
+from thoraxnet.common.networks.fitted import Fitted, FittedHolder
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
 
@@ -34,7 +34,7 @@ class EstimatorModule(Classifier):
     def __init__(self) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.slot = Slot()
+        self.slot = FittedHolder()
 
     @abstractmethod
     def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.networks.backbone import Backbone
-from thoraxnet.common.training.card import Card
 from thoraxnet.common.training.checkpoints import write_card
 from thoraxnet.data.errors import require
 

@@ -7,9 +7,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.training.callbacks.metrics import gathered
 from thoraxnet.common.training.model import Model
-from thoraxnet.common.training.scoring import gathered
-from thoraxnet.common.training.views import in_views, mean_map
+from thoraxnet.common.training.test_time_augmentation import in_views, mean_map
 
 
 class Segmenter(Model):

@@ -14,7 +14,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from tests.support import ROOT, edited, refusal, rows_of, scores_of, thoraxnet
-from thoraxnet.common.export import writing
+from thoraxnet.common.inference import export as writing
 
 NETWORK = ("--data.image_size", 32, "--trainer.max_epochs", 1, "--data.batch_size", 16)
 UNTRAINED = ("--model.pretrained", "false", *NETWORK)

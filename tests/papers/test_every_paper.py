@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import SMALL, in_a_process, metrics_of, rows_of, thoraxnet
-from thoraxnet.common.commands.configs import read_config, shipped_configs
+from thoraxnet.common.formats.config_files import read_config, shipped_configs
 from thoraxnet.common.runs.stored import flat
 
 

@@ -3,7 +3,7 @@ from itertools import combinations
 import pytest
 
 from tests.support import SMALL, refusal
-from thoraxnet.common.commands.study_file import read_study
+from thoraxnet.common.runs.study_file import read_study
 
 MODES = ["doppler", "elastography", "gray"]
 

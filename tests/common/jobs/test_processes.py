@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from thoraxnet.common.jobs.processes import Lane, Room, side_by_side
+from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan, side_by_side
 from thoraxnet.data.errors import InputError, OutOfMemory
 from thoraxnet.data.parallel import _there
 
-TWO = Room([Lane(1)] * 2)
+TWO = WorkerPlan([Worker(1)] * 2)
 
 
 def act(job, lane=None):

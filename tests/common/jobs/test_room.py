@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import torch
 
-from thoraxnet.common.jobs import room
-from thoraxnet.common.jobs.room import GIB, Needs, room_for
+from thoraxnet.common.runs.scheduling import capacity as room
+from thoraxnet.common.runs.scheduling.capacity import GIB, MemoryNeeds, plan_workers
 
 
 def machine(monkeypatch, cores, memory, *gpus):
@@ -16,7 +16,9 @@ def machine(monkeypatch, cores, memory, *gpus):
 
 
 def lanes(gib, asked=None, devices=1):
-    found = room_for(Needs(gib * GIB, 0, 0), 5, asked, {"accelerator": "auto", "devices": devices})
+    found = plan_workers(
+        MemoryNeeds(gib * GIB, 0, 0), 5, asked, {"accelerator": "auto", "devices": devices}
+    )
     return [(lane.threads, lane.gpu) for lane in found.lanes]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.frame_index import FrameIndex
-from thoraxnet.common.loading.sampling import TrainingSampler, evaluation_picks
+from thoraxnet.common.loading.sampling import TrainingSampler, evaluation_batches
 
 
 def epochs_of(cases, labels=None, balance=None):
@@ -53,7 +53,7 @@ def test_processes_take_as_many_steps_and_cover_every_case(count, batch_size, pr
         lambda rank: TrainingSampler(
             index, epochs_of(cases), batch_size, 0, rank=rank, processes=processes
         ),
-        lambda rank: evaluation_picks(index, cases, 5, batch_size, rank, processes),
+        lambda rank: evaluation_batches(index, cases, 5, batch_size, rank, processes),
     ):
         shares = [make(rank) for rank in range(processes)]
         assert {len(list(share)) for share in shares} == {len(shares[0])}
@@ -61,7 +61,7 @@ def test_processes_take_as_many_steps_and_cover_every_case(count, batch_size, pr
 
 
 def test_five_draws_show_every_frame_and_one_serves_a_single_frame():
-    (pick,) = evaluation_picks(index_of([[3, 0], [1, 1]]), np.arange(2), 5, batch_size=32)
+    (pick,) = evaluation_batches(index_of([[3, 0], [1, 1]]), np.arange(2), 5, batch_size=32)
     assert list(pick.cases) == [0, 0, 0, 0, 0, 1]
     assert sorted(Counter(pick.slots[:5, 0]).values()) == [1, 2, 2]
     assert not pick.slots[:5, 1].any()

@@ -2,9 +2,9 @@ import pytest
 import torch
 
 from tests.support import QUICK, rows_of, thoraxnet
+from thoraxnet.common.formats.model_info import Card
+from thoraxnet.common.inference import attribution
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.training import attribution
-from thoraxnet.common.training.card import Card
 from thoraxnet.papers.dcef.module import DCEFModule
 from thoraxnet.papers.dual_loss.module import DualLossModule
 from thoraxnet.papers.e2e_cnn.module import EndToEndModule

@@ -7,7 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thoraxnet.common.training.on_cpu import narrow, pooling, quicken
+from thoraxnet.common.training.fast import batch_norm as narrow
+from thoraxnet.common.training.fast import pooling, quicken
 from thoraxnet.papers.ebusnet.network import ENet
 
 

@@ -12,7 +12,7 @@ from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.loading.extra_targets import read_targets, standardised
 from thoraxnet.common.networks.backbone import MapBackbone
-from thoraxnet.common.training.views import VIEWS, in_views, mean_map, mean_score
+from thoraxnet.common.training.test_time_augmentation import VIEWS, in_views, mean_map, mean_score
 
 
 @pytest.mark.parametrize(("views", "count"), [("one", 1), ("mirror", 2), ("turns", 8)])
@@ -51,7 +51,7 @@ def test_mining_sees_only_training_cases_and_resumes_exactly(phantoms, tmp_path)
     thoraxnet("fit", "--ckpt_path", tmp_path / "parts/last.ckpt", "--trainer.max_epochs", 3)
     whole, parts = (torch.load(tmp_path / name / "last.ckpt") for name in ("whole", "parts"))
     torch.testing.assert_close(whole["state_dict"], parts["state_dict"], rtol=0, atol=0)
-    moved = whole["callbacks"]["Mining"]["hardness"].numpy() != 1
+    moved = whole["callbacks"]["HardExampleMining"]["hardness"].numpy() != 1
     splits = np.array([row["split"] for row in rows_of(tmp_path / "whole/splits.csv")])
     assert set(splits[moved]) == {"train"}
 

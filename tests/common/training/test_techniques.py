@@ -9,8 +9,8 @@ from tests.support import QUICK, rows_of, thoraxnet
 from thoraxnet.common.loading.balance import Balance, Epochs
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.loading.sampling import TrainingSampler
-from thoraxnet.common.loading.store import Store
-from thoraxnet.common.training.averaging import MovingAverage
+from thoraxnet.common.loading.store import FrameStore
+from thoraxnet.common.training.callbacks.moving_average import MovingAverage
 from thoraxnet.common.training.losses import complement_cross_entropy
 from thoraxnet.common.training.piecewise import sum_in_pieces
 
@@ -62,7 +62,9 @@ def test_smote_blends_training_pictures_of_the_smaller_class(phantoms):
     smaller, larger = np.flatnonzero(inputs.targets)[:4], np.flatnonzero(inputs.targets == 0)[:14]
     epochs = Epochs(inputs, np.append(smaller, larger), Balance(smote=1))
     (pick,) = TrainingSampler(inputs.index, epochs, 99, 0)
-    batch = Store(inputs.frames, inputs.index.counts > 0, inputs.targets, torch.device("cpu"))[pick]
+    batch = FrameStore(inputs.frames, inputs.index.counts > 0, inputs.targets, torch.device("cpu"))[
+        pick
+    ]
     (others, amounts), frames = pick.blend, inputs.frames["gray"]
     blended = amounts[:, 0] > 0
     assert (blended.sum(), batch.target.sum()) == (10, 14)

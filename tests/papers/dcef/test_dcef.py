@@ -14,8 +14,8 @@ from tests.support import (
     scores_of,
     thoraxnet,
 )
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.training.card import Card
 from thoraxnet.papers.dcef.module import DCEFModule
 from thoraxnet.papers.dcef.network import SubNetwork, roi_weighted
 from thoraxnet.papers.dcef.weights import Lagrangian, on_simplex

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import edited, refusal, rows_of, thoraxnet
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.training.card import Card
 from thoraxnet.papers.dual_loss.module import DualLossModule
 from thoraxnet.papers.dual_loss.network import WeightedFusion
 from thoraxnet.papers.dual_loss.pairs import Pairs, contrastive_loss, draw_pairs

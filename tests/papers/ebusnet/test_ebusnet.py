@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from thoraxnet.common.commands.study_file import read_study
+from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.augment import Augment, augmented
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.training.card import Card
+from thoraxnet.common.runs.study_file import read_study
 from thoraxnet.data.errors import InputError
 from thoraxnet.papers.ebusnet.module import EBUSNET, ENET, EBUSNetModule, decay_done
 from thoraxnet.papers.ebusnet.network import ENet, FireBlock, weighted_concatenation, weighted_sum

@@ -5,8 +5,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils.estimator_checks import check_estimator
 from xgboost import XGBClassifier
 
-from thoraxnet.common.networks.fitted import Slot
-from thoraxnet.common.training.card import Card
+from thoraxnet.common.formats.model_info import Card
+from thoraxnet.common.networks.fitted import FittedHolder
 from thoraxnet.common.training.estimator import Sample
 from thoraxnet.papers.radiomics_ensemble import learners
 from thoraxnet.papers.radiomics_ensemble.ensemble import (
@@ -60,7 +60,7 @@ def test_the_stored_tensors_score_as_the_estimators_do():
     module = RadiomicsEnsembleModule()
     module.build(Card({"features": 20}, inputs={"kind": "features", "names": [*range(20)]}))
     module.slot.fill(module.fit_estimator(train, val, seed=1))
-    loaded = Slot()
+    loaded = FittedHolder()
     loaded.load_state_dict(module.slot.state_dict())
     scores = loaded(torch.from_numpy(test.rows)).numpy()
     for column, weighting in enumerate(("diversity", "equal")):

@@ -9,9 +9,9 @@ import numpy as np
 import onnxruntime
 
 from thoraxnet import __version__
+from thoraxnet.common.formats.model_info import Card, card_of
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.loading.sampling import Pick, evaluation_picks
-from thoraxnet.common.training.card import Card, card_of
+from thoraxnet.common.loading.sampling import BatchIndices, evaluation_batches
 from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.files import reading
@@ -66,7 +66,7 @@ class Exported:
         """As in the checkpoint: a case's draws are averaged as logits, within each model."""
         cards, cases = self.about.cards, np.arange(len(inputs.cases))
         draws = cards[0].settings["data"]["init_args"]["test_draws"]
-        picks = evaluation_picks(inputs.index, cases, draws, AT_ONCE)
+        picks = evaluation_batches(inputs.index, cases, draws, AT_ONCE)
         logits = np.concatenate(
             [self.session.run([LOGITS], self.feed(inputs, p))[0] for p in picks]
         )
@@ -76,7 +76,7 @@ class Exported:
             [card.point.probabilities(own) for card, own in zip(cards, means, strict=True)], axis=0
         )
 
-    def feed(self, inputs: Inputs, pick: Pick) -> dict[str, np.ndarray]:
+    def feed(self, inputs: Inputs, pick: BatchIndices) -> dict[str, np.ndarray]:
         return {name: array for name, array in feed_of(inputs, pick).items() if name in self.names}
 
 
@@ -85,7 +85,7 @@ def open_exported(path: Path) -> Exported:
         return Exported(path)
 
 
-def feed_of(inputs: Inputs, pick: Pick) -> dict[str, np.ndarray]:
+def feed_of(inputs: Inputs, pick: BatchIndices) -> dict[str, np.ndarray]:
     """Each mode's frames, then any masks, and with several modes which of them each case has."""
     images = {}
     masks: dict[str, np.ndarray] = {}

@@ -27,7 +27,7 @@ Job = TypeVar("Job")
 
 
 @dataclass(frozen=True)
-class Lane:
+class Worker:
     """What one job at a time may use."""
 
     threads: int
@@ -35,8 +35,8 @@ class Lane:
 
 
 @dataclass(frozen=True)
-class Room:
-    lanes: list[Lane]
+class WorkerPlan:
+    lanes: list[Worker]
     spare: int = 0
     """How many more fit in memory. The last jobs then start early, and leave no core idle."""
 
@@ -52,12 +52,12 @@ def start_importing() -> None:
 
 
 def side_by_side(
-    work: Callable[[Job, Lane], object], jobs: Sequence[Job], room: Room
+    work: Callable[[Job, Worker], object], jobs: Sequence[Job], room: WorkerPlan
 ) -> Iterator[Job]:
     """Yield each job when it is done. The first error stops them all."""
     start_importing()
     waiting, lanes, spare = deque(range(len(jobs))), list(room.lanes), room.spare
-    running: dict[Any, tuple[Any, int, Lane]] = {}
+    running: dict[Any, tuple[Any, int, Worker]] = {}
     tries: Counter[int] = Counter()
     done: list[Job] = []
     in_company: set[Any] = set()
@@ -96,21 +96,21 @@ def side_by_side(
             process.join()
 
 
-def on_a_worker(work: Callable[[Job, Lane], object], job: Job) -> None:
+def on_a_worker(work: Callable[[Job, Worker], object], job: Job) -> None:
     """In a thread of a Dask worker, which shares the worker's cores equally with the others."""
     import torch
     from distributed import get_worker
 
     multiprocessing.current_process().daemon = False  # as Dask starts it, it may have no children
-    lane = Lane(max(1, torch.get_num_threads() // get_worker().state.nthreads))
-    deque(side_by_side(work, [job], Room([lane])))
+    lane = Worker(max(1, torch.get_num_threads() // get_worker().state.nthreads))
+    deque(side_by_side(work, [job], WorkerPlan([lane])))
 
 
 class _Died(InputError):
     pass
 
 
-def _start(work: Callable[[Job, Lane], object], job: Job, lane: Lane) -> tuple[Any, Any]:
+def _start(work: Callable[[Job, Worker], object], job: Job, lane: Worker) -> tuple[Any, Any]:
     context: Any = multiprocessing.get_context("forkserver" if FORKS else "spawn")
     ours, theirs = context.Pipe(duplex=False)
     with ENVIRONMENT:
@@ -135,9 +135,9 @@ def _outcome(pipe: Any, process: Any) -> BaseException | None:
 
 
 def _work(
-    work: Callable[[Job, Lane], object],
+    work: Callable[[Job, Worker], object],
     job: Job,
-    lane: Lane,
+    lane: Worker,
     environment: dict[str, str],
     pipe: Any,
 ) -> None:

@@ -9,10 +9,10 @@ import psutil
 import torch
 from torch import Tensor
 
-from thoraxnet.common.jobs.processes import Lane, Room
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.networks.backbone import MapBackbone
-from thoraxnet.common.networks.memory import ROOM
+from thoraxnet.common.networks.output_cache import ROOM
+from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.parallel import usable_cores
 
@@ -25,7 +25,7 @@ COPIES_OF_WEIGHTS = 6
 
 
 @dataclass(frozen=True, order=True)
-class Needs:
+class MemoryNeeds:
     """One training's memory in bytes, on the high side."""
 
     model: int
@@ -33,7 +33,7 @@ class Needs:
     frames: int
 
 
-def needs_of(model: Model, data: CaseData) -> Needs:
+def needs_of(model: Model, data: CaseData) -> MemoryNeeds:
     """A step keeps about the output of each layer, which one case shows."""
     inputs, kept = data.inputs, []
 
@@ -52,7 +52,7 @@ def needs_of(model: Model, data: CaseData) -> Needs:
     frames = sum(mode.pixels().nbytes for mode in inputs.frames.values())
     step = COPIES_OF_WEIGHTS * weights + data.batch_size * sum(kept)
     step += ROOM * sum(isinstance(own, MapBackbone) and own.frozen for own in model.modules())
-    return Needs(step, CASE * len(inputs.cases), frames)
+    return MemoryNeeds(step, CASE * len(inputs.cases), frames)
 
 
 def threads_here() -> int:
@@ -79,7 +79,9 @@ def gpus_for(trainer: dict[str, Any]) -> list[int]:
     return [gpu for gpu in visible if not isinstance(named, list) or gpu in named]
 
 
-def room_for(needs: Needs, jobs: int, asked: int | None, trainer: dict[str, Any]) -> Room:
+def plan_workers(
+    needs: MemoryNeeds, jobs: int, asked: int | None, trainer: dict[str, Any]
+) -> WorkerPlan:
     """It goes by the whole memory and all the jobs, so a resumed run gets as many threads."""
     cores, memory = threads_here(), SHARE_OF_MEMORY * memory_here()
     if gpus := gpus_for(trainer):
@@ -98,5 +100,5 @@ def room_for(needs: Needs, jobs: int, asked: int | None, trainer: dict[str, Any]
     else:
         places, most = [None], int(memory / (PROCESS + needs.cohort + needs.model))
     count = max(1, min(asked or min(most, max(cores, len(gpus))), jobs))
-    lanes = [Lane(max(1, cores // count), places[n % len(places)]) for n in range(count)]
-    return Room(lanes, 0 if asked else max(0, most - count))
+    lanes = [Worker(max(1, cores // count), places[n % len(places)]) for n in range(count)]
+    return WorkerPlan(lanes, 0 if asked else max(0, most - count))

@@ -3,7 +3,7 @@
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from thoraxnet.common.training import on_cpu
+from thoraxnet.common.training import fast as on_cpu
 from thoraxnet.data.allocation import keep_freed_memory
 
 

@@ -12,7 +12,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from thoraxnet.common.export.runtime import IMAGE, MASK, PRESENT
+from thoraxnet.common.inference.onnx_predictor import IMAGE, MASK, PRESENT
 from thoraxnet.common.stats.operating_point import LINEAR_TO
 
 Feed = Mapping[str, np.ndarray]

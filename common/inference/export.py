@@ -11,9 +11,10 @@ import onnx
 import torch
 from safetensors.torch import save
 
-from thoraxnet.common.export.describing import metadata_of, model_card
-from thoraxnet.common.export.graph import Feed, Outliner, Scorer, traced
-from thoraxnet.common.export.runtime import (
+from thoraxnet.common.formats.model_info import Seen
+from thoraxnet.common.inference.model_card import metadata_of, model_card
+from thoraxnet.common.inference.onnx_graph import Feed, Outliner, Scorer, traced
+from thoraxnet.common.inference.onnx_predictor import (
     IMAGE,
     LOGITS,
     MASK,
@@ -24,9 +25,8 @@ from thoraxnet.common.export.runtime import (
     feed_of,
 )
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.loading.sampling import evaluation_picks
+from thoraxnet.common.loading.sampling import evaluation_batches
 from thoraxnet.common.report.record import Record
-from thoraxnet.common.training.card import Seen
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.errors import InputError
@@ -95,7 +95,7 @@ def _example(about: Description, inputs: Inputs | None, reads_masks: bool) -> Fe
         feed = _random(about)
     else:
         cases = np.unique(np.linspace(0, len(inputs.cases) - 1, CHECKED).astype(int))
-        feed = feed_of(inputs, evaluation_picks(inputs.index, cases, 1, CHECKED)[0])
+        feed = feed_of(inputs, evaluation_batches(inputs.index, cases, 1, CHECKED)[0])
     if about.task == "segment":
         first = next(iter(feed.values()))
         return {IMAGE: np.repeat(first, 3 // first.shape[-1], axis=-1)}

@@ -12,9 +12,9 @@ from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.operating_point import Policy
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.rates import rates
+from thoraxnet.common.training.callbacks.training_curves import not_finite
 from thoraxnet.common.training.classifier import Classifier
-from thoraxnet.common.training.curves import not_finite
-from thoraxnet.common.training.views import mean_score
+from thoraxnet.common.training.test_time_augmentation import mean_score
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor
 
+from thoraxnet.common.inference import attribution
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.cases import CaseData
-from thoraxnet.common.loading.sampling import evaluation_picks
+from thoraxnet.common.loading.sampling import evaluation_batches
 from thoraxnet.common.report.gallery import OUTCOMES, SHOWN, Exhibit, shrunk, write_gallery
 from thoraxnet.common.report.record import SHARE
-from thoraxnet.common.training import attribution
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import MAX_LISTED
 
@@ -34,7 +34,7 @@ def explain(
     store = data.store_on(torch.device("cpu"))
 
     def batches(cases: np.ndarray, size: int) -> list[Batch]:
-        return [store[pick] for pick in evaluation_picks(inputs.index, cases, 1, size)]
+        return [store[pick] for pick in evaluation_batches(inputs.index, cases, 1, size)]
 
     def mean(measure: Callable[[Classifier, Batch], Tensor], batch: Batch) -> np.ndarray:
         on_device = move_data_to_device(batch, first.device)

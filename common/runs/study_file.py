@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from thoraxnet.common.commands.configs import find_config, read_config, shipped_configs
+from thoraxnet.common.formats.config_files import find_config, read_config, shipped_configs
 from thoraxnet.data.errors import InputError, listing
 
 KEYS = {

@@ -11,8 +11,8 @@ from PIL import Image
 
 from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, Exhibit, shrunk, write_gallery
 from thoraxnet.common.report.record import COHORT, PREDICTIONS
-from thoraxnet.common.runs.results import Results
 from thoraxnet.common.stats.overlap import MEASURES, overlap
+from thoraxnet.common.tasks.tables import Results
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.masks import read_mask

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from thoraxnet.common.training.on_cpu import narrow, pooling, relu
+from thoraxnet.common.training.fast import batch_norm as batch_norm
+from thoraxnet.common.training.fast import pooling, relu
 
 
 def quicken(network: nn.Module) -> None:
-    for kind in (narrow, pooling, relu):
+    for kind in (batch_norm, pooling, relu):
         for layer in filter(kind.suits, network.modules()):
             layer.forward = partial(_forward, kind.forward, layer)
 

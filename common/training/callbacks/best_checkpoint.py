@@ -9,7 +9,7 @@ from lightning.pytorch.callbacks import Checkpoint
 from thoraxnet.common.report.record import BEST, LAST
 
 
-class Keeper(Checkpoint):
+class BestCheckpoint(Checkpoint):
     """Best is the highest `merit` of a callback that watches the validation.
 
     Lightning's ModelCheckpoint breaks no ties, and stores the run's paths in each checkpoint.

@@ -10,7 +10,7 @@ ROOM = 2**29
 """In bytes, for each network."""
 
 
-class Memory:
+class OutputCache:
     """It goes by the pixels, so it is right under any augmentation, and helps under flips alone.
 
     A GPU computes anew, since reading its pixels would make each step wait.

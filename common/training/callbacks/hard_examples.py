@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from thoraxnet.common.loading.batch import Batch
 
 
-class Mining(Callback):
+class HardExampleMining(Callback):
     """A case's hardness moves halfway to its loss in each epoch that holds it.
 
     The losses come from the training steps, as the `head` gives its logits, so they cost nothing.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thoraxnet import __version__
-from thoraxnet.common.export.runtime import KEY, MASK, PRESENT, Description
+from thoraxnet.common.inference.onnx_predictor import KEY, MASK, PRESENT, Description
 from thoraxnet.common.report.record import METRICS, Record
 from thoraxnet.common.report.single import KINDS
 from thoraxnet.common.report.wording import headline, of_detection, sample, with_interval

@@ -1,1 +1,0 @@
-"""One ONNX file from a trained model, and prediction with it."""
