@@ -7,10 +7,21 @@ from functools import cache
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
-@cache
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back when they are freed, and then pays a page fault every 4 KiB."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    """Stop glibc from handing large blocks back, after which it pays a page fault every 4 KiB."""
+    if libc := _glibc():
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def return_freed_memory() -> None:
+    """Go back to glibc's defaults, so that a notebook does not hold on to a training's memory."""
+    if libc := _glibc():
+        libc.mallopt(M_MMAP_MAX, 65536)
+        libc.mallopt(M_TRIM_THRESHOLD, 128 * 1024)
+        libc.malloc_trim(0)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

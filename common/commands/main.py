@@ -14,7 +14,6 @@ from thoraxnet import __version__
 from thoraxnet.common.commands.usage import COMMANDS, overview
 from thoraxnet.data.errors import InputError, listing
 
-SCORING = ("predict", "test", "validate")
 ONE_PROCESS = re.compile(r"--(fold\b|scheduler|print_config|.*help)")
 
 
@@ -47,11 +46,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def dispatch(name: str, argv: list[str]) -> None:
-    exported = name in SCORING and any(part.lower().endswith(".onnx") for part in argv)
-    module = "exported" if exported else COMMANDS[name].module
     if name in ("crossval", "study") and not any(map(ONE_PROCESS.match, argv)):
         importlib.import_module("thoraxnet.common.runs.scheduling.processes").start_importing()
-    importlib.import_module(f"{__package__}.{module}").run(name, argv)
+    importlib.import_module(f"{__package__}.{COMMANDS[name].module}").run(name, argv)
 
 
 def _restart_in_utf8() -> None:

@@ -1,30 +1,37 @@
-"""The commands that need Lightning."""
+"""`fit`, `crossval` and `study`."""
 
-from thoraxnet.common.commands import layers
-from thoraxnet.common.commands.study import study
-from thoraxnet.common.runs.crossval import crossval
-from thoraxnet.common.runs.failures import explained
-from thoraxnet.common.runs.fit import fit
-from thoraxnet.common.runs.score import score
+import argparse
+
+from thoraxnet.common import api
+from thoraxnet.data.errors import InputError
 
 
 def run(command: str, argv: list[str]) -> None:
-    with explained():
-        if command == "study":
-            study(argv)
-        else:
-            _run(command, layers.split_arguments(argv))
+    if argv[-1:] == ["--data.help"]:
+        print(_data_help())
+        return
+    from thoraxnet.common.runs.parser import CommandLine
 
-
-def _run(command: str, given: layers.Arguments) -> None:
-    if command == "crossval":
-        crossval(layers.to_train(command, given))
-    elif command == "fit" and not given.ckpt_path:
-        fit(layers.to_train(command, given))
+    first, rest = (None, argv) if not argv or argv[0].startswith("-") else (argv[0], argv[1:])
+    parser = argparse.ArgumentParser("thoraxnet", add_help=False, allow_abbrev=False)
+    parser.add_argument("-c", "--config", action="append", default=[])
+    known, words = parser.parse_known_args(rest)
+    if command != "study":
+        getattr(api, command)(*known.config, cohort=first, settings=CommandLine(words))
+    elif first:
+        api.study(first, *known.config, settings=CommandLine(words))
     else:
-        checkpoints = layers.checkpoints_of(command, given)
-        experiment, own_cohort = layers.from_checkpoint(command, given, checkpoints[0])
-        if command == "fit":
-            fit(experiment)
-        else:
-            score(experiment, checkpoints, own_cohort)
+        raise InputError("study needs a file first, as in `thoraxnet study ebusnet/modes`")
+
+
+def _data_help() -> str:
+    """Explain the options of both kinds of cohort. LightningCLI would show only one class's."""
+    from jsonargparse import ArgumentParser
+
+    from thoraxnet.common.formats.data_settings import DataSettings, FeatureSettings, ImageSettings
+
+    parser = ArgumentParser(usage=argparse.SUPPRESS, add_help=False)
+    parser.add_class_arguments(ImageSettings, "data")
+    radiomics = ArgumentParser(usage=argparse.SUPPRESS, add_help=False)
+    radiomics.add_class_arguments(FeatureSettings, "data", skip=set(DataSettings.__annotations__))
+    return f"{parser.format_help()}\n{radiomics.format_help()}"

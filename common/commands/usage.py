@@ -32,6 +32,8 @@ TRAINING = f"""\
   --threshold RULE         youden, sensitivity=0.9, specificity=0.9 or a probability
   --views mirror|turns     score the mean of several views; also --cosine, --ema
   --compile true           compile the training step, for long runs
+  --init_from RUN          start from a trained model, whose patients are never tested
+  --data.allow_shortcuts true   train although something outside the lesion tells the label
 {WANDB}{REPORT}"""
 FOLDS = """\
   --folds 5 --repeats 1    the design; the same --out resumes it
@@ -60,6 +62,11 @@ LOOSE = """\
   --ckpt_path MODEL.onnx   an exported model, which needs no torch
 """
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"
+CALIBRATE = f"""\
+  RUN                      comes first: a run, a cross-validation or a checkpoint
+{DATA}\
+  --threshold RULE         by default, the rule that the model was trained with
+{PATIENTS}"""
 TESTING = SCORING + PATIENTS + WANDB + REPORT
 MORE = """
 Every --trainer.*, --model.* and --data.* option of LightningCLI works too:
@@ -87,9 +94,12 @@ COMMANDS = {
     "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + FIT),
     "crossval": Command("train", "Cross-validate a paper's model, by patient.", TRAINING + FOLDS),
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),
-    "validate": Command("train", "Score a model's validation cases.", TESTING),
-    "test": Command("train", "Score the cases a model has not seen.", TESTING),
-    "predict": Command("train", "Score an image, a folder or a cohort.", LOOSE + SCORING),
+    "validate": Command("evaluate", "Score a model's validation cases.", TESTING),
+    "test": Command("evaluate", "Score the cases a model has not seen.", TESTING),
+    "predict": Command("evaluate", "Score an image, a folder or a cohort.", LOOSE + SCORING),
+    "calibrate": Command(
+        "evaluate", "Set a model's calibration and threshold on new cases.", CALIBRATE
+    ),
     "export": Command("export", "Write a model as one ONNX file, with its weights and a card."),
     "report": Command("report", "Write the figures and the report of a prediction table."),
     "compare": Command("report", "Test runs, prediction tables or readers against each other."),

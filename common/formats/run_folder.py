@@ -1,181 +1,219 @@
-"""Run folders. An earlier run's files are never written over. No torch."""
+"""A run's folder: the names of its files, its lock, its state, and resuming it."""
 
 import itertools
+import json
 import os
 import platform
 import shutil
 import time
-from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from filelock import BaseFileLock, FileLock, Timeout
 
 from thoraxnet import __version__
-from thoraxnet.common.report.record import CONFIG, GALLERY, LAST, METRICS, PAGE, PREDICTIONS
-from thoraxnet.common.runs.stored import flat
+from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.config_files import read_config
+from thoraxnet.common.formats.migrations import RUN_FORMAT, migrate_run_info, migrate_settings
 from thoraxnet.data.atomic import PARTIAL, write_text
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.labels import Classes
 from thoraxnet.data.phantom import SYNTHETIC
+from thoraxnet.data.table import read_table
 
-LIBRARIES: tuple[str, ...] = (
-    "torch",
-    "lightning",
-    "numpy",
-    "pillow",
-    "pydicom",
-    "timm",
-    "albumentations",
-)
-LIBRARIES += ("SimpleITK", "PyWavelets", "numba", "scikit-learn")
+CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
+ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
+SPLITS_TABLE, STUDY, VALIDATION = "splits.csv", "study.yaml", "validation.csv"
+IMPORTANCES, MARKS, COMPARISON = "importances.csv", "marks.csv", "comparison.json"
+BEST, LAST = "best.ckpt", "last.ckpt"
+PAGE, COHORT, GALLERY = "report.html", "cohort.csv", "gallery"
+FRAMES_USED, MISSING_MODES = "frames_used", "missing_modes"
+PART, SHARE = "part_", "share_"
+"""How the columns of the scores and the shares of a model's parts begin, in a prediction table."""
 LOCK, STARTED = ".lock", ".started"
-MAY_CHANGE = (
-    "wandb",
-    "compile",
-    "model.at_once",
-    "data.cohort",
-    "data.features",
-    "data.image_dir",
-    "data.cache_dir",
-    "data.resident",
-    "data.num_workers",
-    "trainer.accelerator",
-    "trainer.devices",
-    "trainer.enable_progress_bar",
+LIBRARIES = (
+    *("torch", "lightning", "numpy", "pillow", "pydicom", "timm", "albumentations"),
+    *("SimpleITK", "PyWavelets", "numba", "scikit-learn"),
 )
-"""Between the jobs that share a folder. The cohort may move, since its content is checked."""
-REMEDIES: tuple[str, ...] = ("data.batch_size", "model.lr", "trainer.precision", "data.image_size")
-REMEDIES += ("model.pretrained", "model.weights_file", "model.weights_dir")
-"""For a job that failed in its first epoch. Later, its folds would differ in their recipe."""
+Metrics = dict[str, Any]
+"""The content of `metrics.json`, or a part of it."""
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """`run.json`: what the report needs to know, and the config does not say."""
+
+    paper: str
+    kind: str
+    """The command, or `external` for a test on another cohort."""
+    classes: Classes
+    modes: list[str]
+    model: str
+    """The network, loss and optimizer, in sentences for a methods paragraph."""
+    models: int = 1
+    """How many were averaged."""
+    figures: Metrics = field(default_factory=dict)
+    """Metrics that the prediction table cannot give."""
+    parts: dict[str, str] = field(default_factory=dict)
+    """The title of each part of the model that has scores of its own."""
+    inputs: str = "pictures"
+    roi: bool = False
+    task: str = "classify"
+    in_epochs: bool = True
+    soft_labels: bool = False
+    extra_targets: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """The folder of one training, one scoring, a cross-validation or a study."""
+
+    path: Path
+
+    def __truediv__(self, name: str) -> Path:
+        return self.path / name
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @classmethod
+    def create(cls, out: str | Path | None, name: str, *, shared: bool = False) -> Self:
+        """Make `out`, or a new folder in `runs/`. Only a `shared` one may be in use already."""
+        if not out:
+            return cls(_numbered(Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")))
+        if not shared:
+            require_unused(out)
+        Path(out).mkdir(parents=True, exist_ok=True)
+        return cls(Path(out))
+
+    @property
+    def is_finished(self) -> bool:
+        return (self / METRICS).is_file()
+
+    @property
+    def has_results(self) -> bool:
+        return (self / ABOUT).is_file() and (self / CONFIG).is_file()
+
+    @property
+    def never_saved(self) -> bool:
+        """Whether `fit` began here, and was stopped before it had anything to resume from."""
+        return (self / STARTED).is_file() and not ((self / LAST).exists() or self.is_finished)
+
+    def fold(self, number: int) -> "RunFolder":
+        return RunFolder(self / f"fold-{number}")
+
+    @property
+    def folds(self) -> list["RunFolder"]:
+        paths = sorted(self.path.glob("fold-*/"), key=lambda path: (len(path.name), path.name))
+        return [*map(RunFolder, paths)]
+
+    @property
+    def trainings(self) -> list["RunFolder"]:
+        """The run itself, or each of its folds."""
+        return [fold for fold in self.folds if fold.has_results] or [self]
+
+    @property
+    def config(self) -> RunConfig:
+        try:
+            return RunConfig.from_dict(migrate_settings(read_config(self / CONFIG)))
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{self / CONFIG} was not written by thoraxnet") from error
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Those of the libraries, and under `folds` a cross-validation's signature."""
+        return read_config(self / CONFIG).get("versions") or {}
+
+    @property
+    def about(self) -> RunInfo:
+        return RunInfo(**migrate_run_info(json.loads((self / ABOUT).read_bytes())))
+
+    @property
+    def metrics(self) -> Metrics:
+        return json.loads((self / METRICS).read_bytes())
+
+    def rows(self, name: str, *required: str) -> list[dict[str, str]]:
+        """Read one of the run's tables. One that is not there has no rows."""
+        path = self / name
+        return list(read_table(path, required).rows.values()) if path.is_file() else []
+
+    def write_config(
+        self, config: RunConfig, *, synthetic: bool, signature: str = "", model: Path | None = None
+    ) -> None:
+        """Write the settings, with a cross-validation's `signature` or the `model` that scored."""
+        versions = {"thoraxnet": __version__, "python": platform.python_version()}
+        versions |= {name: version(name) for name in LIBRARIES}
+        versions |= {"folds": signature} if signature else {}
+        settings = config.repeatable() | ({"ckpt_path": os.path.abspath(model)} if model else {})
+        write_text(
+            self / CONFIG, yaml.safe_dump(settings | {"versions": versions}, sort_keys=False)
+        )
+        if synthetic:
+            write_text(self / "SYNTHETIC.txt", SYNTHETIC + "\n")
+
+    def write_about(self, about: RunInfo) -> None:
+        write_json(self / ABOUT, {"format_version": RUN_FORMAT, **asdict(about)})
+
+    def lock(self) -> BaseFileLock:
+        """The lock that jobs take in turn to write a folder that they share."""
+        return FileLock(self / LOCK)
+
+    def hold(self, seconds: float = 0) -> BaseFileLock:
+        """Take the folder for one training, and clear away the unfinished files of a killed one."""
+        lock = self.lock()
+        try:
+            lock.acquire(timeout=seconds)
+        except Timeout as error:
+            raise InputError(f"{self} is in use by a job that is running") from error
+        # Under SLURM, Lightning would resume from a stray hpc_ckpt without being asked.
+        for stray in (*self.path.rglob(f".*{PARTIAL}"), *self.path.glob("hpc_ckpt_*")):
+            stray.unlink()
+        return lock
+
+    def copy_to(self, target: Path) -> None:
+        """Copy the run, without its lock, W&B's logs, or the folder that `target` lies in."""
+        for item in self.path.iterdir():
+            holds_target = target.resolve().is_relative_to(item.resolve())
+            if item.name not in ("wandb", LOCK) and not holds_target:
+                (shutil.copytree if item.is_dir() else shutil.copy2)(item, target / item.name)
+
+    def reopen(self) -> None:
+        """Prepare to train on. Any results move to `earlier/`."""
+        if self.is_finished:
+            self.copy_to(_numbered(self / "earlier" / "run"))
+            for name in (METRICS, PREDICTIONS, PAGE):
+                (self / name).unlink(missing_ok=True)
+        shutil.rmtree(self / GALLERY, ignore_errors=True)  # it shows the earlier model
+
+
+def checkpoints_in(path: Path) -> list[Path]:
+    """Find a checkpoint itself, a run's best one, or those of a cross-validation's folds."""
+    if not path.is_dir():
+        return [path]
+    run = RunFolder(path)
+    folds = [fold / BEST for fold in run.folds if (fold / BEST).is_file()]
+    if folds and not run.is_finished:
+        raise InputError(f"{path} is a cross-validation; `crossval` with --out {path} finishes it")
+    return folds or [run / BEST]
 
 
 def require_unused(out: str | Path | None, advice: str = "choose another --out") -> None:
-    """A lock, or the part of a file that a killed job left, does not count."""
+    """Refuse a folder that holds anything but a lock, or the part of a file that a job left."""
     if not out or not Path(out).exists():
         return
     if Path(out).is_file() or any(not name.endswith((LOCK, PARTIAL)) for name in os.listdir(out)):
         raise InputError(f"{out} is in use, and nothing is ever written over; {advice}")
 
 
-def never_saved(folder: Path) -> bool:
-    """Whether `fit` began here, and was stopped before it had anything to resume from."""
-    began = (folder / STARTED).is_file()
-    return began and not any((folder / name).exists() for name in (LAST, METRICS))
-
-
-def hold(folder: Path, seconds: float = 0) -> BaseFileLock:
-    """For one training at a time. It clears away the unfinished files of one that was killed."""
-    lock = FileLock(folder / LOCK)
-    try:
-        lock.acquire(timeout=seconds)
-    except Timeout as error:
-        raise InputError(f"{folder} is in use by a job that is running") from error
-    for partial in folder.rglob(f".*{PARTIAL}"):
-        partial.unlink()
-    return lock
-
-
-def new_folder(out: str | Path | None, name: str) -> Path:
-    """`out` if it is unused, or else a new folder in `runs/`, named by the time."""
-    if out:
-        require_unused(out)
-        Path(out).mkdir(parents=True, exist_ok=True)
-        return Path(out)
-    return _numbered(Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"))
-
-
-def resumed_folder(run: Path, out: str | None) -> Path:
-    """A copy of the run in `out`, or the run itself, with any results moved to `earlier/`."""
-    folder = run
-    if out and Path(out).resolve() != run.resolve():
-        folder = new_folder(out, "")
-        _copy(run, folder)
-    if (folder / METRICS).exists():
-        _copy(folder, _numbered(folder / "earlier" / "run"))
-        for name in (METRICS, PREDICTIONS, PAGE):
-            (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / GALLERY, ignore_errors=True)  # it shows the earlier model
-    return folder
-
-
-def _copy(source: Path, target: Path) -> None:
-    """All but the folder that `target` lies in, and W&B's logs."""
-    for item in source.iterdir():
-        if item.name != "wandb" and not target.resolve().is_relative_to(item.resolve()):
-            (shutil.copytree if item.is_dir() else shutil.copy2)(item, target / item.name)
-
-
-def shared_folder(out: str | None, name: str) -> Path:
-    """A folder that several jobs may work in. `start_or_continue` guards what it holds."""
-    if not out:
-        return new_folder(None, name)
-    Path(out).mkdir(parents=True, exist_ok=True)
-    return Path(out)
-
-
-def start_or_continue(
-    folder: Path,
-    settings: dict[str, Any],
-    synthetic: bool,
-    signature: str,
-    completed: Callable[[dict[str, Any]], dict[str, Any]],
-) -> bool:
-    """Begin a job in an unused folder, or go on with the very same job. True if unfinished.
-
-    `completed` gives an earlier release's settings the defaults of those that it lacked.
-    """
-    if not (folder / CONFIG).is_file():
-        require_unused(folder)
-        write_config(folder, settings, synthetic, {"folds": signature})
-        return True
-    earlier = yaml.safe_load((folder / CONFIG).read_bytes())
-    recorded = earlier.pop("versions", None) or {}
-    if "folds" not in recorded:
-        require_unused(folder)
-    was, now = flat(earlier), flat(settings)
-    untrained = not any(folder.glob(f"fold-*/{LAST}"))
-    free = MAY_CHANGE + REMEDIES * untrained
-    newer = now.keys() - was.keys() - {"data.frame_choice"}  # the signature guards the frames
-    if newer and all(was.get(name) == now[name] for name in now if name.endswith("class_path")):
-        # Parsing imports what is named, so it is given the user's values and never the folder's.
-        defaults = flat(completed(_also_in(earlier, settings) | {"trainer": {}}))
-        was |= {name: own for name, own in defaults.items() if name in newer}
-    if name := next((n for n in was if n not in free and was[n] != now.get(n)), None):
-        raise InputError(
-            f"{folder} holds a run with --{name} {was[name]!r}, not {now.get(name)!r}; "
-            "give the same settings to resume it, or choose another --out"
-        )
-    resized = was.get("data.image_size") != now.get("data.image_size")  # CT is signed as resampled
-    if recorded["folds"] != signature and not resized:
-        raise InputError(f"{folder} holds a run on other cases or pictures; choose another --out")
-    if untrained:
-        write_config(folder, settings, synthetic, {"folds": signature})
-    return not (folder / METRICS).is_file()
-
-
-def _also_in(other: Any, settings: Any) -> Any:
-    if not (isinstance(other, dict) and isinstance(settings, dict)):
-        return settings
-    return {name: _also_in(other[name], own) for name, own in settings.items() if name in other}
-
-
-def write_config(
-    folder: Path, settings: dict[str, Any], synthetic: bool, more: dict[str, str] | None = None
-) -> None:
-    versions = {"thoraxnet": __version__, "python": platform.python_version()}
-    versions |= {name: version(name) for name in LIBRARIES} | (more or {})
-    write_text(folder / CONFIG, yaml.safe_dump({**settings, "versions": versions}, sort_keys=False))
-    mark_synthetic(folder, synthetic)
-
-
-def mark_synthetic(folder: Path, synthetic: bool) -> None:
-    if synthetic:
-        write_text(folder / "SYNTHETIC.txt", SYNTHETIC + "\n")
+def write_json(path: Path, content: Metrics) -> None:
+    write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
 def _numbered(stem: Path) -> Path:
+    """Make a new folder of this name, with a number if the name is taken."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     for number in itertools.count(1):
         folder = stem if number == 1 else stem.with_name(f"{stem.name}-{number}")

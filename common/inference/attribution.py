@@ -51,7 +51,7 @@ def activation_maps(model: Classifier, batch: Batch) -> Tensor:
 @torch.no_grad()
 def mode_contributions(model: Classifier, batch: Batch) -> Tensor:
     """(cases, modes): Shapley values, in calibrated log-odds. With no mode, the odds are even."""
-    present, point = batch.present, model.card.point
+    present, point = batch.present, model.info.point
     modes = present.shape[1]
     values = {}
     for subset in itertools.product((False, True), repeat=modes):

@@ -14,6 +14,8 @@ from torch import Tensor, nn
 
 from thoraxnet.common.inference.onnx_predictor import IMAGE, MASK, PRESENT
 from thoraxnet.common.stats.operating_point import LINEAR_TO
+from thoraxnet.common.tasks import CLASSIFICATION, SEGMENTATION, Task
+from thoraxnet.data.console import quiet_loggers
 
 Feed = Mapping[str, np.ndarray]
 
@@ -21,18 +23,21 @@ Feed = Mapping[str, np.ndarray]
 class Scorer(nn.Module):
     """The mean of the models' calibrated probabilities, and each one's own logit."""
 
-    def __init__(self, models: Sequence[Any], names: Sequence[str]) -> None:
+    def __init__(self, models: Sequence[Any], feed: Feed) -> None:
         super().__init__()
-        self.models, self.names = nn.ModuleList(models), list(names)
-        self.points = [model.card.point for model in models]
+        self.models, self.points = nn.ModuleList(models), [model.info.point for model in models]
+        reads_masks = models[0].reads_masks
+        self.example = {
+            n: array for n, array in feed.items() if reads_masks or not n.startswith(MASK)
+        }
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor, Tensor]:
-        given = dict(zip(self.names, arrays, strict=True))
+        given = dict(zip(self.example, arrays, strict=True))
         cases = arrays[0].shape[0]
         present = given.pop(PRESENT, torch.ones(cases, 1, dtype=torch.bool))
         images = [_as_in_a_batch(name, array) for name, array in given.items()]
         each = [model(images, present) for model in self.models]
-        logits = torch.stack([own if own.ndim == 1 else own[:, 0] for own in each], dim=1).float()
+        logits = torch.stack([x if x.ndim == 1 else x[:, 0] for x in each], dim=1).float()
         slopes, intercepts = (
             [getattr(p, name) for p in self.points] for name in ("slope", "intercept")
         )
@@ -50,22 +55,29 @@ def _as_in_a_batch(name: str, array: Tensor) -> Tensor:
 
 
 class Outliner(nn.Module):
-    def __init__(self, models: Sequence[Any], names: Sequence[str]) -> None:
+    """The mean of the models' probability maps."""
+
+    def __init__(self, models: Sequence[Any], feed: Feed) -> None:
         super().__init__()
-        self.models = nn.ModuleList(models)
+        self.models, first = nn.ModuleList(models), next(iter(feed.values()))
+        self.example = {IMAGE: np.repeat(first, 3 // first.shape[-1], axis=-1)}
 
     def forward(self, *arrays: Tensor) -> tuple[Tensor]:
         pixels = _as_in_a_batch(IMAGE, arrays[0])
         return (torch.stack([model(pixels) for model in self.models]).mean(dim=0),)
 
 
+GRAPHS: dict[Task, type[Scorer | Outliner]] = {CLASSIFICATION: Scorer, SEGMENTATION: Outliner}
+
+
 def traced(graph: nn.Module, example: Feed, outputs: Sequence[str]) -> onnx.ModelProto:
-    """With a dynamic batch, and without the stack traces that name this machine's folders."""
-    arrays = tuple(torch.from_numpy(np.concatenate([own[:1]] * 3)) for own in example.values())
+    """Trace a graph for any batch size, without the stack traces that name local folders."""
+    arrays = tuple(torch.from_numpy(np.concatenate([x[:1]] * 3)) for x in example.values())
     cases = torch.export.Dim("cases")
-    for name in ("torch.onnx", "torch.export", "onnxscript", "onnx_ir"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+    quiet = quiet_loggers(
+        "torch.onnx", "torch.export", "onnxscript", "onnx_ir", level=logging.ERROR
+    )
+    with quiet, warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program = torch.onnx.export(
             graph.eval(),
             arrays,
@@ -77,8 +89,8 @@ def traced(graph: nn.Module, example: Feed, outputs: Sequence[str]) -> onnx.Mode
         )
     assert program is not None
     model = program.model_proto
-    own = model.graph
-    for part in (own, *own.node, *own.input, *own.output, *own.value_info, *own.initializer):
+    top = model.graph
+    for part in (top, *top.node, *top.input, *top.output, *top.value_info, *top.initializer):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     return model

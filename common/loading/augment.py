@@ -1,45 +1,14 @@
 """Augment a whole batch on its device, each picture with its own random parameters."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from thoraxnet.common.formats.data_settings import Augment
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.data.errors import require
-
-
-@dataclass
-class Augment:
-    """Random changes to training pictures. Each amount is the greatest, in either direction.
-
-    Args:
-        horizontal_flip: Mirror half of the pictures left to right.
-        vertical_flip: Mirror half of the pictures top to bottom.
-        rotation: In degrees.
-        shift: As a share of the picture's side.
-        zoom: As a share of the picture's side.
-        gain: As a share of each pixel's value.
-        contrast: As a share of each pixel's distance from its picture's mean.
-        mirror_edges: Fill what moves into view with a mirror image, and not with black.
-    """
-
-    horizontal_flip: bool = False
-    vertical_flip: bool = False
-    rotation: float = 0.0
-    shift: float = 0.0
-    zoom: float = 0.0
-    gain: float = 0.0
-    contrast: float = 0.0
-    mirror_edges: bool = False
-
-    def __post_init__(self) -> None:
-        require(0 <= self.rotation <= 180, "data.augment.rotation", self.rotation, "0 to 180")
-        for name in ("shift", "zoom", "gain", "contrast"):
-            amount = getattr(self, name)
-            require(0 <= amount < 1, f"data.augment.{name}", amount, "at least 0 and below 1")
 
 
 def augmented(batch: Batch, augment: Augment) -> Batch:
@@ -84,7 +53,7 @@ def _grid(augment: Augment, pixels: Tensor) -> Tensor:
 
 
 def affine_grid(matrices: Tensor, rows: int, columns: int) -> Tensor:
-    """As torch's own, which multiplies each pixel by the matrix and takes far longer on a CPU."""
+    """Make torch's affine grid by broadcasting, which is far quicker on a CPU."""
     y, x = ((2 * torch.arange(n, device=matrices.device) + 1) / n - 1 for n in (rows, columns))
     of_x, of_y, offset = matrices[..., None, None].unbind(dim=2)
     return (of_x * x + (of_y * y[:, None] + offset)).permute(0, 2, 3, 1)

@@ -1,51 +1,26 @@
-"""Even out the classes of an epoch's training cases, by index and never by copies. No torch."""
-
-from dataclasses import dataclass
+"""Even out the classes of an epoch's training cases, by index and never by copies."""
 
 import cv2
 import numpy as np
 
+from thoraxnet.common.formats.data_settings import Balance
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.data.errors import require
 
 NEIGHBOURS, THUMBNAIL = 5, 16
 
 
-@dataclass
-class Balance:
-    """What an epoch holds beside each training case once. Every case is augmented alike.
-
-    Args:
-        undersample: The share of the larger class that an epoch keeps, drawn anew each time.
-        oversample: The share of the remaining gap that repeats of the smaller class fill.
-        smote: The share of that gap that blends of two similar pictures of that class fill.
-        hard: The share of the larger class's draws that go by how wrong the network has been.
-    """
-
-    undersample: float = 1.0
-    oversample: float = 0.0
-    smote: float = 0.0
-    hard: float = 0.0
-
-    def __post_init__(self) -> None:
-        share = self.undersample
-        require(0 < share <= 1, "data.balance.undersample", share, "above 0, and at most 1")
-        for name in ("oversample", "smote", "hard"):
-            share = getattr(self, name)
-            require(0 <= share <= 1, f"data.balance.{name}", share, "0 to 1")
-
-
-class Epochs:
+class BalancedEpochs:
     """Draws each epoch's cases from the training cases alone."""
 
     def __init__(
         self,
         inputs: Inputs,
         cases: np.ndarray,
-        balance: Balance,
+        balance: Balance | None,
         hardness: np.ndarray | None = None,
     ) -> None:
         """`hardness` has a number for each of the cohort's cases, which training updates."""
+        balance = balance or Balance()
         self.hard, self.hardness = balance.hard, hardness
         self.cases, labels = cases, inputs.targets[cases]
         self.smaller, self.larger = sorted((cases[labels == 1], cases[labels != 1]), key=len)

@@ -1,218 +1,188 @@
-"""What every data module does: read the cohort, hold its split, and make batches by index."""
+"""The base of the data modules: `setup` reads a cohort, checks it and splits it by patient."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningDataModule, Trainer
+from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 from torch.utils.data import DataLoader
 
-from thoraxnet.common.formats.model_info import Card
-from thoraxnet.common.loading.balance import Balance, Epochs
-from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.loading.cohorts import CohortSource
-from thoraxnet.common.loading.extra_targets import names_in, standardised
+from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
+from thoraxnet.common.formats.model_info import ModelInfo
+from thoraxnet.common.loading.balance import BalancedEpochs
+from thoraxnet.common.loading.batch import Batch, FrameStore, fits_on
+from thoraxnet.common.loading.case_columns import standardised
+from thoraxnet.common.loading.checked_cohort import CheckedCohort, check_for_training
 from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.membership import earlier_roles, scored_parts
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.common.loading.sampling import BatchIndices, TrainingSampler, evaluation_batches
-from thoraxnet.common.loading.splits import PART
-from thoraxnet.common.loading.store import FrameStore, fits
-from thoraxnet.data.cohort import Cohort
-from thoraxnet.data.errors import require
-from thoraxnet.data.files import cache_root
-from thoraxnet.data.labels import Classes
-from thoraxnet.data.layout import layout_of
-from thoraxnet.data.phantom import PhantomKind, default_phantoms
-from thoraxnet.data.tasks import find_task, soft_labels
+from thoraxnet.common.loading.truth import LABELS, Truth, read_inputs
+from thoraxnet.data.cohort import SPLITS
+from thoraxnet.data.console import say
+from thoraxnet.data.errors import InputError, stop_on
+from thoraxnet.data.parallel import usable_cores
 
-
-class Source(Protocol):
-    def read(self, cohort: Cohort, trained: Card | None, cache: Path) -> Inputs:
-        """For a new model, or as a trained one expects them."""
+MOST_WORKERS = 8
 
 
 class CaseData(LightningDataModule):
-    """A cohort's cases. A subclass has a `source`, which says what a model reads of them.
+    """Serves a cohort's cases as `Batch`es, to a paper's module or to your own.
 
-    Args:
-        cohort: The cohort table. Without one, synthetic phantoms are used. `predict` also takes an
-            image, or a folder of them.
-        columns: Your table's names for a cohort's columns, such as `patient=ID,image=File`.
-        image_dir: The folder that the table's paths start from. By default, the table's own.
-        filter: The rows to keep, such as `label!=normal` or `site=A|B`. Join several by `;`.
-        mask: For `predict` on one image: its mask.
-        positive: The label of the positive class, if not `malignant` or `1`.
-        task: Another target than `label`: a task on LIDC-IDRI's ratings, such as `Spi2`, or a
-            column with its positive and its negative grades, such as `spiculation=4,5:1,2`.
-        soft_labels: Train on the readers' `malignancy` ratings, if the labels come from those.
-        extra_targets: Columns of numbers or ratings that the network learns beside the label.
-        test_draws: How many times a case is scored, each with another draw of its frames.
-        val_fraction: The share of the cases that chooses the checkpoint and the threshold.
-        test_fraction: The share of the cases that is scored at the end.
-        split_seed: Fixes the split. By default, `--seed_everything`.
-        fold_column: For `crossval`: the cohort's column that holds each patient's fold.
-        batch_size: Cases in a step, in each process.
-        cache_dir: Where crops and features are kept. By default, the user's cache folder.
+    Beside a trained model of thoraxnet, it reads the cohort as that model expects, and keeps the
+    patients whom the model was fitted on out of the test cases.
     """
 
     inputs: Inputs
-    parts: dict[str, np.ndarray]
-    soft: np.ndarray | None
-    extra_values: np.ndarray | None = None
-    """Of `extra_targets`, as the cohort has them."""
-    extra: np.ndarray | None = None
-    seed: int
-    phantoms: PhantomKind
-    source: Source
-    wanted_modes: list[str] | None = None
-    allow_similar = False
+    checked: CheckedCohort
+    """For training."""
     pipeline: Pipeline | None = None
-    resident: bool | None = True
-    workers = 0
-    even_batches = False
-    balance = Balance()
 
     def __init__(
-        self,
-        cohort: str | None = None,
-        columns: dict[str, str] | str | None = None,
-        image_dir: str | None = None,
-        filter: list[str] | str | None = None,
-        mask: str | None = None,
-        positive: str | int | None = None,
-        task: str | None = None,
-        soft_labels: bool = False,
-        extra_targets: list[str] | str | None = None,
-        test_draws: int = 5,
-        val_fraction: float = PART,
-        test_fraction: float = PART,
-        split_seed: int | None = None,
-        fold_column: str | None = None,
-        batch_size: int = 32,
-        cache_dir: str | None = None,
+        self, settings: DataSettings, given: Iterable[str], same_patients: bool | None
     ) -> None:
+        """`given` names the settings that the user chose. A trained model supplies the others."""
         super().__init__()
-        require(batch_size >= 1, "data.batch_size", batch_size, "1 or more")
-        require(1 <= test_draws <= 1000, "data.test_draws", test_draws, "1 to 1000")
-        require(0 < val_fraction < 1, "data.val_fraction", val_fraction, "between 0 and 1")
-        room = 1 - val_fraction
-        within = f"between 0 and {room:.3g}"
-        require(0 < test_fraction < room, "data.test_fraction", test_fraction, within)
-        require(cohort != "", "data.cohort", cohort, "the path of a table")
-        require(not (task and positive), "data.positive", positive, "left out with --data.task")
-        self.table = cohort
-        self.cohorts = CohortSource(
-            layout_of(columns, image_dir, filter, mask),
-            None if positive is None else str(positive),
-            find_task(task) if task and task != "label" else None,
-        )
-        self.soft_labels, self.hardness = soft_labels, torch.ones(0)
-        self.extra_targets = names_in(extra_targets)
-        self.test_draws = test_draws
-        self.val_fraction = val_fraction
-        self.test_fraction = test_fraction
-        self.split_seed = split_seed
-        self.fold_column = fold_column
-        self.batch_size = batch_size
-        self.cache = cache_root(cache_dir)
-        self._resident_store: FrameStore | None = None
+        self.settings, self.same_patients = settings, same_patients
+        self.given = {name: getattr(settings, name) for name in given}
+        self.batch_size = settings.batch_size  # Lightning's Tuner sets it
+        self.splits: Mapping[str, str] = {}
+        self.signature = ""
+        self._purpose: object = None
+        self._resident: FrameStore | None = None
 
-    def read_cohort(
-        self, trained_on: Classes | None = None, to_predict: bool = False, labelled: bool = True
-    ) -> Cohort:
-        table = Path(self.table or default_phantoms(self.cache, self.phantoms))
-        return self.cohorts.read(table, trained_on, to_predict, labelled)
+    def setup(self, stage: str = "fit") -> None:
+        module = self.trainer.lightning_module if self.trainer else None
+        truth, trained = _demands_of(module)
+        if trained and trained.seen.signature == self.signature:
+            return
+        if stage == "fit" or (trained is None and not hasattr(module, "truth")):
+            if self._purpose != (truth, trained):
+                say(*self.read(truth, trained).notices())
+                seed = int(os.environ.get("PL_GLOBAL_SEED", 0))  # as `seed_everything` left it
+                split_seed = seed if self.settings.split_seed is None else self.settings.split_seed
+                self.assign(self.checked.split(split_seed), seed)
+        elif trained:  # a model that a checkpoint has yet to fill calls again
+            self._read_to_score(truth, trained, predicting=stage == "predict")
 
-    def load(self, cohort: Cohort, trained: Card | None = None) -> Inputs:
-        self.inputs, self._resident_store = self.source.read(cohort, trained, self.cache), None
-        rated = soft_labels(self.inputs.cases) if self.soft_labels and not trained else None
-        self.soft = None if rated is None else np.array(rated, np.float32)
-        return self.inputs
+    def read(self, truth: Truth = LABELS, start: ModelInfo | None = None) -> CheckedCohort:
+        """Read and check the cohort for a training, which may `start` from a trained model."""
+        self._adopt(truth, start)
+        self.checked = check_for_training(self.settings, truth, start, self.same_patients)
+        self.inputs, self._purpose = self.checked.inputs, (truth, start)
+        return self.checked
 
-    def assign(self, splits: Mapping[str, str], seed: int = 0) -> None:
-        """Say which patients train, validate and test. Others are left out."""
-        of_case = np.array([splits.get(case.patient, "") for case in self.inputs.cases])
-        self.parts = {name: np.flatnonzero(of_case == name) for name in ("train", "val", "test")}
-        self.seed, self.hardness = seed, torch.ones(len(of_case))
-        if self.extra_values is not None:
-            self.extra = standardised(self.extra_values, self.parts["train"])
-
-    def extra_found(self) -> list[str]:
-        """The extra targets that the cohort has numbers for."""
-        columns = () if self.extra_values is None else self.extra_values.T
-        named = zip(self.extra_targets, columns, strict=False)
-        return [name for name, values in named if np.isfinite(values).any()]
+    def assign(self, splits: Mapping[str, str], seed: int) -> None:
+        """Say which patients train, validate and test, and what seeds the batches."""
+        self._partition(splits)
+        self.seed, self.signature = seed, self.inputs.signature(splits)
+        self.hardness = torch.ones(len(self.inputs.cases))
+        extra = standardised(self.checked.extra_targets, self.parts["train"])
+        self._targets = (self.checked.soft_labels, extra if extra.size else None)
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        trainer = self._trainer()
+        settings, trainer = self.settings, self.trainer
+        balance = settings.balance if isinstance(settings, ImageSettings) else None
         sampler = TrainingSampler(
             self.inputs.index,
-            Epochs(self.inputs, self.parts["train"], self.balance, self.hardness.numpy()),
+            BalancedEpochs(self.inputs, self.parts["train"], balance, self.hardness.numpy()),
             self.batch_size,
             self.seed,
             # Workers fetch ahead before Lightning first sets the epoch of a resumed run.
-            epoch=trainer.fit_loop.epoch_progress.current.processed,  # type: ignore[attr-defined]
-            rank=trainer.global_rank,
-            processes=trainer.world_size,
-            even=self.even_batches,
+            epoch=trainer.fit_loop.epoch_progress.current.processed if trainer else 0,  # type: ignore[attr-defined]
+            rank=trainer.global_rank if trainer else 0,
+            processes=trainer.world_size if trainer else 1,
+            even=isinstance(settings, ImageSettings) and settings.even_batches,
         )
         return self._loader(sampler, self.pipeline)
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        """One fixed draw compares the epochs. All of them set the threshold."""
-        fitting = self._trainer().state.fn == "fit"
-        return self._evaluation("val", 1 if fitting else self.test_draws)
+        """Serve the validation cases. In training, one fixed draw of frames compares the epochs."""
+        fitting = self.trainer is not None and self.trainer.state.fn == "fit"
+        return self.in_order("val", 1 if fitting else self.settings.test_draws)
 
     def test_dataloader(self) -> DataLoader[Batch]:
-        return self._evaluation("test", self.test_draws)
+        return self.in_order("test", self.settings.test_draws)
 
     def predict_dataloader(self) -> DataLoader[Batch]:
-        return self.test_dataloader()
+        """Serve every case of the cohort."""
+        return self.in_order("all", self.settings.test_draws)
 
-    def whole(self, part: str) -> DataLoader[Batch]:
-        """Each case of a part once, with no augmentation."""
-        return self._evaluation(part, 1)
+    def in_order(self, part: str, draws: int = 1) -> DataLoader[Batch]:
+        """Serve the cases of one part, with no augmentation."""
+        if not self.splits:
+            raise InputError("the model has not been trained; fit it first, or give a `ckpt_path`")
+        if not len(cases := self.parts[part]):
+            raise InputError(f"{self.inputs.cohort.path} holds no {part} case for this model")
+        ranks = (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+        batches = evaluation_batches(self.inputs.index, cases, draws, self.batch_size, *ranks)
+        return self._loader(batches)
 
-    def one_case(self) -> Batch:
-        """On the CPU, and with no trainer."""
-        (pick,) = evaluation_batches(self.inputs.index, np.zeros(1, int), 1, 1)
-        return self.store_on(torch.device("cpu"))[pick]
+    def teardown(self, stage: str) -> None:
+        self._resident = None  # frees the frames on the device
 
-    def release(self) -> None:
-        """Free the frames that are held on the device."""
-        self._resident_store = None
+    def _adopt(self, truth: Truth, trained: ModelInfo | None) -> None:
+        """Take from a trained model each setting that the user left open."""
+        if trained:
+            theirs = trained.config.data.for_another_cohort()
+            if type(theirs) is type(self.settings):
+                self.settings = replace(theirs, **self.given)
+            self.settings.require_same_inputs(theirs)
+        self.settings = truth.settings(self.settings)
 
-    def store_on(self, device: torch.device) -> FrameStore:
-        inputs, present = self.inputs, self.inputs.index.counts > 0
-        return FrameStore(inputs.frames, present, inputs.targets, device, self.soft, self.extra)
+    def _read_to_score(self, truth: Truth, trained: ModelInfo, *, predicting: bool) -> None:
+        self._adopt(truth, trained)
+        cohort = truth.cohort(self.settings, trained, predicting=predicting)
+        stop_on([] if predicting else truth.missing(cohort.cases), cohort.path)
+        self.inputs = read_inputs(cohort, self.settings, trained.inputs)
+        models = [] if predicting else [trained]
+        earlier = earlier_roles(
+            self.inputs, models, self.same_patients, self.settings.allow_similar
+        )
+        self._partition(scored_parts(self.inputs, earlier))
+        self.signature, self._purpose, self._targets = "", None, (None, None)
 
-    def _trainer(self) -> Trainer:
-        assert self.trainer is not None
-        return self.trainer
-
-    def _evaluation(self, part: str, draws: int) -> DataLoader[Batch]:
-        ranks = self._trainer().global_rank, self._trainer().world_size
-        index, cases = self.inputs.index, self.parts[part]
-        return self._loader(evaluation_batches(index, cases, draws, self.batch_size, *ranks))
+    def _partition(self, splits: Mapping[str, str]) -> None:
+        of_case = np.array([splits[case.patient] for case in self.inputs.cases])
+        self.parts = {name: np.flatnonzero(of_case == name) for name in SPLITS}
+        self.parts["all"] = np.arange(len(of_case))
+        self.splits, self._resident = splits, None
 
     def _loader(
-        self, picks: Iterable[BatchIndices], pipeline: Pipeline | None = None
+        self, batches: Iterable[BatchIndices], pipeline: Pipeline | None = None
     ) -> DataLoader[Batch]:
-        inputs, device = self.inputs, self._trainer().strategy.root_device
-        store = self.store_on(device)
-        if self.resident is None:
-            self.resident = fits(inputs.frames, device)
-        streaming: dict[str, Any] = {}
-        if self.resident and pipeline is None:
-            store = self._resident_store = self._resident_store or store
-        else:
+        device = _device_of(self.trainer)
+        store, options = FrameStore(self.inputs, device, *self._targets), dict[str, Any]()
+        if pipeline is None and (self._resident or self._is_resident(device)):
+            store = self._resident = self._resident or store
+        elif isinstance(self.settings, ImageSettings):
             store = replace(store, device=torch.device("cpu"), pipeline=pipeline)
-            streaming = {"num_workers": self.workers, "persistent_workers": self.workers > 0}
-            streaming["pin_memory"] = device.type == "cuda"
+            workers = self.settings.num_workers
+            workers = min(usable_cores() - 1, MOST_WORKERS) if workers is None else workers
+            options = {"num_workers": workers, "persistent_workers": workers > 0}
+            options["pin_memory"] = device.type == "cuda"
         # With a generator of its own, starting an epoch leaves the global random state alone.
         return DataLoader(
-            store, batch_size=None, sampler=picks, generator=torch.Generator(), **streaming
+            store, batch_size=None, sampler=batches, generator=torch.Generator(), **options
         )
+
+    def _is_resident(self, device: torch.device) -> bool:
+        wanted = self.settings.resident if isinstance(self.settings, ImageSettings) else True
+        return fits_on(device, self.inputs) if wanted is None else wanted
+
+
+def _demands_of(module: LightningModule | None) -> tuple[Truth, ModelInfo | None]:
+    """Ask a module of thoraxnet what it learns from and has been trained on. Others learn labels."""
+    truth = getattr(module, "truth", None)
+    return (truth, getattr(module, "info", None)) if isinstance(truth, Truth) else (LABELS, None)
+
+
+def _device_of(trainer: Trainer | None) -> torch.device:
+    if trainer is None:
+        return torch.device("cpu")
+    # The samplers share out the cases themselves. Lightning would halve each share again.
+    trainer._accelerator_connector.use_distributed_sampler = False
+    return trainer.strategy.root_device

@@ -1,48 +1,51 @@
-"""Which cohort a command reads, and how. No torch."""
+"""Read the cohort that a run's settings name."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
+from thoraxnet.common.formats.data_settings import DataSettings, FeatureSettings, ImageSettings
 from thoraxnet.data.cohort import REQUIRED, Cohort
 from thoraxnet.data.cohort_table import read_cohort
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.labels import Classes
-from thoraxnet.data.layout import Layout
+from thoraxnet.data.layout import layout_of
 from thoraxnet.data.loose import is_loose, loose_cohort
-from thoraxnet.data.tasks import Task, with_task
+from thoraxnet.data.phantom import default_phantoms
+from thoraxnet.data.tasks import find_task, with_task
 
 
-@dataclass(frozen=True)
-class CohortSource:
-    layout: Layout = field(default_factory=Layout)
-    positive: str | None = None
-    task: Task | None = None
+def open_cohort(
+    settings: DataSettings,
+    trained_on: Classes | None = None,
+    *,
+    labelled: bool = True,
+    predicting: bool = False,
+) -> Cohort:
+    """Read the table, or draw phantoms if there is none. For `predicting`, images will do too."""
+    phantoms = settings.phantoms if isinstance(settings, ImageSettings) else "ct"
+    path = Path(settings.table or default_phantoms(settings.cache, phantoms))
+    only_mode = settings.mode_names[0] if len(settings.mode_names) == 1 else ""
+    layout = layout_of(
+        settings.columns, settings.image_dir, settings.filter, settings.mask, only_mode
+    )
+    if is_loose(path):
+        if not predicting:
+            raise InputError(
+                f"{path} is no cohort table, and only `predict` takes images themselves; "
+                "`thoraxnet prepare folder` writes one"
+            )
+        return replace(loose_cohort(path, layout), classes=trained_on or ("", ""))
+    require(not settings.mask, "data.mask", settings.mask, "left out: a table has a `mask` column")
+
     required: tuple[str, ...] = REQUIRED
-
-    def in_mode(self, modes: Sequence[str] | None) -> "CohortSource":
-        """With one mode chosen, loose images are taken to be in it."""
-        mode = modes[0] if modes and len(modes) == 1 else ""
-        return replace(self, layout=replace(self.layout, mode=mode))
-
-    def read(
-        self, path: Path, trained_on: Classes | None, to_predict: bool, labelled: bool
-    ) -> Cohort:
-        if is_loose(path):
-            if not to_predict:
-                raise InputError(
-                    f"{path} is no cohort table, and only `predict` takes images themselves; "
-                    "`thoraxnet prepare folder` writes one"
-                )
-            return replace(loose_cohort(path, self.layout), classes=trained_on or ("", ""))
-        mask = self.layout.mask
-        require(not mask, "data.mask", str(mask), "left out: a table has a `mask` column")
-        labelled = labelled and not self.task
-        of_features = to_predict and "image" not in self.required
-        required = ("case",) if of_features else self.required
-        cohort = read_cohort(path, self.positive, trained_on, labelled, required, self.layout)
-        return with_task(cohort, self.task, to_predict) if self.task else cohort
+    if isinstance(settings, FeatureSettings) and settings.features:
+        required = ("case",) if predicting else ("patient", "case")
+    task = find_task(settings.task) if settings.task not in (None, "", "label") else None
+    positive = None if settings.positive is None else str(settings.positive)
+    classes = None if settings.task == "label" else trained_on  # those may be a task's words
+    cohort = read_cohort(path, positive, classes, labelled and not task, required, layout)
+    return with_task(cohort, task, predicting) if task else cohort
 
 
 def add_layout_options(parser: argparse.ArgumentParser) -> None:

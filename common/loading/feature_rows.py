@@ -1,75 +1,85 @@
-"""How a cohort's cases become rows of features: extracted here, or from a ready table. No torch."""
+"""How a cohort's cases become rows of features: extracted here, or from a ready table."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
-from thoraxnet.common.formats.model_info import Card
+from thoraxnet.common.formats.data_settings import FeatureSettings
+from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
 from thoraxnet.data.cohort import Cohort, Row
 from thoraxnet.data.errors import InputError, listing, require, stop_on
 from thoraxnet.data.fingerprints import FINGERPRINT, exact_print
 from thoraxnet.data.frames import Frames
-from thoraxnet.data.radiomics.extraction import Engine, Extractor, extract, read_extractor
+from thoraxnet.data.layout import layout_of
+from thoraxnet.data.radiomics.extraction import Extractor, extract, read_extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
 from thoraxnet.data.radiomics.table import read_features
 from thoraxnet.data.sizes import SIZE
+from thoraxnet.data.tasks import find_task
 
 MODE = "features"
 FEWEST_FRACTIONS = 8
 """Two patients may well share a few grades and counts. Only more measurements tell a copy."""
 
 
-@dataclass(frozen=True)
-class FeatureSource:
-    features: Path | None = None
-    params: Path | None = None
-    engine: Engine = "builtin"
-    not_features: tuple[str, ...] = ()
+def read_feature_rows(
+    cohort: Cohort, settings: FeatureSettings, trained: InputSpec | None
+) -> Inputs:
+    """Get each case's features, from the ready table or else from its scan and mask."""
+    extractor = _extractor(settings, trained)
+    if settings.features:
+        cohort, names, rows, values = _ready(cohort, Path(settings.features), settings)
+    elif extractor:
+        found = extract(cohort.rows, extractor, settings.cache)
+        stop_on(found.problems, cohort.path)
+        names, rows, values = found.names, found.rows, found.values
+    else:
+        raise InputError(
+            "the model was trained on a ready feature table, whose settings it does not know; "
+            "give --data.features, or --data.params with the file that made that table"
+        )
+    columns = {name.lower(): place for place, name in enumerate(names)}
+    names = trained.names if trained else [n for n in names if not n.startswith(DIAGNOSTICS)]
+    if absent := [name for name in names if name.lower() not in columns]:
+        source = settings.features or settings.params
+        raise InputError(f"{source} lacks the model's features {listing(absent)}")
+    values = values[:, [columns[name.lower()] for name in names]]
+    made_by = asdict(extractor) if extractor else None
+    spec = trained or InputSpec({MODE: len(names)}, "features", names=names, extractor=made_by)
+    return gather_inputs(cohort, {MODE: _frames(rows, values)}, spec)
 
-    def read(self, cohort: Cohort, trained: Card | None, cache: Path) -> Inputs:
-        extractor = self._extractor(trained)
-        if self.features:
-            cohort, names, rows, values = self._ready(cohort, self.features)
-        elif extractor:
-            found = extract(cohort.rows, extractor, cache)
-            stop_on(found.problems, cohort.path)
-            names, rows, values = found.names, found.rows, found.values
-        else:
-            raise InputError(
-                "the model was trained on a ready feature table, whose settings it does not know; "
-                "give --data.features, or --data.params with the file that made that table"
-            )
-        columns = {name.lower(): place for place, name in enumerate(names)}
-        names = trained.inputs["names"] if trained else names
-        names = [name for name in names if not name.startswith(DIAGNOSTICS)]
-        if absent := [name for name in names if name.lower() not in columns]:
-            source = self.features or self.params
-            raise InputError(f"{source} lacks the model's features {listing(absent)}")
-        values = values[:, [columns[name.lower()] for name in names]]
-        about = {"kind": MODE, "names": names, "extractor": extractor and asdict(extractor)}
-        return gather_inputs(cohort, {MODE: _frames(rows, values)}, about)
 
-    def _extractor(self, trained: Card | None) -> Extractor | None:
-        stored = trained and trained.inputs["extractor"]
-        if not self.params and (trained or self.features):
-            return Extractor(**stored) if stored else None
-        extractor = read_extractor(self.params, self.engine)
-        same = not stored or extractor == Extractor(**stored)
-        require(same, "data.params", str(self.params), "left out: the checkpoint holds its own")
-        return extractor
+def _extractor(settings: FeatureSettings, trained: InputSpec | None) -> Extractor | None:
+    stored = Extractor(**trained.extractor) if trained and trained.extractor else None  # type: ignore[arg-type]
+    if not settings.params and (trained or settings.features):
+        return stored
+    extractor = read_extractor(Path(settings.params) if settings.params else None, settings.engine)
+    allowed = "left out: the checkpoint holds its own"
+    require(stored in (None, extractor), "data.params", settings.params, allowed)
+    return extractor
 
-    def _ready(self, cohort: Cohort, path: Path) -> tuple[Cohort, list[str], list[Row], np.ndarray]:
-        others = [*self.not_features, SIZE, *(cohort.other_columns if cohort.path != path else ())]
-        names, by_case = read_features(path, others)
-        lacking = [case for case in cohort.cases if np.isnan(by_case.get(case.name, np.nan)).all()]
-        cohort = cohort.without(lacking, "the feature table has no values for them")
-        taken = {name.lower() for name in names}
-        kept = [c for c in cohort.other_columns if c not in taken and not c.startswith(DIAGNOSTICS)]
-        rows = [case.rows[0] for case in cohort.cases]
-        values = np.array([by_case[row.case] for row in rows])
-        return replace(cohort, other_columns=kept), names, rows, values
+
+def _ready(
+    cohort: Cohort, path: Path, settings: FeatureSettings
+) -> tuple[Cohort, list[str], list[Row], np.ndarray]:
+    others = [
+        SIZE,
+        (settings.fold_column or "").lower(),
+        *layout_of(settings.columns).columns.values(),
+    ]
+    others += cohort.other_columns if cohort.path != path else []
+    if settings.task not in (None, "", "label"):
+        others.append(find_task(settings.task).column)
+    names, by_case = read_features(path, others)
+    lacking = [case for case in cohort.cases if np.isnan(by_case.get(case.name, np.nan)).all()]
+    cohort = cohort.without(lacking, "the feature table has no values for them")
+    taken = {name.lower() for name in names}
+    kept = [c for c in cohort.other_columns if c not in taken and not c.startswith(DIAGNOSTICS)]
+    rows = [case.rows[0] for case in cohort.cases]
+    values = np.array([by_case[row.case] for row in rows])
+    return replace(cohort, other_columns=kept), names, rows, values
 
 
 def _frames(rows: list[Row], values: np.ndarray) -> Frames:

@@ -1,18 +1,52 @@
-"""What a model reads of a cohort: frames by mode, and the cases that have any. No torch."""
+"""What a model reads of a cohort: frames by mode, and the cases that have any."""
 
 import hashlib
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.loading.frame_index import FrameIndex, index_frames
+from thoraxnet.common.formats.model_info import InputSpec
+from thoraxnet.data.check import describe
 from thoraxnet.data.cohort import Case, Cohort, Row
+from thoraxnet.data.errors import MAX_LISTED, listing
 from thoraxnet.data.frames import Frames
+
+
+@dataclass(frozen=True)
+class FrameIndex:
+    """Where each case's frames lie in the cache."""
+
+    counts: np.ndarray
+    """(cases, modes): how many frames there are."""
+    starts: np.ndarray
+    """(cases, modes): where in `slots` they begin."""
+    slots: np.ndarray
+    digests: list[list[str]]
+    """Those of each case's pictures."""
+
+    def slots_of(self, cases: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """The slot of each case's chosen frame in each mode; the blank one, 0, if it has none."""
+        return np.where(self.counts[cases] > 0, self.slots[self.starts[cases] + choices], 0)
+
+
+def index_frames(cases: Sequence[Case], by_mode: Sequence[Frames]) -> FrameIndex:
+    """Order each case's frames by their pixels, so that file names and row order do not matter."""
+    place = {case.name: number for number, case in enumerate(cases)}
+    owners = np.array([place[row.case] for frames in by_mode for row in frames.rows], int)
+    modes = np.repeat(np.arange(len(by_mode)), [len(frames.rows) for frames in by_mode])
+    slots = np.concatenate([1 + np.arange(len(frames.rows)) for frames in by_mode])
+    digests = np.concatenate([frames.digests for frames in by_mode])
+    order = np.lexsort((digests, modes, owners))
+    counts = np.zeros((len(cases), len(by_mode)), int)
+    np.add.at(counts, (owners, modes), 1)
+    starts = counts.cumsum().reshape(counts.shape) - counts
+    names, ends = digests[order].astype(str).tolist(), [0, *counts.sum(axis=1).cumsum().tolist()]
+    by_case = [names[start:stop] for start, stop in itertools.pairwise(ends)]
+    return FrameIndex(counts, starts, np.append(slots[order], 0), by_case)
 
 
 @dataclass(frozen=True)
@@ -22,12 +56,7 @@ class Inputs:
     """Those with a picture in at least one of the modes."""
     frames: dict[str, Frames]
     index: FrameIndex
-    about: dict[str, Any]
-    """Their `kind`, and what else a checkpoint needs to read another cohort the same way."""
-
-    @property
-    def channels(self) -> dict[str, int]:
-        return {mode: frames.channels for mode, frames in self.frames.items()}
+    spec: InputSpec
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -40,14 +69,29 @@ class Inputs:
         reason = "the model's modes have no picture"
         return [*self.cohort.left_out, *((case, reason) for case in lacking)]
 
+    def gaps(self) -> list[str]:
+        """Tell the user which modes are missing and which cases are left out, by class."""
+        classes, lines = self.cohort.classes, []
+        for mode, counts in zip(self.frames, self.index.counts.T, strict=True):
+            if lacking := [self.cases[place] for place in np.flatnonzero(counts == 0)]:
+                lines.append(f"No {mode} in {describe(lacking, classes)}: their other modes serve.")
+        by_reason = defaultdict(list)
+        for case, reason in self.left_out():
+            by_reason[reason].append(case)
+        for reason, cases in by_reason.items():
+            few = f": {listing([case.name for case in cases])}" if len(cases) <= MAX_LISTED else ""
+            which = describe(cases, classes)
+            lines.append(f"Left out, because {reason}: {which}. excluded.csv names them{few}.")
+        return lines
+
     def missing_modes(self) -> list[str]:
-        """Those of each case, joined by `|`."""
+        """Name the modes that each case lacks, joined by `|`."""
         patterns, places = np.unique(self.index.counts == 0, axis=0, return_inverse=True)
         names = ["|".join(itertools.compress(self.frames, pattern)) for pattern in patterns]
         return [names[place] for place in places.tolist()]
 
     def frames_used(self) -> list[str]:
-        """For each case, such as `a.mp4: 12|48|90`, counted from 0. Empty if there is no clip."""
+        """Name each case's frames of clips, such as `a.mp4: 12|48|90`, counted from 0."""
         used: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for frames in self.frames.values():
             for place in np.flatnonzero(frames.numbers >= 0):
@@ -64,7 +108,7 @@ class Inputs:
         return rows, np.concatenate([frames.prints for frames in self.frames.values()])
 
     def signature(self, splits: Mapping[str, str]) -> str:
-        """It changes with any case, label, picture or split."""
+        """Make a digest that changes with any case, label, image or split."""
         digest = hashlib.sha256()
         for case, own in zip(self.cases, self.index.digests, strict=True):
             digest.update(
@@ -73,7 +117,7 @@ class Inputs:
         return digest.hexdigest()
 
 
-def gather_inputs(cohort: Cohort, frames: dict[str, Frames], about: dict[str, Any]) -> Inputs:
+def gather_inputs(cohort: Cohort, frames: dict[str, Frames], spec: InputSpec) -> Inputs:
     used = {row.case for of_mode in frames.values() for row in of_mode.rows}
     cases = [case for case in cohort.cases if case.name in used]
-    return Inputs(cohort, cases, frames, index_frames(cases, list(frames.values())), about)
+    return Inputs(cohort, cases, frames, index_frames(cases, list(frames.values())), spec)

@@ -7,7 +7,6 @@ import numpy as np
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.files import is_volume
 from thoraxnet.data.frames import Frames
 
 PICTURES, CT = "pictures", "ct"
@@ -16,22 +15,6 @@ TELLING = 0.75
 """The AUC from which padding alone gives the class away."""
 FEWEST = 20
 """With fewer cases of a class, chance reaches that too often."""
-
-
-def kind_of(cohort: Cohort, trained_on: str | None) -> str:
-    firsts = {row.image: row for row in reversed(cohort.rows)}
-    kinds = {
-        CT if is_volume(path) else PICTURES: row for path, row in firsts.items() if path.exists()
-    }
-    expected = trained_on or (CT if CT in kinds else PICTURES)
-    for kind, row in kinds.items():
-        if kind != expected:
-            rule = "the model reads" if trained_on else f"row {kinds[expected].number} has"
-            raise InputError(
-                f"{cohort.path}, row {row.number}: {row.image.name} is {NAMES[kind]}, but {rule} "
-                f"{NAMES[expected]}"
-            )
-    return expected
 
 
 def refuse_telling_padding(cohort: Cohort, modes: Iterable[Frames], field_of_view: float) -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thoraxnet.common.loading.balance import Epochs
-from thoraxnet.common.loading.frame_index import FrameIndex
+from thoraxnet.common.loading.balance import BalancedEpochs
+from thoraxnet.common.loading.inputs import FrameIndex
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,13 @@ class BatchIndices:
 
 @dataclass
 class TrainingSampler:
-    """Each of an epoch's cases comes with one of its frames for each mode.
+    """Draws an epoch's batches, with one of each case's frames for each mode.
 
     An epoch depends on the seed and its number alone, so a resumed run sees the same batches.
     """
 
     index: FrameIndex
-    epochs: Epochs
+    epochs: BalancedEpochs
     batch_size: int
     seed: int
     epoch: int = 0
@@ -45,7 +45,7 @@ class TrainingSampler:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        """A last case that would be alone joins the batch before, since batch norm needs two."""
+        """Count the batches. A last case joins the batch before, since batch norm needs two."""
         mine = math.ceil(len(self.epochs) / self.processes)
         return max(1, math.ceil((mine - (self.batch_size > 1)) / self.batch_size))
 
@@ -77,10 +77,10 @@ def evaluation_batches(
     rank: int = 0,
     processes: int = 1,
 ) -> list[BatchIndices]:
-    """Every case `draws` times, or once if it has no frames to choose from.
+    """Batch every case `draws` times, or once if it has no frames to choose from.
 
     Processes share out whole batches, so each batch is the one that a single process would get.
-    A batch may come twice, to keep them in step; `Scoring` counts it once.
+    A batch may come twice, to keep them in step; the metrics count it once.
     """
     first, several = np.zeros((1, index.counts.shape[1]), int), index.counts.max(axis=1) > 1
     choices = [_draws(index, case, draws) if several[case] else first for case in cases.tolist()]

@@ -14,7 +14,7 @@ from thoraxnet.data.errors import InputError
 
 
 class Fitted(nn.Module):
-    """Its arrays' sizes come from the data, so `FittedHolder` stores a layout to make it again from."""
+    """A step of a fitted model. Its `layout` makes it again, since the data set its sizes."""
 
     def __init__(self, *parts: "Fitted", **arrays: Any) -> None:
         super().__init__()

@@ -88,3 +88,12 @@ def of_detection(figures: Mapping[str, Any]) -> list[str]:
 def headline(figures: Mapping[str, Any]) -> dict[str, str]:
     """Return the names and titles of a run's main metrics, the first of which ranks it."""
     return MEASURES if "dice" in figures else {name: TITLES[name] for name in MAIN_FIGURES}
+
+
+KINDS = {
+    "fit": ("held-out test", "On"),
+    "test": ("held-out test", "On"),
+    "validate": ("validation", "On"),
+    "crossval": ("cross-validation", "In cross-validation on"),
+    "external": ("external validation", "In external validation on"),
+}

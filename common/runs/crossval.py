@@ -1,113 +1,119 @@
 """`crossval`: a run folder for each fold, and the out-of-fold results above them."""
 
-import json
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from thoraxnet.common.formats import run_folder as folders
-from thoraxnet.common.report.record import (
-    COHORT,
-    METRICS,
+from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.roles import Role
+from thoraxnet.common.formats.run_folder import (
+    CONFIG,
+    LAST,
     PREDICTIONS,
     SPLITS_TABLE,
-    read_record,
+    Metrics,
+    RunFolder,
+    require_unused,
 )
-from thoraxnet.common.runs.classifying import Classifying
-from thoraxnet.common.runs.console import say, say_gaps, say_results
+from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.dashboard import dashboard, group_of
-from thoraxnet.common.runs.experiment import Experiment
-from thoraxnet.common.runs.fold_jobs import fold_jobs, run_folds
-from thoraxnet.common.runs.planning import Plan, plan
-from thoraxnet.common.runs.reporting import report_on
-from thoraxnet.common.runs.stored import paper_name, repeatable
-from thoraxnet.common.tasks.masks import gather_masks
-from thoraxnet.common.tasks.tables import SINGLE_DRAW
+from thoraxnet.common.runs.evaluate import say_results
+from thoraxnet.common.runs.fold_jobs import Plan, fold_jobs, run_folds
+from thoraxnet.common.runs.training_settings import with_defaults
 from thoraxnet.data.check import describe
 from thoraxnet.data.cluster import connected
+from thoraxnet.data.console import say
+from thoraxnet.data.errors import InputError
 from thoraxnet.data.table import read_table, write_table
 
-FEW = 10
+SIGNED = ("data.frame_choice",)
+"""The plan's signature guards these, so they may differ where they change no frame."""
 
 
-def crossval(experiment: Experiment) -> None:
-    settings = experiment.settings
-    with connected(settings["scheduler"]):
-        planned = plan(experiment)
-        folder = folders.shared_folder(settings["out"], f"{paper_name(settings)}-crossval")
-        begin(planned, folder)
+def crossval(config: RunConfig) -> RunFolder:
+    """Run the folds that are left. Several jobs may share the folder."""
+    assert config.crossval
+    with connected(config.crossval.scheduler):
+        plan = Plan.checked(config)
+        folder = RunFolder.create(config.out, f"{config.model.paper}-crossval", shared=True)
+        begin(plan, folder)
         say(f"The same command with --out {folder} resumes this job.")
-        run_folds(fold_jobs(planned, folder, group_of(folder), ""), {folder: planned})
-    if figures := conclude(planned, folder):
+        run_folds(fold_jobs(plan, folder, group_of(folder), ""), {folder: plan})
+    if metrics := conclude(plan, folder):
         names = {"group": group_of(folder), "job_type": "summary", "name": "summary"}
-        with dashboard(settings, folder, figures["synthetic"], **names) as board:
-            board.show("crossval", folder, figures, planned.prepared.data.inputs.cohort.classes)
-        say_results("Cross-validation", folder, figures)
+        with dashboard(config, folder, synthetic=metrics["synthetic"], **names) as board:
+            board.show("crossval", plan.task, folder)
+        say_results("Cross-validation", plan.task, folder, metrics)
+    return folder
 
 
-def begin(planned: Plan, folder: Path) -> None:
+def begin(plan: Plan, folder: RunFolder) -> None:
     """Write the plan into an unused folder, or find the very same one there."""
-    prepared, inputs = planned.prepared, planned.prepared.data.inputs
-    with FileLock(folder / folders.LOCK):
-        config = repeatable(prepared.experiment.settings) | {"fold": None}
-        known = (prepared.results.synthetic, planned.signature)
-        if folders.start_or_continue(folder, config, *known, _completed):
-            _write_plan(planned, folder)
-    say(f"{len(planned.folds)} folds of {describe(inputs.cases, inputs.cohort.classes)}.")
-    say_gaps(inputs)
-    fewest = min(sum(f.splits[c.patient] == "val" for c in inputs.cases) for f in planned.folds)
-    if fewest < FEW and isinstance(prepared.task, Classifying):
-        advice = "Lower --folds" if planned.fixed_test else "Raise --data.val_fraction"
-        say(f"A fold sets its threshold on only {fewest} cases. {advice}.")
+    experiment, inputs = plan.experiment, plan.experiment.data.inputs
+    with folder.lock():
+        untrained = not any((fold / LAST).is_file() for fold in folder.folds)
+        if (folder / CONFIG).is_file() and "folds" in folder.versions:
+            _require_same_job(plan, folder, untrained=untrained)
+        else:
+            require_unused(folder.path)
+        if untrained:
+            synthetic = inputs.cohort.synthetic
+            folder.write_config(experiment.config, synthetic=synthetic, signature=plan.signature)
+        if not folder.is_finished:
+            _write_plan(plan, folder)
+    cases = describe(inputs.cases, inputs.cohort.classes)
+    say(*experiment.notices(), f"{len(plan.folds)} folds of {cases}.")
 
 
-def _completed(settings: dict[str, Any]) -> dict[str, Any]:
-    return Experiment("crossval", [f"--config={json.dumps(settings)}"]).settings
-
-
-def conclude(planned: Plan, folder: Path) -> dict[str, Any] | None:
-    """The job that finishes the last fold writes the results."""
-    with FileLock(folder / folders.LOCK):
-        parts = [folder / f"fold-{fold.number}" for fold in planned.folds]
-        if waiting := sum(not (part / METRICS).is_file() for part in parts):
+def conclude(plan: Plan, folder: RunFolder) -> Metrics | None:
+    """Write the results above the folds, if all of them are finished."""
+    with folder.lock():
+        folds = [folder.fold(fold.number) for fold in plan.folds]
+        if waiting := sum(not fold.is_finished for fold in folds):
             say(f"Folds still to finish in {folder}: {waiting}. The last one writes the results.")
             return None
-        figures = _gather(folder, parts)
-    if planned.fixed_test and "dice" in figures:
-        say(f"{folder / COHORT} has the test set alone. --fixed_test false outlines every picture.")
-    return figures
+        tables = [read_table(fold / PREDICTIONS, ["case"]) for fold in folds]
+        columns = [*dict.fromkeys(column for table in tables for column in table.columns)]
+        write_table(folder / PREDICTIONS, columns, (r for t in tables for r in t.rows.values()))
+        plan.task.gather(folder)
+        each = [fold.about.figures for fold in folds]
+        shared = [name for name in each[0] if name != "best_epoch" and all(name in m for m in each)]
+        means = {
+            name: {"value": float(np.mean([m[name]["value"] for m in each]))} for name in shared
+        }
+        folder.write_about(replace(folds[0].about, kind="crossval", figures=means))
+        return plan.task.report(folder, Options.of(plan.experiment.config), folder.path)
 
 
-def _write_plan(planned: Plan, folder: Path) -> None:
-    cases = planned.prepared.data.inputs.cases
-    columns = ("case", "patient", "split", "fold", "repeat")
+def _require_same_job(plan: Plan, folder: RunFolder, *, untrained: bool) -> None:
+    """Refuse other settings or cases. Until an epoch has ended, a failure may be remedied."""
+    config = plan.experiment.config
+    changed = {
+        name: rest for name, *rest in config.differences(with_defaults(folder.config, config))
+    }
+    for name, (was, now, role) in changed.items():
+        is_remedy = Role.REMEDY in role or name.startswith("model.") or name == "data.image_size"
+        if not (Role.LOCAL in role or name in SIGNED or (untrained and is_remedy)):
+            raise InputError(
+                f"{folder} holds a run with --{name} {was!r}, not {now!r}; "
+                "give the same settings to resume it, or choose another --out"
+            )
+    resized = "data.image_size" in changed  # CT is signed as it is resampled
+    if folder.versions["folds"] != plan.signature and not resized:
+        raise InputError(f"{folder} holds a run on other cases or pictures; choose another --out")
+
+
+def _write_plan(plan: Plan, folder: RunFolder) -> None:
+    checked, columns = plan.experiment.data.checked, ("case", "patient", "split", "fold", "repeat")
     cells = (
         (case.name, case.patient, fold.splits[case.patient], fold.name, fold.repeat)
-        for fold in planned.folds
-        for case in cases
+        for fold in plan.folds
+        for case in checked.inputs.cases
     )
     write_table(folder / SPLITS_TABLE, columns, (dict(zip(columns, c, strict=True)) for c in cells))
-    first = planned.folds[0].splits
-    roles = {
-        p: "test" if planned.fixed_test and split == "test" else "folds"
-        for p, split in first.items()
-    }
-    planned.prepared.results.write_cases(folder, roles)
-
-
-def _gather(folder: Path, parts: list[Path]) -> dict[str, Any]:
-    tables = [read_table(part / PREDICTIONS, ["case"]) for part in parts]
-    rows = (row for table in tables for row in table.rows.values())
-    write_table(folder / PREDICTIONS, tables[0].columns, rows)
-    abouts = [record.about for part in parts if (record := read_record(part))]
-    draws = [
-        about.figures[SINGLE_DRAW]["value"] for about in abouts if SINGLE_DRAW in about.figures
-    ]
-    extra = {SINGLE_DRAW: {"value": float(np.mean(draws))}} if len(draws) == len(parts) else {}
-    if abouts[0].task == "segment":
-        gather_masks(folder, parts)
-    replace(abouts[0], kind="crossval", figures=extra).write(folder)
-    return report_on(folder)
+    roles = dict.fromkeys(plan.folds[0].splits, "folds") | dict.fromkeys(checked.inherited, "train")
+    if checked.has_fixed_test(plan.settings):
+        roles |= {
+            patient: split for patient, split in plan.folds[0].splits.items() if split == "test"
+        }
+    plan.experiment.tables(folder).write_cases(roles)

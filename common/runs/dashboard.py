@@ -2,23 +2,20 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lightning.pytorch.loggers import Logger, WandbLogger
 
-from thoraxnet.common.report.record import PREDICTIONS
-from thoraxnet.common.report.wording import TITLES
-from thoraxnet.common.runs.console import is_first_process, say
-from thoraxnet.common.runs.stored import portable
+from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.run_folder import PREDICTIONS, RunFolder
 from thoraxnet.common.stats.curves import mean_roc
-from thoraxnet.common.stats.overlap import MEASURES
-from thoraxnet.common.stats.reading import read_predictions
+from thoraxnet.common.tasks import Task
+from thoraxnet.data.console import is_first_process, say
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.labels import Classes
 
 # By default W&B also takes the command line, the console, the host, the code and git's state.
 PRIVATE: dict[str, Any] = {
@@ -40,25 +37,27 @@ class Dashboard:
 
     def __init__(self, run: Any = None) -> None:
         self.run = run
-        self.loggers: list[Logger] = [WandbLogger(experiment=run)] if run else []
 
-    def show(self, part: str, folder: Path, figures: Mapping[str, Any], classes: Classes) -> None:
-        """The figures, the ROC curve and the confusion matrix of a folder's predictions."""
+    def loggers(self) -> list[Any]:
+        from lightning.pytorch.loggers import WandbLogger
+
+        return [WandbLogger(experiment=self.run)] if self.run else []
+
+    def show(self, part: str, task: Task, folder: RunFolder) -> None:
+        """Log a run's metrics and, where it makes calls, its ROC curve and confusion matrix."""
         if not self.run:
-            return
-        if "dice" in figures:
-            self.run.log({f"{part}/{name}": figures[name]["value"] for name in MEASURES})
             return
         import wandb
 
-        table, _ = read_predictions(folder / PREDICTIONS, part)
-        logged = {f"{part}/{name}": figures[name]["value"] for name in TITLES}
-        logged[f"{part}/confusion"] = wandb.plot.confusion_matrix(
-            y_true=table.label.tolist(),
-            preds=table.called.astype(int).tolist(),
-            class_names=classes,
-            title="Confusion matrix",
-        )
+        table, metrics = task.read(folder / PREDICTIONS, part), folder.metrics
+        logged = {f"{part}/{name}": metrics[name]["value"] for name in task.logged}
+        if table.has_threshold:
+            logged[f"{part}/confusion"] = wandb.plot.confusion_matrix(
+                y_true=table.label.tolist(),
+                preds=table.called.astype(int).tolist(),
+                class_names=folder.about.classes,
+                title="Confusion matrix",
+            )
         if curve := mean_roc(table):
             axes = ["1 - specificity", "sensitivity"]
             points = wandb.Table(columns=list(axes), data=np.column_stack(curve).tolist())
@@ -66,7 +65,7 @@ class Dashboard:
         self.run.log({name: value for name, value in logged.items() if value is not None})
 
     def log_files(self, files: Sequence[Path]) -> None:
-        """As one artifact, under names that tell nothing of this machine."""
+        """Log files as one artifact, under names that tell nothing of this machine."""
         if not self.run:
             return
         import wandb
@@ -76,53 +75,60 @@ class Dashboard:
             artifact.add_file(str(file), f"model{file.suffix}")
         self.run.log_artifact(artifact)
 
-    def show_study(self, scorers: Mapping[str, Mapping[str, Any]]) -> None:
+    def show_study(self, task: Task, scorers: Mapping[str, Mapping[str, Any]]) -> None:
         if not self.run:
             return
         import wandb
 
-        names = [*(MEASURES if "dice" in next(iter(scorers.values())) else TITLES)]
-        rows = [
-            [
-                variant,
-                *(own[name]["value"] for name in names),
-                own[names[0]]["low"],
-                own[names[0]]["high"],
-            ]
-            for variant, own in scorers.items()
-        ]
-        columns = ["variant", *names, f"{names[0]}_low", f"{names[0]}_high"]
+        main, rows = task.logged[0], []
+        for variant, metrics in scorers.items():
+            values = (metrics[name]["value"] for name in task.logged)
+            rows.append([public(variant), *values, metrics[main]["low"], metrics[main]["high"]])
+        columns = ["variant", *task.logged, f"{main}_low", f"{main}_high"]
         self.run.log({"study": wandb.Table(columns=list(columns), data=rows)})
 
 
-def group_of(folder: Path) -> str:
-    """The same for every job in this folder, and for no other folder of that name."""
-    return f"{folder.resolve().name}-{hashlib.sha256(bytes(folder.resolve())).hexdigest()[:6]}"
+def group_of(folder: RunFolder) -> str:
+    """Name the jobs that share a folder, without telling the folder's own name."""
+    return _disguised(str(folder.path.resolve()))
+
+
+def public(variant: str) -> str:
+    """Disguise a variant's name if a study's grid has put a path or a file's name into it."""
+    return _disguised(variant) if re.search(r"[/\\]|=.*\.[a-z]+\b", variant) else variant
+
+
+def _disguised(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:8]
 
 
 @contextmanager
 def dashboard(
-    settings: dict[str, Any], folder: Path, synthetic: bool, **names: Any
+    config: RunConfig, folder: RunFolder, *, synthetic: bool, **names: Any
 ) -> Iterator[Dashboard]:
-    project = settings["wandb"]
+    """Open a W&B run if `--wandb` asks for one. It gets only the settings that are stored."""
+    project = config.wandb
     if not project or not is_first_process():
         yield Dashboard()
         return
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
-    numbers = {k: v for k, v in settings["trainer"].items() if isinstance(v, int | float)}
-    trainer = {**numbers, "precision": settings["trainer"]["precision"]}
+    trainer = {
+        k: v for k, v in config.trainer.items() if isinstance(v, int | float) or k == "precision"
+    }
     try:
         offline = wandb.setup().settings.mode != "online"
         no_key = not offline and not wandb.login(prompt=False, verify=False)
         if no_key:
             say("W&B has no key, so it logs offline. `wandb login` and `wandb sync` upload it.")
         run = wandb.init(
-            project=os.environ.get("WANDB_PROJECT", "thoraxnet") if project is True else project,
-            dir=folder,
+            project=project
+            if isinstance(project, str)
+            else os.environ.get("WANDB_PROJECT", "thoraxnet"),
+            dir=folder.path,
             mode="offline" if no_key else None,
-            config={**portable(settings), "trainer": trainer, "synthetic": synthetic},
+            config={**config.stored(), "trainer": trainer, "synthetic": synthetic},
             tags=["synthetic"] if synthetic else None,
             settings=wandb.Settings(**PRIVATE),
             **names,

@@ -1,39 +1,115 @@
 """One training: fit, choose the checkpoint and threshold on validation, then score the test."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from lightning.pytorch import seed_everything
+from lightning.pytorch import Callback, seed_everything
 from lightning.pytorch.loggers import CSVLogger
 
-from thoraxnet.common.formats import run_folder as folders
-from thoraxnet.common.formats.model_info import Card, record_seen
-from thoraxnet.common.report.record import BEST, LAST, SPLITS_TABLE
-from thoraxnet.common.runs.about import about
-from thoraxnet.common.runs.console import is_first_process, say
+from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.model_info import ModelInfo
+from thoraxnet.common.formats.run_folder import (
+    BEST,
+    IMPORTANCES,
+    LAST,
+    SPLITS_TABLE,
+    Metrics,
+    RunFolder,
+)
+from thoraxnet.common.inference.checkpoint_predictor import (
+    CheckpointPredictor,
+    load_module,
+    model_class,
+)
+from thoraxnet.common.loading.cases import CaseData
+from thoraxnet.common.loading.datamodule import CohortData
+from thoraxnet.common.loading.features import FeatureData
+from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.dashboard import dashboard
-from thoraxnet.common.runs.prepared import Prepared
-from thoraxnet.common.runs.reporting import report_on
-from thoraxnet.common.runs.stored import portable, repeatable
-from thoraxnet.common.runs.tasks import Job
-from thoraxnet.common.runs.techniques import epochs_of, techniques
+from thoraxnet.common.runs.trainer import epochs_of, new_trainer, techniques
+from thoraxnet.common.runs.training_settings import starting_checkpoint
+from thoraxnet.common.tasks import CaseTables
 from thoraxnet.common.training.callbacks.best_checkpoint import BestCheckpoint
 from thoraxnet.common.training.callbacks.progress import ProgressLines
-from thoraxnet.common.training.callbacks.reseeding import Reseeding
-from thoraxnet.common.training.callbacks.training_curves import TrainingCurves
-from thoraxnet.common.training.checkpoints import load_checkpoint, read_card, write_card
+from thoraxnet.common.training.checkpoints import (
+    construct,
+    load_checkpoint,
+    read_info,
+    save_checkpoint,
+    write_info,
+)
+from thoraxnet.common.training.model import Model, another_cohort, info_for
+from thoraxnet.data.console import is_first_process, say
 from thoraxnet.data.errors import InputError, counted, require
+from thoraxnet.data.phantom import SYNTHETIC
 from thoraxnet.data.table import write_table
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """A config whose cohort has been read and checked. All of a job's trainings share it."""
+
+    config: RunConfig
+    data: CaseData
+    start: Model | None
+    """The model that `--init_from` names."""
+
+    @classmethod
+    def prepare(cls, config: RunConfig) -> Self:
+        kind = CohortData if isinstance(config.data, ImageSettings) else FeatureData
+        data = kind(**vars(config.data), same_patients=config.same_patients)
+        module = model_class(config.model.class_path)
+        construct(module, config.model.arguments)  # it checks its arguments
+        start = None
+        if config.init_from:
+            path, withheld = starting_checkpoint(Path(config.init_from)), config.model.withheld
+            arguments = {name: config.model.arguments[name] for name in withheld}
+            start = load_module(path, arguments, {config.model.class_path})
+        checked = data.read(module.task.truth, start.info if start else None)
+        Options.of(config).check(checked.columns)
+        return cls(replace(config, data=data.settings), data, start)
+
+    def notices(self) -> list[str]:
+        drawn = [] if self.config.data.table else [f"No cohort was given. {SYNTHETIC}"]
+        return drawn + self.data.checked.notices()
+
+    def tables(self, folder: RunFolder, fold: Mapping[str, object] | None = None) -> CaseTables:
+        return CaseTables(
+            folder, self.config, self.data.inputs, self.data.checked.columns, fold or {}
+        )
+
+    def untrained(self, info: ModelInfo | None = None) -> Model:
+        """Make the model with random weights, and check that the settings suit it."""
+        config = self.config
+        model = construct(model_class(config.model.class_path), config.model.arguments)
+        model.build(info or ModelInfo(self.data.inputs.spec, config))
+        techniques(model, config, seed=0)
+        return model
+
+    def starting_model(self, splits: Mapping[str, str], seed: int, resume: Path | None) -> Model:
+        """Split the data, and make the model that a training on that split begins with."""
+        self.data.assign(splits, seed)
+        seed_everything(seed, verbose=False)
+        model = self.untrained(
+            info_for(self.data, self.config, self.start.info if self.start else None)
+        )
+        if resume:
+            _require_resumable(resume, self.data.signature, epochs_of(model, self.config))
+        elif self.start:
+            model.load_weights_of(self.start)
+        else:
+            model.load_pretrained()
+        return model
+
+
+@dataclass(frozen=True)
 class Training:
-    splits: Mapping[str, str]
-    seed: int
-    claim_folder: Callable[[], Path]
-    """Called only when the input has passed every check, and only in the first process."""
+    """What differs between the trainings of one experiment."""
+
+    folder: RunFolder
     resume: Path | None = None
     fold: Mapping[str, object] = field(default_factory=dict)
     """In a cross-validation, the `fold` and `repeat` for the prediction table."""
@@ -43,90 +119,63 @@ class Training:
     """Its name, if it shares the terminal with other trainings."""
 
 
-def train(prepared: Prepared, job: Training) -> tuple[Path, dict[str, Any]]:
-    """The run folder and its figures. Other processes than the first, and dry runs, get none."""
-    experiment, data, settings = prepared.experiment, prepared.data, prepared.experiment.settings
-    inputs, cohort = data.inputs, data.inputs.cohort
-    data.assign(job.splits, job.seed)
-    seed_everything(job.seed, verbose=False)
-    model, _ = experiment.build()
-    stored = (cohort.classes, portable(settings), cohort.synthetic, record_seen(inputs, job.splits))
-    model.build(Card(inputs.channels, *stored, inputs=inputs.about))
-    options, epochs = settings["trainer"], epochs_of(model, settings)
-    if job.resume:
-        _require_resumable(job.resume, model.card, epochs)
-    else:
-        model.load_pretrained()
-
-    keeps_last = settings["cosine"] or settings["snapshots"] > 1
-    keeper = BestCheckpoint(prepared.task.watcher(prepared.policy), keeps_last)
-    callbacks = [
-        Reseeding(job.seed),
-        *techniques(model, data, settings),
-        TrainingCurves(),
-        keeper.watcher,
-    ]
-    if job.progress_as and options["enable_progress_bar"] is not False:
+def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
+    """Train into the job's folder. Under DDP, only the first process scores and gets the metrics."""
+    config, data, folder = experiment.config, experiment.data, job.folder
+    epochs = epochs_of(model, config)
+    best = BestCheckpoint(folder.path, keeps_last=config.cosine or config.snapshots > 1)
+    callbacks: list[Callback] = [*techniques(model, config, data.seed), *model.callbacks(), best]
+    if job.progress_as and config.trainer["enable_progress_bar"] is not False:
         callbacks.append(ProgressLines(job.progress_as))
-    if options["fast_dev_run"]:
-        experiment.new_trainer(callbacks, enable_checkpointing=False).fit(model, datamodule=data)
-        say("The dry run passed. It writes no run folder.")
-        return Path(), {}
-    trainer = experiment.new_trainer(
-        [*callbacks, keeper], max_epochs=epochs, enable_checkpointing=True
-    )
-    options |= {"max_epochs": epochs, "precision": trainer.precision}
+    trainer = new_trainer(config, callbacks, folder.path, max_epochs=epochs)
+    decided = {"max_epochs": epochs, "precision": trainer.precision}
+    config = replace(config, trainer={**config.trainer, **decided})
+    tables = experiment.tables(folder, job.fold)
     if is_first_process():
-        keeper.folder = job.claim_folder()
-        _describe_run(keeper.folder, settings, prepared, job.splits)
-    folder, device = keeper.folder, trainer.strategy.root_device.type
-    how = f"for {counted(epochs, 'epoch')} on {trainer.world_size} {device} ({trainer.precision}), "
-    say(f"Training {how * model.in_epochs}into {folder}{f', from {LAST}' * bool(job.resume)}")
+        _describe_run(tables, config, data.splits)
+    device = trainer.strategy.root_device
+    how = f"for {counted(epochs, 'epoch')} on {trainer.world_size} {device.type} ({trainer.precision}), "
+    resumed = f", from {LAST}" if job.resume else ""
+    say(f"Training {how if model.in_epochs else ''}into {folder}{resumed}")
 
-    with dashboard(settings, folder, cohort.synthetic, **job.on_board) as board:
-        log = CSVLogger(folder, "logs", flush_logs_every_n_steps=1)
-        trainer.loggers = [log, *board.loggers, *trainer.loggers]
+    with dashboard(config, folder, synthetic=tables.synthetic, **job.on_board) as board:
+        log = CSVLogger(folder.path, "logs", flush_logs_every_n_steps=1)
+        trainer.loggers = [log, *board.loggers(), *trainer.loggers]
         trainer.fit(model, datamodule=data, ckpt_path=job.resume)
-        best = trainer.strategy.broadcast(
-            load_checkpoint(folder / BEST) if is_first_process() else {}
-        )
-        model.load_state_dict(best["state_dict"])
-        trainer.limit_val_batches = trainer.limit_test_batches = 1.0
-        scored = Job(data, prepared.results, prepared.options, settings["explain"])
-        extra = prepared.task.finish(scored, trainer, model, keeper.watcher, folder, job.fold)
         if not is_first_process():
-            return folder, {}
-        write_card(best, model.card)
-        trainer.strategy.save_checkpoint(best, folder / BEST)
-        extra["best_epoch"] = {"value": keeper.epoch}
-        described = about(model, settings, "fit", cohort.classes, extra)
-        soft, learned = data.soft is not None, data.extra_found()
-        replace(described, soft_labels=soft, extra_targets=learned).write(folder)
-        figures = report_on(folder)
-        board.show("test", folder, figures, cohort.classes)
-    return folder, figures
+            return {}
+        checkpoint = load_checkpoint(folder / BEST)
+        model.load_state_dict(checkpoint["state_dict"])
+        predictor, task, parts = CheckpointPredictor([model], device), model.task, data.parts
+        model.info = task.calibrated(predictor, tables, parts["train"], parts["val"])
+        extra = task.write_predictions(predictor, tables, parts["test"], measured=True)
+        if importances := model.importances():
+            write_table(folder / IMPORTANCES, list(importances[0]), importances)
+        write_info(checkpoint, model.stored_info())
+        save_checkpoint(checkpoint, folder / BEST)
+        about = model.run_info("fit", extra | {"best_epoch": {"value": best.epoch}})
+        soft, learned = data.checked.soft_labels is not None, data.checked.learned_targets()
+        folder.write_about(replace(about, soft_labels=soft, extra_targets=learned))
+        metrics = task.report(folder, Options.of(config), folder.path)
+        board.show("test", task, folder)
+    return metrics
 
 
-def _require_resumable(path: Path, card: Card, epochs: int) -> None:
+def _require_resumable(path: Path, signature: str, epochs: int) -> None:
     checkpoint = load_checkpoint(path)
     if "optimizer_states" not in checkpoint:
         raise InputError(f"{path} holds only weights; resume from {path.with_name(LAST)}")
-    if read_card(checkpoint).seen.signature != card.seen.signature:
-        raise InputError(
-            f"the cohort's cases, labels or pictures differ from those that {path} was trained "
-            "on, so resuming could test on training patients; start a new run"
-        )
+    if read_info(checkpoint).seen.signature != signature:
+        raise another_cohort(path)
     done = checkpoint["epoch"] + 1
     require(not 0 < epochs < done, "trainer.max_epochs", epochs, f"at least the {done} done so far")
     if not all(path.with_name(name).is_file() for name in (BEST, SPLITS_TABLE)):
         raise InputError(f"resuming needs the whole run folder around {path}")
 
 
-def _describe_run(
-    folder: Path, settings: dict[str, Any], prepared: Prepared, splits: Mapping[str, str]
-) -> None:
-    folders.write_config(folder, repeatable(settings), prepared.results.synthetic)
-    cases = prepared.data.inputs.cases
+def _describe_run(tables: CaseTables, config: RunConfig, splits: Mapping[str, str]) -> None:
+    tables.folder.write_config(config, synthetic=tables.synthetic)
+    cases = tables.inputs.cases
     rows = [{"case": c.name, "patient": c.patient, "split": splits[c.patient]} for c in cases]
-    write_table(folder / SPLITS_TABLE, list(rows[0]), rows)
-    prepared.results.write_cases(folder, splits)
+    write_table(tables.folder / SPLITS_TABLE, list(rows[0]), rows)
+    tables.write_cases(splits)

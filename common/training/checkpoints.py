@@ -1,35 +1,41 @@
-"""The checkpoint format: Lightning's, with a version and a card. It holds no pickled code."""
+"""The checkpoint format: Lightning's, with a version and a `ModelInfo`. It holds no pickled code."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from jsonargparse import ArgumentError, ArgumentParser
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from thoraxnet import __version__
-from thoraxnet.common.formats.model_info import Card, card_of
+from thoraxnet.common.formats.config import plain
+from thoraxnet.common.formats.migrations import CHECKPOINT_FORMAT, migrate_checkpoint
+from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.errors import InputError
 
-FORMAT_VERSION = 2
-"""Version 1 lacks the fields of a card that have a default, and opens as it is."""
+Made = TypeVar("Made")
 
 
-def write_card(checkpoint: dict[str, Any], card: Card) -> None:
-    checkpoint["format_version"] = FORMAT_VERSION
+def write_info(checkpoint: dict[str, Any], info: ModelInfo) -> None:
+    checkpoint["format_version"] = CHECKPOINT_FORMAT
     checkpoint["thoraxnet_version"] = __version__
-    # `asdict` would copy every patient's hash, at each epoch.
-    checkpoint["card"] = vars(card) | {"seen": vars(card.seen), "point": asdict(card.point)}
+    checkpoint["card"] = info.as_dict()
+    checkpoint["hyper_parameters"] = plain(checkpoint.get("hyper_parameters", {}))
 
 
-def read_card(checkpoint: dict[str, Any]) -> Card:
-    return card_of(checkpoint["card"])
+def read_info(checkpoint: dict[str, Any]) -> ModelInfo:
+    if not {"format_version", "card"} <= checkpoint.keys():
+        raise InputError("the checkpoint was not written by a model of thoraxnet")
+    return ModelInfo.from_dict(migrate_checkpoint(checkpoint)["card"])
 
 
-def load_checkpoint(path: str | Path) -> dict[str, Any]:
-    if not Path(path).is_file():
-        found = "is a folder; name its best.ckpt" if Path(path).is_dir() else "does not exist"
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Read a checkpoint of any release, in today's format."""
+    if not path.is_file():
+        found = "is a folder; name its best.ckpt" if path.is_dir() else "does not exist"
         raise InputError(f"checkpoint {path} {found}")
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
@@ -39,26 +45,49 @@ def load_checkpoint(path: str | Path) -> dict[str, Any]:
         ) from error
     if not isinstance(checkpoint, dict) or not {"format_version", "card"} <= checkpoint.keys():
         raise InputError(f"{path} was not written by thoraxnet")
-    if checkpoint["format_version"] not in range(1, FORMAT_VERSION + 1):
-        raise InputError(
-            f"{path} has format version {checkpoint['format_version']!r}, and thoraxnet "
-            f"{__version__} reads up to version {FORMAT_VERSION}; upgrade thoraxnet"
-        )
-    return checkpoint
+    try:
+        return migrate_checkpoint(checkpoint)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def save_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:  # it hides the system's own, such as a full disk
+            raise error.__context__ or error from None
+
+
+def construct(kind: type[Made], arguments: Mapping[str, object]) -> Made:
+    return kind(**instantiated(kind, arguments))
+
+
+def instantiated(kind: type, arguments: Mapping[str, object]) -> dict[str, Any]:
+    """Turn plain values into the types that a class's arguments have, as LightningCLI does."""
+    parser = _parser_of(kind)
+    try:
+        made = parser.instantiate(parser.parse_object(dict(arguments)))
+    except (ArgumentError, TypeError, ValueError) as error:
+        raise InputError(f"{kind.__name__}: {error}") from error
+    return vars(made)
+
+
+@cache
+def _parser_of(kind: type) -> ArgumentParser:
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(kind, fail_untyped=False, instantiate=False)
+    return parser
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
-    """Lightning writes through the system's temporary folder, and so not in one step."""
+    """Writes a checkpoint in one step, where Lightning goes through the temporary folder."""
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(Path(path)) as partial, partial.open("wb") as file:
-            try:
-                torch.save(checkpoint, file)
-            except RuntimeError as error:  # it hides the system's own, such as a full disk
-                raise error.__context__ or error from None
+        save_checkpoint(checkpoint, Path(path))
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return load_checkpoint(path)
+        return load_checkpoint(Path(path))

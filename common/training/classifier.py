@@ -7,66 +7,71 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightning.pytorch import Callback
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from thoraxnet.common.formats.model_info import Card
+from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.loading.batch import Batch
-from thoraxnet.common.training.model import Model
+from thoraxnet.common.tasks import CLASSIFICATION
+from thoraxnet.common.training.callbacks.hard_examples import HardExampleMining
+from thoraxnet.common.training.callbacks.metrics import ClassificationMetrics
+from thoraxnet.common.training.model import Model, mines_hard_examples
 from thoraxnet.common.training.test_time_augmentation import VIEWS, in_views, mean_score
-from thoraxnet.data.errors import InputError
+from thoraxnet.data.errors import InputError, require
 
 
 class Classifier(Model):
-    """A paper supplies `build_network`, `loss`, `logit` and `configure_optimizers`."""
+    """Scores each case. A paper supplies `build_network`, `loss`, `logit` and `configure_optimizers`."""
 
-    task = "classify"
+    task = CLASSIFICATION
     reads_masks = False
     """Whether each mode's mask follows the images, when `--data.masks` is true."""
     taken: Tensor
 
     @abstractmethod
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        """Each case's log-odds of being positive. With `parts`, theirs follow in more columns."""
-
-    def importances(self) -> list[dict[str, str | float]]:
-        """Rows for `importances.csv`: a `feature`, and each measure of it."""
-        return []
+        """Give each case's log-odds of being positive. With `parts`, theirs follow in more columns."""
 
     def head(self) -> nn.Module | None:
-        """The layer whose input is the learned features, for the report on their AUCs."""
+        """Name the layer whose input is the learned features, for the report on their AUCs."""
         return None
 
     def map_layers(self, mode: int) -> list[nn.Module]:
-        """The layers whose output the class activation map of a mode is drawn from.
+        """Name the layers whose output the class activation map of a mode is drawn from.
 
         By default, the last convolution that gives more than one pixel.
         """
         return []
 
     def part_weights(self) -> dict[str, float]:
-        """For a mixture: the weight of each of its `parts` that is mixed."""
+        """Give the weight of each of a mixture's `parts`."""
         return {}
 
     def validated(self, part_losses: np.ndarray) -> None:
-        """Called in training with each part's cross-entropy on the validation cases."""
+        """Learn from each part's cross-entropy on the validation cases, after each epoch."""
 
-    def build(self, card: Card) -> None:
+    def build(self, info: ModelInfo) -> None:
         self.snapshots: Any = nn.ModuleList()
-        super().build(card)
+        super().build(info)
+        suits = not mines_hard_examples(info.config) or self.head() is not None
+        require(suits, "data.balance.hard", "above 0", "0 for this model")
         self.extra: nn.Linear | None = None
-        if names := card.extra_targets:
+        if names := info.config.data.extra_target_names:
             head = self.head()
             if not isinstance(head, nn.Linear):
                 raise InputError(
                     "this model has no linear head, so it takes no --data.extra_targets"
                 )
             self.extra = nn.Linear(head.in_features, len(names))
-        if earlier := card.settings.get("snapshots", 1) - 1:
+        if earlier := info.config.snapshots - 1:
             self.snapshots.extend(
                 [copy.deepcopy(self).requires_grad_(False) for _ in range(earlier)]
             )
             self.register_buffer("taken", torch.zeros(earlier))
+
+    def callbacks(self) -> list[Callback]:
+        return [*super().callbacks(), HardExampleMining(), ClassificationMetrics()]
 
     def take_snapshot(self, place: int) -> None:
         self.snapshots[place].network.load_state_dict(self.network.state_dict())
@@ -74,7 +79,7 @@ class Classifier(Model):
 
     def forward(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         views = self.views
-        images = [in_views(own, views) for own in images]
+        images = [in_views(image, views) for image in images]
         present = present.repeat(len(VIEWS[views]), 1)
         # Always float32: half precision ties scores, and differs from one device to the next.
         with torch.autocast(self.device.type, enabled=False):
@@ -88,7 +93,7 @@ class Classifier(Model):
         return [*batch.images.values(), *(batch.masks.values() if self.reads_masks else ())]
 
     def training_step(self, batch: Batch) -> Any:
-        """Extra targets are read off what the head reads, and add their mean squared error."""
+        """Add to the loss the squared error of any extra targets, read off the head's input."""
         if self.extra is None or batch.extra is None or (head := self.head()) is None:
             return self.loss(batch)
         read: list[Tensor] = []
@@ -98,6 +103,7 @@ class Classifier(Model):
         return loss + errors.square().mean()
 
     def predict_step(self, batch: Batch) -> Tensor:
+        """Give the logits of a batch, before calibration."""
         return self(self.images_of(batch), batch.present)
 
     def validation_step(self, batch: Batch) -> Tensor:
@@ -108,7 +114,7 @@ class Classifier(Model):
 
 
 def mixed(logits: Tensor, weights: Tensor) -> Tensor:
-    """The logit of the weighted mean of the probabilities along the last axis."""
+    """Give the logit of the weighted mean of the probabilities along the last axis."""
     positive, negative = (
         (weights.log() - F.softplus(-sign * logits)).logsumexp(dim=-1) for sign in (1, -1)
     )

@@ -27,7 +27,7 @@ class Sample:
 
 
 class EstimatorModule(Classifier):
-    """The first step fits on all the training cases, as they are stored. Later steps do nothing."""
+    """Fits on all the training cases in its first step, and ends the training with that epoch."""
 
     in_epochs = False
 
@@ -38,10 +38,10 @@ class EstimatorModule(Classifier):
 
     @abstractmethod
     def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:
-        """The fitted model, as tensors that give probabilities."""
+        """Fit the model, and return it as tensors that give probabilities."""
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
-        """What turns the first mode's frames into the estimator's rows."""
+        """Make what turns the first mode's frames into the estimator's rows."""
         return nn.Flatten()
 
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
@@ -62,8 +62,15 @@ class EstimatorModule(Classifier):
         if self.slot.fitted is not None:
             return
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        train, validation = self._sample(data.whole("train")), self._sample(data.whole("val"))
+        train, validation = self._sample(data.in_order("train")), self._sample(data.in_order("val"))
         self.slot.fill(self.fit_estimator(train, validation, data.seed).to(self.device))
+        self.optimizers().step()  # type: ignore[union-attr]  # ModelCheckpoint waits for a step
+
+    def validation_step(self, batch: Batch) -> Any:
+        return None if self.trainer.sanity_checking else super().validation_step(batch)
+
+    def on_train_epoch_end(self) -> None:
+        self.trainer.should_stop = True
 
     def _sample(self, batches: Iterable[Batch]) -> Sample:
         cases = self.trainer.datamodule.inputs.cases  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from torch import Tensor
 def sum_in_pieces(
     pieces: Iterable[Tensor], parameters: Iterable[Tensor], scaler: Any = None
 ) -> Tensor:
-    """`pieces` must be lazy. With fp16's `scaler`, small gradients survive as they would in it."""
+    """Sum lazy `pieces`. With fp16's `scaler`, small gradients survive as they would in it."""
     learned = [parameter for parameter in parameters if parameter.requires_grad]
     total = learned[0].new_zeros(())
     scale = scaler.scale(total + 1) if scaler else total + 1
@@ -43,4 +43,4 @@ class _Known(torch.autograd.Function):
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         factor, sums = outer[0] / context.scale, context.sums
         del context.sums
-        return None, None, None, *(None if own is None else own * factor for own in sums)
+        return None, None, None, *(None if total is None else total * factor for total in sums)

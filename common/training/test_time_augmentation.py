@@ -1,12 +1,10 @@
 """Score a picture mirrored and turned too. All the views pass through the network as one batch."""
 
 from itertools import product
-from typing import Literal
 
 import torch
 from torch import Tensor
 
-Views = Literal["one", "mirror", "turns"]
 FLIPS: tuple[tuple[int, ...], ...] = ((), (-1,), (-2,), (-2, -1))
 VIEWS: dict[str, list[tuple[tuple[int, ...], bool]]] = {
     "one": [((), False)],
@@ -20,7 +18,7 @@ def in_views(pixels: Tensor, views: str) -> Tensor:
     if views == "one":
         return pixels
     flipped = ((pixels.flip(axes) if axes else pixels, swap) for axes, swap in VIEWS[views])
-    return torch.cat([own.mT if swap else own for own, swap in flipped])
+    return torch.cat([view.mT if swap else view for view, swap in flipped])
 
 
 def mean_score(scores: Tensor, views: str) -> Tensor:
@@ -28,7 +26,7 @@ def mean_score(scores: Tensor, views: str) -> Tensor:
 
 
 def mean_map(maps: Tensor, views: str) -> Tensor:
-    """Each view's map is turned back first."""
+    """Turn each view's map back, and average them."""
     each = zip(maps.unflatten(0, (len(VIEWS[views]), -1)).unbind(), VIEWS[views], strict=True)
-    swapped = ((own.mT if swap else own, axes) for own, (axes, swap) in each)
-    return torch.stack([own.flip(axes) if axes else own for own, axes in swapped]).mean(dim=0)
+    swapped = ((view.mT if swap else view, axes) for view, (axes, swap) in each)
+    return torch.stack([view.flip(axes) if axes else view for view, axes in swapped]).mean(dim=0)

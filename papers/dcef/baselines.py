@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 from torch import Tensor, nn
 from xgboost import XGBClassifier
 
+from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.networks.fitted import Beside, Chain, Fitted, Mean
 from thoraxnet.common.networks.freezing import freeze
@@ -74,9 +75,9 @@ class FrozenFeatures(EstimatorModule):
     def __init__(
         self,
         estimator: Literal["xgboost", "deep_forest"] = "xgboost",
-        backbone: str = "resnet50.a1_in1k",
+        backbone: Stored[str] = "resnet50.a1_in1k",
         pretrained: bool = True,
-        weights_file: str | None = None,
+        weights_file: StartingWeights[str | None] = None,
     ) -> None:
         super().__init__()
         self.estimator, self.backbone = estimator, backbone

@@ -12,6 +12,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.formats.roles import Local, StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier, mixed
 from thoraxnet.common.training.losses import complement_cross_entropy
@@ -58,9 +59,9 @@ class DCEFModule(Classifier):
 
     def __init__(
         self,
-        backbones: list[str] | str = list(PAPERS_FIVE),  # noqa: B006
+        backbones: Stored[list[str] | str] = list(PAPERS_FIVE),  # noqa: B006
         pretrained: bool = True,
-        weights_dir: str | None = None,
+        weights_dir: StartingWeights[str | None] = None,
         pi_from: Literal["training", "validation", "equal"] = "training",
         tau: float = 1.0,
         minority_weight: float = 2.0,
@@ -69,7 +70,7 @@ class DCEFModule(Classifier):
         momentum: float = 0.9,
         weight_decay: float = 5e-4,
         width: int = 256,
-        at_once: int | None = None,
+        at_once: Local[int | None] = None,
         frozen: bool = False,
         outline: bool = False,
     ) -> None:
@@ -87,14 +88,14 @@ class DCEFModule(Classifier):
         self.pi_from, self.tau, self.criterion = pi_from, tau, criterion
         self.minority_weight, self.width, self.at_once = minority_weight, width, at_once
         self.frozen, self.outline = frozen, outline
-        self.sgd = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}
+        self.lr, self.momentum, self.weight_decay = lr, momentum, weight_decay
         self.class_weights = torch.ones(2)
         self._resumed: dict[str, Any] | None = None
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
-        size = self.card.inputs["size"]
+        size = self.info.inputs.size
         self.at_once = self.at_once or max(4, PIXELS_AT_ONCE // size**2 // len(channels))
-        self.outline &= self.card.all_masked
+        self.outline &= self.info.inputs.masked == "all"
         return Fusion(self.names, size, self.width, frozen=self.frozen, outline=self.outline)
 
     def load_pretrained(self) -> None:
@@ -107,12 +108,14 @@ class DCEFModule(Classifier):
         """(cases, 2). Several modes share the network, and their logits are averaged."""
         modes = present.shape[1]
         masks = [*images[modes:], *[None] * modes][:modes]
-        each = torch.stack([member(*own) for own in zip(images[:modes], masks, strict=True)], dim=2)
+        each = torch.stack(
+            [member(*pair) for pair in zip(images[:modes], masks, strict=True)], dim=2
+        )
         return (each.float() * present[:, None]).sum(dim=2) / present.sum(dim=1, keepdim=True)
 
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         both = torch.stack(
-            [self._logits(own, images, present) for own in self.network.members], dim=2
+            [self._logits(member, images, present) for member in self.network.members], dim=2
         )
         each, pi = both[:, 1] - both[:, 0], on_simplex(self.network.pi)
         if len(self.names) == 1:
@@ -131,7 +134,7 @@ class DCEFModule(Classifier):
             for k, member in enumerate(self.network.members):
                 for some in map(slice, ends, ends[1:]):
                     logits = self._logits(
-                        member, [own[some] for own in images], batch.present[some]
+                        member, [image[some] for image in images], batch.present[some]
                     )
                     loss = (weights[some] * self._criterion(logits, batch.target[some])).sum()
                     losses[k] += loss.detach()
@@ -154,9 +157,11 @@ class DCEFModule(Classifier):
         self.class_weights = torch.ones(2, device=self.device)
         self.class_weights[minority] = self.minority_weight
         self.lagrangian = Lagrangian(self.network.pi, self.tau)
-        if self._resumed:
+        if self._resumed and self.trainer.ckpt_path:
             self.lagrangian.load_state_dict(self._resumed)
-        optimizer = torch.optim.SGD(self.network.parameters(), **self.sgd)  # type: ignore[arg-type]
+        optimizer = torch.optim.SGD(
+            self.network.parameters(), self.lr, self.momentum, weight_decay=self.weight_decay
+        )
         epochs = self.planned_epochs()
         cosine = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda epoch: (1 + math.cos(math.pi * min(1, epoch / epochs))) / 2
@@ -178,10 +183,12 @@ class DCEFModule(Classifier):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint["pi_optimizer"] = self.lagrangian.state_dict()
+        if hasattr(self, "lagrangian"):
+            checkpoint["pi_optimizer"] = self.lagrangian.state_dict()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self._resumed = checkpoint["pi_optimizer"]
+        super().on_load_checkpoint(checkpoint)
+        self._resumed = checkpoint.get("pi_optimizer")
 
     def _titles(self) -> list[str]:
         short = [name.partition(".")[0] for name in self.names]
@@ -204,16 +211,18 @@ class DCEFModule(Classifier):
         return {f"pi/{title}": share for title, share in shares}
 
     def describe(self) -> str:
-        start = "pretrained" if self.pretrained else "from random weights"
-        start += " and frozen" * self.frozen
-        start += ", which saw each picture and its mask" * self.outline
-        rate = self.describe_rate(self.sgd["lr"], f"fell by a cosine from {self.sgd['lr']:g}")
+        start = self.describe_start()
+        if self.frozen:
+            start += " and frozen"
+        if self.outline:
+            start += ", which saw each picture and its mask"
+        rate = self.describe_rate(self.lr, f"fell by a cosine from {self.lr:g}")
         pi = f"learned from their {self.pi_from} losses, with τ = {self.tau:g}"
         return (
             f"The networks were {', '.join(self.names)}, {start}, each with pyramid pooling and "
             "softmax weighting within any mask. Their cross-entropies, in which the smaller class "
             f"weighed {self.minority_weight:g}, were summed, and their probabilities averaged, "
             f"with weights that were {'equal' if self.pi_from == 'equal' else pi}. SGD had a "
-            f"momentum of {self.sgd['momentum']:g}, a weight decay of "
-            f"{self.sgd['weight_decay']:g}, and {rate}."
+            f"momentum of {self.momentum:g}, a weight decay of "
+            f"{self.weight_decay:g}, and {rate}."
         )

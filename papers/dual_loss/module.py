@@ -8,6 +8,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
@@ -43,9 +44,9 @@ class DualLossModule(Classifier):
 
     def __init__(
         self,
-        backbone: str = "resnet50.a1_in1k",
+        backbone: Stored[str] = "resnet50.a1_in1k",
         pretrained: bool = True,
-        weights_file: str | None = None,
+        weights_file: StartingWeights[str | None] = None,
         fusion: Fusion = "summation",
         width: int = 128,
         losses: Literal["dual", "bce", "contrastive"] = "dual",
@@ -67,7 +68,7 @@ class DualLossModule(Classifier):
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
-        extra = self.card.extra_targets
+        extra = self.info.config.data.extra_target_names
         reaches = self.losses != "contrastive" or not extra
         require(reaches, "data.extra_targets", extra, "left out with the contrastive loss alone")
         return MultiscaleNet(self.backbone, self.fusion, self.width)
@@ -102,9 +103,9 @@ class DualLossModule(Classifier):
         }
 
     def describe(self) -> str:
-        start = "pretrained" if self.pretrained else "from random weights"
-        fused = f", whose four stages were fused by {self.fusion}" * (self.fusion != "none")
-        own = f"began at {self.lr:g}, and halved whenever the validation loss stalled"
+        start = self.describe_start()
+        fused = "" if self.fusion == "none" else f", whose four stages were fused by {self.fusion}"
+        schedule = f"began at {self.lr:g}, and halved whenever the validation loss stalled"
         pairs = (
             f" Each picture was paired with {self.pairs} of its class and {self.pairs} of the "
             f"other in its batch, with a margin of {self.margin:g} and a weight of "
@@ -112,5 +113,5 @@ class DualLossModule(Classifier):
         )
         return (
             f"The network was {self.backbone}, {start}{fused}. The loss was {LOSSES[self.losses]}."
-            f"{pairs * (self.losses != 'bce')} Adam had {self.describe_rate(self.lr, own)}."
+            f"{'' if self.losses == 'bce' else pairs} Adam had {self.describe_rate(self.lr, schedule)}."
         )

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
@@ -32,9 +33,9 @@ class EndToEndModule(Classifier):
         lr: float = 1e-4,
         dropout: float = 0.25,
         weight_decay: float = 0.0,
-        backbone: str | None = None,
+        backbone: Stored[str | None] = None,
         pretrained: bool = True,
-        weights_file: str | None = None,
+        weights_file: StartingWeights[str | None] = None,
     ) -> None:
         super().__init__()
         require(lr > 0, "model.lr", lr, "above 0")
@@ -46,7 +47,7 @@ class EndToEndModule(Classifier):
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
-        return EndToEndNet(self.card.inputs["size"], self.dropout, self.backbone)
+        return EndToEndNet(self.info.inputs.size, self.dropout, self.backbone)
 
     def head(self) -> nn.Module:
         return self.network.head
@@ -66,11 +67,20 @@ class EndToEndModule(Classifier):
         return torch.optim.AdamW(self.parameters(), self.lr, weight_decay=self.weight_decay)
 
     def describe(self) -> str:
-        decay = f" and a decoupled weight decay of {self.weight_decay:g}" * bool(self.weight_decay)
+        decay = (
+            f" and a decoupled weight decay of {self.weight_decay:g}" if self.weight_decay else ""
+        )
         rate = self.describe_rate(self.lr, f"stayed at {self.lr:g}")
-        first = self.backbone or "five convolutions"
+        first = (
+            f"{'a pretrained ' if self.pretrained else ''}{self.backbone or 'five convolutions'}"
+        )
+        start = (
+            "It began from an earlier model's"
+            if self.info.origin
+            else "New layers began from Xavier's"
+        )
         return (
-            f"The network had {'a pretrained ' * self.pretrained}{first} and a dense layer with a "
-            f"dropout of {self.dropout:g}. New layers began from Xavier's weights. The loss was "
+            f"The network had {first} and a dense layer with a "
+            f"dropout of {self.dropout:g}. {start} weights. The loss was "
             f"the binary cross-entropy, and Adam had {rate}{decay}."
         )

@@ -9,6 +9,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
@@ -61,11 +62,11 @@ class EBUSNetModule(Classifier):
         final_lr: float = 4e-5,
         weight_decay: float = 5e-4,
         class_weights: tuple[float, float] = (1.0, 0.66),
-        wide_mode: str = "elastography",
+        wide_mode: Stored[str] = "elastography",
         fusion: Literal["concatenation", "sum"] = "concatenation",
-        backbone: str | None = None,
+        backbone: Stored[str | None] = None,
         pretrained: bool = False,
-        weights_file: str | None = None,
+        weights_file: StartingWeights[str | None] = None,
     ) -> None:
         super().__init__()
         require(lr is None or lr > 0, "model.lr", lr, "above 0")
@@ -84,7 +85,7 @@ class EBUSNetModule(Classifier):
 
     @property
     def scheme(self) -> Scheme:
-        return ENET if len(self.card.channels) == 1 else EBUSNET
+        return ENET if len(self.info.inputs.channels) == 1 else EBUSNET
 
     def default_epochs(self) -> int:
         return self.scheme.epochs
@@ -111,15 +112,12 @@ class EBUSNetModule(Classifier):
         return [self.network.branch.blocks[-1]] if isinstance(self.network, ENet) else []
 
     def describe(self) -> str:
-        if self.backbone:
-            network = (
-                f"{self.backbone}, {'pretrained' if self.pretrained else 'from random weights'}"
-            )
-        elif isinstance(self.network, ENet):
-            network = "ENet, from random weights"
+        if self.backbone or isinstance(self.network, ENet):
+            network = f"{self.backbone or 'ENet'}, {self.describe_start()}"
         else:
             fusion = "sum" if self.summed else "concatenation"
-            network = f"EBUSNet, from random weights, which fused the modes by a weighted {fusion}"
+            fused = f"which fused the modes by a weighted {fusion}"
+            network = f"EBUSNet, {self.describe_start()}, {fused}"
         negative, positive = self.class_weights.tolist()
         first = self.lr or self.scheme.lr
         rate = self.describe_rate(first, f"fell in steps from {first:g} to {self.final_lr:g}")
@@ -158,7 +156,7 @@ class EBUSNetModule(Classifier):
             return {}
         tracked = {}
         for block, shares in enumerate(self.network.mode_weights.softmax(-1), start=1):
-            for mode, share in zip(self.card.channels, shares, strict=True):
+            for mode, share in zip(self.info.inputs.channels, shares, strict=True):
                 tracked[f"fusion/block{block}/{mode}"] = share
         for block, shares in enumerate(self.network.sum_weights.softmax(-1), start=2):
             tracked[f"fusion/block{block}/central"] = shares[1]

@@ -7,6 +7,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.segmenter import Segmenter
 from thoraxnet.data.errors import require
@@ -56,9 +57,9 @@ class UNetModule(Segmenter):
         bce_weight: float = 0.5,
         lr: float = 0.01,
         weight_decay: float = 5e-4,
-        encoder: str | None = None,
+        encoder: Stored[str | None] = None,
         pretrained: bool = True,
-        weights_file: str | None = None,
+        weights_file: StartingWeights[str | None] = None,
     ) -> None:
         super().__init__()
         require(width >= 2, "model.width", width, "2 or more")
@@ -76,7 +77,7 @@ class UNetModule(Segmenter):
         return EPOCHS
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
-        size, cell = self.card.inputs["size"], 2 ** (LEVELS - 1)
+        size, cell = self.info.inputs.size, 2 ** (LEVELS - 1)
         require(size % cell == 0 and size > cell, "data.image_size", size, "32, 48, 64 and so on")
         if self.encoder:
             return PretrainedUNet(self.encoder, self.width)
@@ -96,7 +97,7 @@ class UNetModule(Segmenter):
         return [optimizer], [schedule]
 
     def describe(self) -> str:
-        start = "pretrained" if self.pretrained else "from random weights"
+        start = self.describe_start()
         start = f"on the encoder {self.encoder}, {start}" if self.encoder else start
         rate = self.describe_rate(self.lr, f"warmed up to {self.lr:g} and fell in steps")
         return (

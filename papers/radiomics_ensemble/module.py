@@ -66,7 +66,7 @@ class RadiomicsEnsembleModule(EstimatorModule):
         self.takes_soft_labels = learners == "regressors"
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
-        kind = self.card.inputs["kind"]
+        kind = self.info.inputs.kind
         require(kind == "features", "the kind of data", kind, "features, from FeatureData")
         # A buffer, so that a resumed run still has them.
         self.register_buffer("measures", torch.zeros(*channels.values(), len(MEASURES)))
@@ -122,7 +122,7 @@ class RadiomicsEnsembleModule(EstimatorModule):
         return [
             {"feature": name}
             | {m: v for m, v in zip(MEASURES, values, strict=True) if self.lasso or m != "lasso"}
-            for name, values in zip(self.card.inputs["names"], self.measures.tolist(), strict=True)
+            for name, values in zip(self.info.inputs.names, self.measures.tolist(), strict=True)
             if any(values)
         ]
 
@@ -135,7 +135,7 @@ class RadiomicsEnsembleModule(EstimatorModule):
         )
         last = "and by a cross-validated LASSO" if self.lasso else "and then cut at ±4"
         return (
-            f"{cut if self.balanced else 'The'} {len(self.card.inputs['names']):,} features were "
+            f"{cut if self.balanced else 'The'} {len(self.info.inputs.names):,} features were "
             "z-scored, selected by their variance and by a Spearman correlation of at most "
             f"{self.correlation:g}, {last}. The scores of five {self.learners} "
             f"({', '.join(TITLES[self.learners])}) were averaged, each weighted "

@@ -3,13 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import psutil
 import torch
 from torch import Tensor
 
+from thoraxnet.common.formats.roles import Settings
+from thoraxnet.common.loading.batch import FrameStore
 from thoraxnet.common.loading.cases import CaseData
+from thoraxnet.common.loading.sampling import evaluation_batches
 from thoraxnet.common.networks.backbone import MapBackbone
 from thoraxnet.common.networks.output_cache import ROOM
 from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan
@@ -34,7 +37,7 @@ class MemoryNeeds:
 
 
 def needs_of(model: Model, data: CaseData) -> MemoryNeeds:
-    """A step keeps about the output of each layer, which one case shows."""
+    """Estimate a training's memory. A step keeps each layer's output, which one case shows."""
     inputs, kept = data.inputs, []
 
     def note(layer: torch.nn.Module, _: object, output: object) -> None:
@@ -45,44 +48,43 @@ def needs_of(model: Model, data: CaseData) -> MemoryNeeds:
         leaves = [layer for layer in model.modules() if not any(layer.children())]
         hooks = [layer.register_forward_hook(note) for layer in leaves]
         with torch.no_grad():
-            model.eval().validation_step(data.one_case())
+            (first,) = evaluation_batches(inputs.index, np.zeros(1, int), 1, 1)
+            model.eval().validation_step(FrameStore(inputs, torch.device("cpu"))[first])
         for hook in hooks:
             hook.remove()
     weights = sum(parameter.nbytes for parameter in model.parameters())
     frames = sum(mode.pixels().nbytes for mode in inputs.frames.values())
     step = COPIES_OF_WEIGHTS * weights + data.batch_size * sum(kept)
-    step += ROOM * sum(isinstance(own, MapBackbone) and own.frozen for own in model.modules())
+    step += ROOM * sum(isinstance(m, MapBackbone) and m.frozen for m in model.modules())
     return MemoryNeeds(step, CASE * len(inputs.cases), frames)
 
 
 def threads_here() -> int:
-    """Torch's own choice, which leaves out hyperthreads and follows OMP_NUM_THREADS."""
+    """Count the threads to share out: torch's choice, which follows OMP_NUM_THREADS."""
     return min(torch.get_num_threads(), usable_cores())
 
 
 def memory_here() -> int:
-    """The machine's, or what a container or SLURM allows of it."""
+    """Give the machine's memory, or what a container or SLURM allows of it."""
     limits = [psutil.virtual_memory().total]
     with suppress(OSError):
         group = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-        files = (Path("/sys/fs/cgroup", own, "memory.max") for own in (group, *group.parents))
+        files = (Path("/sys/fs/cgroup", part, "memory.max") for part in (group, *group.parents))
         texts = (file.read_text().strip() for file in files if file.is_file())
         limits += [int(text) for text in texts if text.isdigit()]
     return min(limits)
 
 
-def gpus_for(trainer: dict[str, Any]) -> list[int]:
-    """Those that are visible, unless the settings name one."""
+def gpus_for(trainer: Settings) -> list[int]:
+    """List the GPUs that are visible, unless the settings name one."""
     if trainer["accelerator"] not in ("auto", "gpu", "cuda"):
         return []
     visible, named = range(torch.cuda.device_count()), trainer["devices"]
     return [gpu for gpu in visible if not isinstance(named, list) or gpu in named]
 
 
-def plan_workers(
-    needs: MemoryNeeds, jobs: int, asked: int | None, trainer: dict[str, Any]
-) -> WorkerPlan:
-    """It goes by the whole memory and all the jobs, so a resumed run gets as many threads."""
+def plan_workers(needs: MemoryNeeds, jobs: int, asked: int | None, trainer: Settings) -> WorkerPlan:
+    """Plan the processes by the whole memory and all the jobs, so a resumed run gets the same."""
     cores, memory = threads_here(), SHARE_OF_MEMORY * memory_here()
     if gpus := gpus_for(trainer):
         each = CUDA_CONTEXT + needs.model + needs.frames
@@ -100,5 +102,5 @@ def plan_workers(
     else:
         places, most = [None], int(memory / (PROCESS + needs.cohort + needs.model))
     count = max(1, min(asked or min(most, max(cores, len(gpus))), jobs))
-    lanes = [Worker(max(1, cores // count), places[n % len(places)]) for n in range(count)]
-    return WorkerPlan(lanes, 0 if asked else max(0, most - count))
+    workers = [Worker(max(1, cores // count), places[n % len(places)]) for n in range(count)]
+    return WorkerPlan(workers, 0 if asked else max(0, most - count))

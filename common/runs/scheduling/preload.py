@@ -7,6 +7,11 @@ import os
 gc.set_threshold(100_000)
 # Asked the usual way whether there is a GPU, CUDA would no longer work in a copy.
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-for name in ("thoraxnet.common.runs.crossval", "torch._dynamo", "timm"):
+for name in (
+    "thoraxnet.common.runs.fold_jobs",
+    "thoraxnet.common.report.single",
+    "torch._dynamo",
+    "timm",
+):
     importlib.import_module(name)
 gc.freeze()  # so that the collector does not make each copy's pages its own

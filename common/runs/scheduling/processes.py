@@ -1,4 +1,4 @@
-"""Each job in a process of its own, so that one that dies can be tried again. No torch."""
+"""Run each job in a process of its own, so that one that dies can be tried again."""
 
 import multiprocessing
 import os
@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing import forkserver
 from multiprocessing.connection import wait
+from types import ModuleType
 from typing import Any, TypeVar
-from unittest.mock import patch
 
+from thoraxnet.data.console import environment
 from thoraxnet.data.errors import RESUME, InputError, OutOfMemory
 from thoraxnet.data.parallel import TRIES
 
@@ -36,27 +37,27 @@ class Worker:
 
 @dataclass(frozen=True)
 class WorkerPlan:
-    lanes: list[Worker]
+    workers: list[Worker]
     spare: int = 0
     """How many more fit in memory. The last jobs then start early, and leave no core idle."""
 
 
 def start_importing() -> None:
-    """Called before the command's own imports, so that the two go side by side."""
+    """Start the process that jobs are copies of. Called early, its imports overlap the caller's."""
     if FORKS:
         forkserver.set_forkserver_preload([f"{__package__}.preload"])
         # Left alone, it would look in the working folder, and not where this process does.
         path = os.pathsep.join(sys.path)
-        with ENVIRONMENT, patch.dict(os.environ, PYTHONPATH=path, PYTHONSAFEPATH="1"):
+        with ENVIRONMENT, environment(PYTHONPATH=path, PYTHONSAFEPATH="1"):
             forkserver.ensure_running()
 
 
 def side_by_side(
-    work: Callable[[Job, Worker], object], jobs: Sequence[Job], room: WorkerPlan
+    work: Callable[[Job, Worker], object], jobs: Sequence[Job], plan: WorkerPlan
 ) -> Iterator[Job]:
     """Yield each job when it is done. The first error stops them all."""
     start_importing()
-    waiting, lanes, spare = deque(range(len(jobs))), list(room.lanes), room.spare
+    waiting, workers, spare = deque(range(len(jobs))), list(plan.workers), plan.spare
     running: dict[Any, tuple[Any, int, Worker]] = {}
     tries: Counter[int] = Counter()
     done: list[Job] = []
@@ -64,18 +65,18 @@ def side_by_side(
     try:
         while waiting or running:
             left = len(waiting) + len(running)
-            at_once = left if left <= len(lanes) + min(spare, len(lanes) - 1) else len(lanes)
+            at_once = left if left <= len(workers) + min(spare, len(workers) - 1) else len(workers)
             while waiting and len(running) < at_once:
-                free = Counter(lanes)
-                free.subtract(lane for *_, lane in running.values())
-                place, lane = waiting.popleft(), max(free, key=free.__getitem__)
-                pipe, process = _start(work, jobs[place], lane)
-                running[pipe] = (process, place, lane)
+                free = Counter(workers)
+                free.subtract(worker for *_, worker in running.values())
+                place, worker = waiting.popleft(), max(free, key=free.__getitem__)
+                pipe, process = _start(work, jobs[place], worker)
+                running[pipe] = (process, place, worker)
             in_company.update(running if len(running) > 1 else ())
             yield from done
             done = []
             for pipe in wait(running):
-                process, place, lane = running.pop(pipe)
+                process, place, worker = running.pop(pipe)
                 error = _outcome(pipe, process)
                 if error is None:
                     done.append(jobs[place])
@@ -85,7 +86,7 @@ def side_by_side(
                 if not (crowded or (isinstance(error, _Died) and tries[place] < TRIES)):
                     raise error
                 if crowded or tries[place] > 1:  # the system kills for lack of memory
-                    lanes, spare = lanes[: max(1, len(lanes) // 2)], 0
+                    workers, spare = workers[: max(1, len(workers) // 2)], 0
                 print(f"{jobs[place]} {'ran out of memory' if crowded else 'died'}.", end=" ")
                 print("It goes on from its last epoch.", flush=True)
                 waiting.appendleft(place)
@@ -97,32 +98,37 @@ def side_by_side(
 
 
 def on_a_worker(work: Callable[[Job, Worker], object], job: Job) -> None:
-    """In a thread of a Dask worker, which shares the worker's cores equally with the others."""
+    """Run a job from a thread of a Dask worker, with that thread's share of the cores."""
     import torch
     from distributed import get_worker
 
     multiprocessing.current_process().daemon = False  # as Dask starts it, it may have no children
-    lane = Worker(max(1, torch.get_num_threads() // get_worker().state.nthreads))
-    deque(side_by_side(work, [job], WorkerPlan([lane])))
+    worker = Worker(max(1, torch.get_num_threads() // get_worker().state.nthreads))
+    deque(side_by_side(work, [job], WorkerPlan([worker])))
 
 
 class _Died(InputError):
     pass
 
 
-def _start(work: Callable[[Job, Worker], object], job: Job, lane: Worker) -> tuple[Any, Any]:
+def _start(work: Callable[[Job, Worker], object], job: Job, worker: Worker) -> tuple[Any, Any]:
     context: Any = multiprocessing.get_context("forkserver" if FORKS else "spawn")
     ours, theirs = context.Pipe(duplex=False)
     with ENVIRONMENT:
-        arguments = (work, job, lane, dict(os.environ), theirs)
+        arguments = (work, job, worker, dict(os.environ), theirs)
     process = context.Process(target=_work, args=arguments, name=str(job))
-    with theirs:
-        process.start()
+    with theirs, ENVIRONMENT:
+        # The process would import the caller's script, and so run it again. It needs none of it.
+        script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+        try:
+            process.start()
+        finally:
+            sys.modules["__main__"] = script
     return ours, process
 
 
 def _outcome(pipe: Any, process: Any) -> BaseException | None:
-    """The process may outlive its answer, but holds nothing that another needs."""
+    """Receive a job's error, if any. Its process may live on, but holds nothing that is needed."""
     with pipe:
         try:
             return pipe.recv()
@@ -137,15 +143,15 @@ def _outcome(pipe: Any, process: Any) -> BaseException | None:
 def _work(
     work: Callable[[Job, Worker], object],
     job: Job,
-    lane: Worker,
-    environment: dict[str, str],
+    worker: Worker,
+    variables: dict[str, str],
     pipe: Any,
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears it too, and stops this one
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    os.environ.update(environment)
+    os.environ.update(variables)
     try:
-        work(job, lane)
+        work(job, worker)
     except (InputError, OSError) as error:
         pipe.send(error)
     except Exception:

@@ -6,25 +6,24 @@ from typing import Any
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from thoraxnet.common.report.record import BEST, LAST
+from thoraxnet.common.formats.run_folder import BEST, LAST
 
 
 class BestCheckpoint(Checkpoint):
-    """Best is the highest `merit` of a callback that watches the validation.
+    """Saves the epoch with the module's highest `merit`, or with `keeps_last` the latest.
 
     Lightning's ModelCheckpoint breaks no ties, and stores the run's paths in each checkpoint.
     """
 
-    def __init__(self, watcher: Any, keeps_last: bool = False) -> None:
-        self.folder = Path()  # only the first process writes, and only it is told where
-        self.watcher, self.keeps_last = watcher, keeps_last
+    def __init__(self, folder: Path, *, keeps_last: bool = False) -> None:
+        self.folder, self.keeps_last = folder, keeps_last
         self.merit: tuple[float, ...] | None = None
         self.epoch = 0
 
-    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        merit = self.watcher.merit
+        merit = module.merit
         if self.merit is None or merit > self.merit or self.keeps_last:
             self.merit, self.epoch = merit, trainer.current_epoch
             trainer.save_checkpoint(self.folder / BEST, weights_only=True)

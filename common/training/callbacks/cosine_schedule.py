@@ -12,20 +12,22 @@ WARM_UP = 0.1
 
 
 class CosineCycles(Callback):
-    """The rate falls by a cosine in each cycle, whose last model is kept.
+    """Lowers the learning rate by a cosine in each cycle, and keeps each cycle's last model.
 
     It replaces the paper's own schedule. Several cycles are Huang and others' snapshots (2017).
     """
 
-    def __init__(self, cycles: int, epochs: int, warms_up: bool) -> None:
+    def __init__(self, epochs: int, cycles: int = 1, *, warms_up: bool = True) -> None:
         self.warms_up = warms_up
         self.starts = [cycle * epochs // cycles for cycle in range(cycles + 1)]
         self.rates: list[float] = []
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.groups = [group for own in trainer.optimizers for group in own.param_groups]
+        self.groups = [
+            group for optimizer in trainer.optimizers for group in optimizer.param_groups
+        ]
         # A paper's scheduler may have scaled the rate already.
-        self.rates = self.rates or [own.get("initial_lr", own["lr"]) for own in self.groups]
+        self.rates = self.rates or [g.get("initial_lr", g["lr"]) for g in self.groups]
         if trainer.current_epoch in self.starts[1:]:
             assert isinstance(module, Classifier)
             module.take_snapshot(self.starts.index(trainer.current_epoch) - 1)

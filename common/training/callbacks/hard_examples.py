@@ -11,18 +11,23 @@ from thoraxnet.common.loading.batch import Batch
 
 
 class HardExampleMining(Callback):
-    """A case's hardness moves halfway to its loss in each epoch that holds it.
+    """Moves a case's hardness halfway to its loss in each epoch, if the data module draws by it.
 
-    The losses come from the training steps, as the `head` gives its logits, so they cost nothing.
+    The losses come from the training steps, as the head gives its logits, so they cost nothing.
     """
 
-    def __init__(self, head: nn.Module, hardness: Tensor) -> None:
-        self.head, self.hardness = head, hardness
-        """The sampler reads the same memory."""
+    hardness: Tensor | None = None
+    """The sampler reads the same memory."""
+
+    def setup(self, trainer: Trainer, module: Any, stage: str) -> None:
+        data = trainer.datamodule  # type: ignore[attr-defined]
+        balance = getattr(getattr(data, "settings", None), "balance", None)
+        self.hardness = data.hardness if stage == "fit" and balance and balance.hard else None
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self.sums = torch.zeros(2, len(self.hardness), device=module.device)
-        self.hook = self.head.register_forward_hook(self._note)
+        if self.hardness is not None:
+            self.sums = torch.zeros(2, len(self.hardness), device=module.device)
+            self.hook = module.head().register_forward_hook(self._note)
 
     def _note(self, head: nn.Module, inputs: object, output: Tensor) -> None:
         self.output = output.detach()
@@ -30,21 +35,27 @@ class HardExampleMining(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
     ) -> None:
+        if self.hardness is None:
+            return
         logits = F.pad(self.output.float(), (1, 0))[:, -2:].diff()[:, 0]  # from one column or two
         losses = F.binary_cross_entropy_with_logits(logits, batch.target.float(), reduction="none")
         self.sums.index_add_(1, batch.index, torch.stack([losses, torch.ones_like(losses)]))
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if self.hardness is None:
+            return
         total, count = trainer.strategy.reduce(self.sums, reduce_op="sum").cpu()
         mean = total / count  # not finite where a case did not come, or fp16 overflowed
         self.hardness.copy_(torch.where(mean.isfinite(), (self.hardness + mean) / 2, self.hardness))
         self.sums.zero_()
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
-        self.hook.remove()
+        if self.hardness is not None:
+            self.hook.remove()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"hardness": self.hardness}
+        return {} if self.hardness is None else {"hardness": self.hardness}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.hardness.copy_(state["hardness"])
+        if self.hardness is not None:
+            self.hardness.copy_(state["hardness"])

@@ -1,4 +1,4 @@
-"""Averaged weights."""
+"""An exponential moving average of the weights."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class MovingAverage(Callback):
-    """An exponential moving average of the weights is what validates, and so what is kept."""
+    """Validates with the averaged weights, so that a checkpoint saved then holds them."""
 
     def __init__(self, decay: float) -> None:
         self.decay, self.swapped = decay, False
@@ -17,7 +17,7 @@ class MovingAverage(Callback):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.current = [t for t in module.state_dict().values() if t.is_floating_point()]
         stored = self.average or self.current
-        self.average = [own.to(module.device, copy=True) for own in stored]
+        self.average = [weights.to(module.device, copy=True) for weights in stored]
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
         # It starts as a plain mean, so the first weights do not linger.

@@ -17,14 +17,14 @@ class ShortProgressBar(TQDMProgressBar):
 
 
 class ProgressLines(ProgressBar):
-    """For trainings that share a terminal, whose bars would overwrite each other."""
+    """Prints a line now and then, where the bars of several trainings would overwrite each other."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name, self.said = name, time.monotonic()
 
     def disable(self) -> None:
-        """Lightning calls it in the other processes of DDP, which a fold does not have."""
+        """Do nothing. Lightning calls it in the other processes of DDP, which a fold lacks."""
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if time.monotonic() - self.said > SECONDS_BETWEEN_LINES:

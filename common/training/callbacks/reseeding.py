@@ -10,7 +10,7 @@ def derived_seed(*key: int) -> int:
 
 
 class Reseeding(Callback):
-    """It also gives each process its own augmentation and dropout."""
+    """Seeds torch for each epoch and process, which so gets its own augmentation and dropout."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed

@@ -12,7 +12,7 @@ from thoraxnet.common.loading.batch import Batch
 
 
 class Compiling(Callback):
-    """Only full batches, which all folds share. On a GPU the step is replayed as CUDA graphs."""
+    """Compiles the loss for full batches, which all folds share. A GPU replays it as CUDA graphs."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -23,7 +23,7 @@ class Compiling(Callback):
         plain, full = module.loss, trainer.datamodule.batch_size  # type: ignore[attr-defined]
         mode = "reduce-overhead" if module.device.type == "cuda" else "default"
         compiled = torch.compile(plain, dynamic=False, mode=mode)
-        even = trainer.datamodule.even_batches  # type: ignore[attr-defined]
+        even = trainer.datamodule.settings.even_batches  # type: ignore[attr-defined]
 
         def loss(batch: Batch) -> Tensor:
             return (compiled if even or len(batch.target) == full else plain)(batch)

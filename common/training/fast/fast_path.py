@@ -1,14 +1,19 @@
 """The part of the fast path that touches the model. A paper's module does not know of it."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from torch import Tensor, nn
 
-from thoraxnet.common.training import fast as on_cpu
-from thoraxnet.data.allocation import keep_freed_memory
+from thoraxnet.common.training.fast import batch_norm, pooling, relu
+from thoraxnet.data.allocation import keep_freed_memory, return_freed_memory
 
 
 def best_precision(accelerator: object) -> str:
-    """bf16 where the hardware computes in it. Emulated, it is slower than float32."""
+    """Choose bf16 where the hardware computes in it. Emulated, it is slower than float32."""
     if accelerator != "cpu" and torch.cuda.is_available():
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     elif accelerator != "cpu" and torch.backends.mps.is_available():
@@ -20,20 +25,41 @@ def best_precision(accelerator: object) -> str:
 
 
 class FastPath(Callback):
-    def setup(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
-        module.to(memory_format=torch.channels_last)
-        if trainer.strategy.root_device.type == "cpu":
-            keep_freed_memory()
+    """Trains with fused optimizers and, on a CPU, with quicker layers. It undoes that afterwards."""
 
-    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        if trainer.strategy.root_device.type == "cpu":
-            on_cpu.quicken(module)
+    def __init__(self) -> None:
+        self.quickened: list[nn.Module] = []
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        """A new optimizer has no state yet, so it can still be switched to fused kernels."""
+        if module.device.type == "cpu":
+            keep_freed_memory()
+            self.quickened += quicken(module)
         for optimizer in trainer.optimizers:
             for group in optimizer.param_groups:
-                if group.get("fused", False) is None and not (
-                    group.get("foreach") or optimizer.state
-                ):
+                # A new optimizer has no state yet, so it can still be switched.
+                is_new = not (group.get("foreach") or optimizer.state)
+                if is_new and group.get("fused", False) is None:
                     group["fused"] = True
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        while self.quickened:
+            vars(self.quickened.pop()).pop("forward", None)
+        return_freed_memory()
+
+    def on_exception(self, trainer: Trainer, module: LightningModule, _: BaseException) -> None:
+        self.on_train_end(trainer, module)
+
+
+def quicken(network: nn.Module) -> list[nn.Module]:
+    """Give three kinds of layer a quicker `forward` with torch's values. Return those layers."""
+    changed = []
+    for kind in (batch_norm, pooling, relu):
+        for layer in filter(kind.suits, network.modules()):
+            layer.forward = partial(_forward, kind.forward, layer)
+            changed.append(layer)
+    return changed
+
+
+def _forward(quick: Callable[[Any, Tensor], Tensor], layer: nn.Module, maps: Tensor) -> Tensor:
+    plain = maps.ndim != 4 or torch.compiler.is_compiling()
+    return (type(layer).forward if plain else quick)(layer, maps)

@@ -1,15 +1,44 @@
-"""Tell which of a cohort's patients a model has already met. No torch."""
+"""Tell which of a cohort's patients a model has already met."""
 
+import secrets
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
-from thoraxnet.common.formats.model_info import Card, Seen
+from thoraxnet.common.formats.model_info import ModelInfo, Seen
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.loading.kinds import CT
-from thoraxnet.data.cohort import SPLITS, Cohort
-from thoraxnet.data.errors import InputError, Problem, listing, stop_on
+from thoraxnet.data.cohort import SPLITS
+from thoraxnet.data.errors import InputError, listing
 from thoraxnet.data.fingerprints import matching_sketches, sketches
 
 USED = ("train", "val")
+
+
+def earlier_roles(
+    inputs: Inputs, models: Iterable[ModelInfo], same_patients: bool | None, allow_similar: bool
+) -> dict[str, str]:
+    """Give the earliest split in which any of the models, or one before them, met each patient."""
+    roles: dict[str, str] = {}
+    for seen in [seen for info in models for seen in (info.seen, *info.inherited)]:
+        for patient, split in earlier_splits(inputs, seen, same_patients, allow_similar).items():
+            roles[patient] = min(split, roles.get(patient, split), key=SPLITS.index)
+    return roles
+
+
+def scored_parts(inputs: Inputs, earlier: Mapping[str, str]) -> dict[str, str]:
+    """Assign the patients of a trained model's cohort: those that it has not met are the test."""
+    return {case.patient: earlier.get(case.patient, "test") for case in inputs.cases}
+
+
+def record_seen(inputs: Inputs, splits: Mapping[str, str], signature: str) -> Seen:
+    seen = Seen(secrets.token_hex(16), signature=signature)
+    rows, prints = inputs.all_prints()
+    for row, digest, sketch in zip(
+        rows, prints["digest"], sketches(prints, seen.salt), strict=True
+    ):
+        if split := splits.get(row.patient):
+            seen.patients[seen.key(row.patient)] = seen.pictures[seen.key(digest.decode())] = split
+            seen.sketches |= {sketch: split} if sketch else {}
+    return seen
 
 
 def earlier_splits(
@@ -43,28 +72,3 @@ def earlier_splits(
             "--same_patients false if they are other people"
         )
     return splits
-
-
-def refuse_phantom_model(card: Card, cohort: Cohort, allowed: bool) -> None:
-    if card.synthetic and not (cohort.synthetic or allowed):
-        raise InputError(
-            f"the model was trained on synthetic phantoms, and {cohort.path} is not marked as "
-            "synthetic. Its scores would mean nothing. Train on real cases, or to try the pipeline "
-            "give --allow_synthetic true"
-        )
-
-
-def as_trained(cohort: Cohort, card: Card, task: str, predicting: bool) -> Cohort:
-    """A classifier that reads masks scores differently without one, or with one it never had."""
-    if task == "segment":
-        return cohort.without_masks() if predicting else cohort
-    masked = card.inputs.get("masked")
-    if masked == [True]:
-        message = (
-            "it has no mask, and the model was trained with one for every picture; give masks "
-            "(for one image, --data.mask), or train with --data.roi false --data.masks false"
-        )
-        modes = {*card.channels, *(cohort.modes if len(cohort.modes) == 1 else ())}
-        read = [row for row in cohort.rows if row.mode in modes]
-        stop_on([Problem(row.number, message) for row in read if not row.mask], cohort.path)
-    return cohort.without_masks() if masked == [False] and card.inputs["kind"] != CT else cohort

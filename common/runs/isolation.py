@@ -1,15 +1,27 @@
-"""The errors of torch and Lightning that a user can mend, as messages."""
+"""Run Lightning without changing the caller's process, and explain the errors that users can mend."""
 
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+from lightning.pytorch.utilities.seed import isolate_rng
 
+from thoraxnet.data.console import environment, quiet_loggers
 from thoraxnet.data.errors import OUT_OF_MEMORY, InputError, OutOfMemory
 
+NOISE = (
+    ".*does not have many workers",  # batches are made by indexing
+    ".*in eval mode at the start of training",  # a frozen backbone is
+    ".*It is recommended to use `self.log",  # what is logged is the same in every process
+    ".*Using `DistributedSampler` with the dataloaders",
+    ".*configure_optimizers` returned `None`",
+    r"\s*(By default only one JsonargparseDeprecationWarning|Changing class_path)",
+    r".*isinstance\(treespec, LeafSpec\)",
+)
 CAUSED_BY_SETTINGS = {
     "Early stopping conditioned on metric": "",
     "Expected more than 1 value per channel": "; raise --data.image_size or --data.batch_size",
@@ -17,7 +29,22 @@ CAUSED_BY_SETTINGS = {
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def isolated() -> Iterator[None]:
+    """Put the random generators, warning filters, log levels and environment back afterwards."""
+    with (
+        isolate_rng(include_cuda=torch.cuda.is_initialized()),
+        warnings.catch_warnings(),
+        quiet_loggers("lightning.pytorch", "lightning.fabric"),
+        environment(),
+        _explained(),
+    ):
+        for message in NOISE:
+            warnings.filterwarnings("ignore", message)
+        yield
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
         yield
     except MisconfigurationException as error:

@@ -1,0 +1,39 @@
+"""`validate`, `test`, `predict` and `calibrate`. With an export, `predict` imports no torch."""
+
+from typing import cast
+
+from thoraxnet.common import api
+from thoraxnet.common.commands.usage import COMMANDS
+from thoraxnet.common.formats.config_files import dotted_settings, find_config
+from thoraxnet.common.runs.evaluate import Command
+from thoraxnet.data.errors import InputError
+
+
+def run(command: str, argv: list[str]) -> None:
+    if {"-h", "--help"} & set(argv):
+        print(COMMANDS[command].usage(command))
+        return
+    configs, options = _read(argv, first="ckpt_path" if command == "calibrate" else "data.cohort")
+    in_files = dotted_settings([*map(find_config, configs)])
+    if not (path := options.pop("ckpt_path", None) or in_files.get("ckpt_path")):
+        raise InputError(f"{command} needs --ckpt_path, such as runs/NAME/best.ckpt")
+    model = api.load_model(str(path), *configs, settings=options)
+    model.evaluate(cast(Command, command), settings=options)
+
+
+def _read(argv: list[str], first: str) -> tuple[list[str], dict[str, str]]:
+    """Pair each option with its value. Which ones there are depends on the model."""
+    configs, options, words = [], {}, iter(argv)
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not word.startswith("-"):
+            if first in options:
+                raise InputError(f"{word!r} follows no option; give one table, image or folder")
+            name, value = first, word
+        elif not equals and (value := next(words, "--")).startswith("--"):
+            raise InputError(f"{name} needs a value")
+        if name in ("-c", "--config"):
+            configs.append(value)
+        else:
+            options[name.removeprefix("--")] = value
+    return configs, options

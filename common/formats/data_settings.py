@@ -1,0 +1,283 @@
+"""The `data` section of a config: which cohort to read, and what a model sees of it."""
+
+import os
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Self
+
+from thoraxnet.common.formats.roles import (
+    Input,
+    Local,
+    LocalPath,
+    PerCohort,
+    Role,
+    Stored,
+    field_roles,
+)
+from thoraxnet.data.clips import FrameChoice
+from thoraxnet.data.cropping import Recipe
+from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.files import cache_root
+from thoraxnet.data.geometry import Crop, Geometry, Planes, Square
+from thoraxnet.data.phantom import PhantomKind
+from thoraxnet.data.pictures import FRAMES_PER_CLIP
+
+Adjustable = Role.STORED | Role.PER_COHORT | Role.REMEDY
+OF_THE_TRAINING_COHORT = ("positive", "modes", "allow_similar")
+"""They describe one cohort. A model's classes and inputs say what they came to."""
+
+
+@dataclass(frozen=True)
+class Augment:
+    """Random changes to training images. Each amount is the greatest, in either direction.
+
+    Args:
+        horizontal_flip: Mirror half of the images left to right.
+        vertical_flip: Mirror half of the images top to bottom.
+        rotation: In degrees.
+        shift: As a share of the image's side.
+        zoom: As a share of the image's side.
+        gain: As a share of each pixel's value.
+        contrast: As a share of each pixel's distance from its image's mean.
+        mirror_edges: Fill what moves into view with a mirror image, and not with black.
+    """
+
+    horizontal_flip: bool = False
+    vertical_flip: bool = False
+    rotation: float = 0.0
+    shift: float = 0.0
+    zoom: float = 0.0
+    gain: float = 0.0
+    contrast: float = 0.0
+    mirror_edges: bool = False
+
+    def __post_init__(self) -> None:
+        require(0 <= self.rotation <= 180, "data.augment.rotation", self.rotation, "0 to 180")
+        for name in ("shift", "zoom", "gain", "contrast"):
+            amount = getattr(self, name)
+            require(0 <= amount < 1, f"data.augment.{name}", amount, "at least 0 and below 1")
+
+
+@dataclass(frozen=True)
+class Balance:
+    """How an epoch evens out the classes. Every case is augmented alike.
+
+    Args:
+        undersample: The share of the larger class that an epoch keeps, drawn anew each time.
+        oversample: The share of the remaining gap that repeats of the smaller class fill.
+        smote: The share of that gap that blends of two similar images of that class fill.
+        hard: The share of the larger class's draws that go by how wrong the network has been.
+    """
+
+    undersample: float = 1.0
+    oversample: float = 0.0
+    smote: float = 0.0
+    hard: float = 0.0
+
+    def __post_init__(self) -> None:
+        share = self.undersample
+        require(0 < share <= 1, "data.balance.undersample", share, "above 0, and at most 1")
+        for name in ("oversample", "smote", "hard"):
+            share = getattr(self, name)
+            require(0 <= share <= 1, f"data.balance.{name}", share, "0 to 1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    """The settings that every kind of cohort has.
+
+    Args:
+        cohort: The cohort table. Without one, synthetic phantoms are used. `predict` also takes an
+            image, or a folder of them.
+        columns: Your table's names for a cohort's columns, such as `patient=ID,image=File`.
+        image_dir: The folder that the table's paths start from. By default, the table's own.
+        filter: The rows to keep, such as `label!=normal` or `site=A|B`. Join several by `;`.
+        mask: For `predict` on one image: its mask.
+        positive: The label of the positive class, if not `malignant` or `1`.
+        task: Another target than `label`: a task on LIDC-IDRI's ratings, such as `Spi2`, or a
+            column with its positive and its negative grades, such as `spiculation=4,5:1,2`.
+        soft_labels: Train on the readers' `malignancy` ratings, if the labels come from those.
+        extra_targets: Columns of numbers or ratings that the network learns beside the label.
+        allow_shortcuts: Train although something outside the lesion gives the label away.
+        allow_similar: Take only identical images for copies, and not those that are much alike.
+        test_draws: How many times a case is scored, each with another draw of its frames.
+        val_fraction: The share of the cases that chooses the checkpoint and the threshold.
+        test_fraction: The share of the cases that is scored at the end.
+        split_seed: Fixes the split. By default, `--seed_everything`.
+        fold_column: For `crossval`: the cohort's column that holds each patient's fold.
+        batch_size: Cases in a step, in each process.
+        cache_dir: Where crops and features are kept. By default, the user's cache folder.
+    """
+
+    class_path: ClassVar[str]
+    """The LightningDataModule that takes these settings."""
+
+    cohort: LocalPath[str | None] = None
+    columns: dict[str, str] | str | None = None
+    image_dir: LocalPath[str | None] = None
+    filter: list[str] | str | None = None
+    mask: Annotated[str | None, Role.PATH] = None
+    positive: PerCohort[str | int | None] = None
+    task: Stored[str | None] = None
+    soft_labels: Stored[bool] = False
+    extra_targets: Stored[list[str] | str | None] = None
+    allow_shortcuts: Annotated[bool, Role.STORED | Role.PER_COHORT | Role.LOCAL] = False
+    allow_similar: PerCohort[bool] = False
+    test_draws: Annotated[int, Adjustable] = 5
+    val_fraction: Stored[float] = 1 / 6
+    test_fraction: Stored[float] = 1 / 6
+    split_seed: Stored[int | None] = None
+    fold_column: Stored[str | None] = None
+    batch_size: Annotated[int, Adjustable] = 32
+    cache_dir: LocalPath[str | None] = None
+
+    def __post_init__(self) -> None:
+        for field in fields(self):  # as YAML or a notebook gives them
+            value = getattr(self, field.name)
+            if isinstance(value, os.PathLike):
+                object.__setattr__(self, field.name, os.fspath(value))
+            elif isinstance(value, dict) and isinstance(field.default, Augment | Balance):
+                object.__setattr__(self, field.name, replace(field.default, **value))
+            elif isinstance(value, list) and field.name in ("crop", "window"):
+                object.__setattr__(self, field.name, tuple(value))
+        require(self.batch_size >= 1, "data.batch_size", self.batch_size, "1 or more")
+        require(1 <= self.test_draws <= 1000, "data.test_draws", self.test_draws, "1 to 1000")
+        val, test = self.val_fraction, self.test_fraction
+        require(0 < val < 1, "data.val_fraction", val, "between 0 and 1")
+        require(0 < test < 1 - val, "data.test_fraction", test, f"between 0 and {1 - val:.3g}")
+        require(self.cohort != "", "data.cohort", self.cohort, "the path of a table")
+        both = bool(self.task and self.positive)
+        require(not both, "data.positive", self.positive, "left out with --data.task")
+
+    @property
+    def table(self) -> str | None:
+        """The file that names the cases, or None for phantoms."""
+        return self.cohort
+
+    @property
+    def cache(self) -> Path:
+        return cache_root(self.cache_dir)
+
+    @property
+    def extra_target_names(self) -> list[str]:
+        return [name.strip().lower() for name in _listed(self.extra_targets) if name.strip()]
+
+    @property
+    def mode_names(self) -> list[str]:
+        return []
+
+    def for_another_cohort(self) -> Self:
+        """Drop what a trained model's settings say of its own cohort."""
+        defaults = {f.name: f.default for f in fields(self) if f.name in OF_THE_TRAINING_COHORT}
+        return replace(self, **defaults)
+
+    def require_same_inputs(self, trained: "DataSettings") -> None:
+        """Refuse settings under which a trained network would see something else."""
+        if type(trained) is not type(self):
+            raise InputError(
+                f"the model was trained on {trained.class_path}; give that as its data"
+            )
+        for name, role in field_roles(type(self)).items():
+            if Role.INPUT in role and (now := getattr(self, name)) != getattr(trained, name):
+                allowed = f"left out: the model was trained with {getattr(trained, name)!r}"
+                require(False, f"data.{name}", now, allowed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageSettings(DataSettings):
+    """The settings of a cohort of images or CT scans.
+
+    Args:
+        modes: The modes to use, such as `gray,doppler`. By default, all in the cohort.
+        image_size: The side of the square that the network sees, in pixels.
+        crop: `scan` removes the scanner's text and borders. Or `none`, or a fixed box in pixels:
+            `[left, top, right, bottom]`.
+        roi: Crop to the box around each image's mask instead. `auto` does if all have one.
+        roi_margin: Grow that box on each side, by this share of its size.
+        square: How the crop becomes square: its `centre`, or the `whole` with what lies around
+            it, or `stretched`.
+        field_of_view: For CT: the side of the square, in millimetres.
+        planes: For CT: one axial slice, or three adjacent ones, or three orthogonal planes.
+        window: For CT: the Hounsfield units that become black and white.
+        masks: Put each frame's mask into the batch, for a model that takes one.
+        frames_per_clip: How many frames to take from a video or another multi-frame file.
+        frame_choice: `best` takes sharp, steady and distinct ones, and `even` evenly spaced ones.
+        even_batches: Share an epoch equally among its batches. A last batch of a few cases can
+            upset a network with batch norm just before it is validated.
+        balance: How to even out the classes in training.
+        augment: Augmentation on the device.
+        albumentations: A pipeline to use instead: a file written by `albumentations.save`, or
+            `module:attribute`.
+        resident: Keep all frames on the device. By default, if they fit.
+        num_workers: Processes that make batches when they stream. By default, the cores less one.
+        phantoms: What to draw when no cohort is given.
+    """
+
+    class_path = "thoraxnet.common.loading.datamodule.CohortData"
+
+    modes: PerCohort[list[str] | str | None] = None
+    image_size: Input[int] = 224
+    crop: PerCohort[Crop] = "scan"
+    roi: Input[bool | Literal["auto"]] = False
+    roi_margin: Input[float] = 0.0
+    square: Input[Square] = "centre"
+    field_of_view: Input[float] = Geometry.field_of_view
+    planes: Input[Planes] = Geometry.planes
+    window: Input[tuple[float, float]] = Geometry.window
+    masks: Input[bool] = False
+    frames_per_clip: PerCohort[int] = FRAMES_PER_CLIP
+    frame_choice: PerCohort[FrameChoice] = "best"
+    even_batches: Stored[bool] = False
+    balance: Stored[Balance] = Balance()
+    augment: Stored[Augment] = Augment()
+    albumentations: Annotated[str | None, Role.PATH] = None
+    resident: Local[bool | None] = None
+    num_workers: Local[int | None] = None
+    phantoms: Stored[PhantomKind] = "ultrasound"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        count, workers = self.frames_per_clip, self.num_workers
+        require(count >= 1, "data.frames_per_clip", count, "1 or more")
+        require((workers or 0) >= 0, "data.num_workers", workers, "0 or more")
+        self.recipe(roi=False)  # it checks the geometry
+
+    @property
+    def mode_names(self) -> list[str]:
+        return _listed(self.modes)
+
+    def recipe(self, *, roi: bool) -> Recipe:
+        """How each file becomes a square, once `roi: auto` has been decided."""
+        view = (self.square, self.field_of_view, self.planes, self.window)
+        geometry = Geometry(self.image_size, self.crop, roi, self.roi_margin, *view)
+        return Recipe(geometry, self.frames_per_clip, self.masks, frame_choice=self.frame_choice)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureSettings(DataSettings):
+    """The settings of a cohort whose cases are rows of radiomic features.
+
+    Args:
+        features: A ready table, with a `case` column. With no cohort it is the cohort too, and
+            then also has `patient` and `label`.
+        params: A PyRadiomics parameter file. By default, that of the paper's 1,051 features.
+        engine: `pyradiomics` takes any parameter file, and has to be installed.
+    """
+
+    class_path = "thoraxnet.common.loading.features.FeatureData"
+
+    features: LocalPath[str | None] = None
+    params: Annotated[str | None, Role.PATH] = None
+    engine: Input[Literal["builtin", "pyradiomics"]] = "builtin"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.features != "", "data.features", self.features, "the path of a table")
+
+    @property
+    def table(self) -> str | None:
+        return self.cohort or self.features
+
+
+def _listed(setting: list[str] | str | None) -> list[str]:
+    return setting.split(",") if isinstance(setting, str) else [*(setting or ())]

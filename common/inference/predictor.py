@@ -1,0 +1,67 @@
+"""A trained model that is loaded once and then scores any cohort."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from thoraxnet.common.formats.model_info import ModelInfo
+from thoraxnet.common.formats.run_folder import CONFIG, Metrics, RunFolder, RunInfo
+from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.sampling import BatchIndices, evaluation_batches
+from thoraxnet.common.tasks import CaseTables, Scores, Task
+from thoraxnet.data.errors import InputError
+
+
+class Predictor(ABC):
+    """A checkpoint, an exported file, or an ensemble of either, whose results are averaged."""
+
+    task: Task
+    files: Sequence[Path] = ()
+    """The checkpoints that it was loaded from. An export has none, and knows no patients."""
+
+    @property
+    @abstractmethod
+    def infos(self) -> Sequence[ModelInfo]:
+        """One for each model. All of them read the same inputs."""
+
+    @abstractmethod
+    def outputs(
+        self, inputs: Inputs, batches: Sequence[BatchIndices], *, features: bool
+    ) -> Iterable[np.ndarray]:
+        """Give each model's rows for these batches: the logit, its parts', and any features."""
+
+    @abstractmethod
+    def outline(self, squares: np.ndarray) -> np.ndarray:
+        """Map squares (frames, size, size, 3) to each pixel's probability of being inside."""
+
+    def parts(self) -> Mapping[str, str]:
+        """Name the parts of the model that have scores of their own."""
+        return {}
+
+    def explain(
+        self, tables: CaseTables, places: np.ndarray, scores: np.ndarray, threshold: float
+    ) -> dict[str, np.ndarray]:
+        """Write the report's gallery, and give the columns of shares."""
+        raise InputError("--explain needs a checkpoint, since an export has no gradients")
+
+    def run_info(self, kind: str, metrics: Metrics) -> RunInfo:
+        raise InputError("a report needs a checkpoint: an export does not know its own patients")
+
+    @property
+    def run(self) -> RunFolder | None:
+        """The folder that its first checkpoint was trained in, if it still lies there."""
+        beside = self.files and self.files[0].with_name(CONFIG).is_file()
+        return RunFolder(self.files[0].parent) if beside else None
+
+    def scores(self, tables: CaseTables, places: np.ndarray, *, features: bool) -> list[Scores]:
+        """Score these cases with each model. A case's draws of frames are averaged as logits."""
+        inputs, settings = tables.inputs, tables.config.data
+        batches = evaluation_batches(inputs.index, places, settings.test_draws, settings.batch_size)
+        cases = np.concatenate([batch.cases for batch in batches])
+        keys = (cases, np.concatenate([batch.draws for batch in batches]), inputs.targets[cases])
+        return [
+            Scores.gather(np.column_stack([*keys, outputs]), len(self.parts()))
+            for outputs in self.outputs(inputs, batches, features=features)
+        ]

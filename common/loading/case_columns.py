@@ -1,0 +1,56 @@
+"""What is known of each case beside its images, for a run's tables and for extra targets."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from thoraxnet.common.formats.run_folder import FRAMES_USED, MISSING_MODES, PART, SHARE
+from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
+from thoraxnet.common.stats.overlap import MEASURES
+from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
+from thoraxnet.data.sizes import SIZE, lesion_sizes
+from thoraxnet.data.table import as_number
+from thoraxnet.data.tasks import by_reader
+
+RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, CLINICAL, COMBINED}
+"""These mean something in a prediction table, so a cohort's column of that name is renamed."""
+Columns = dict[str, np.ndarray]
+"""A cell of text for each case, by the column's name."""
+
+
+def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Columns:
+    """Gather the cohort's other columns, and a few of ours. Masks are measured given a `cache`."""
+    cohort, cases = inputs.cohort, inputs.cases
+    columns = {}
+    for name in cohort.other_columns:
+        is_taken = name in RESERVED or name.startswith((PART, SHARE))
+        columns[f"cohort_{name}" if is_taken else name] = texts(case.cell(name) for case in cases)
+    sizes = lesion_sizes(cohort, cache) if cache and SIZE not in columns else {}
+    ours = {
+        SIZE: texts(sizes.get(case.name, "") for case in cases),
+        MISSING_MODES: texts(inputs.missing_modes() if len(inputs.frames) > 1 else []),
+        FRAMES_USED: texts(inputs.frames_used()),
+        "synthetic": texts(["true" if synthetic else ""] * len(cases)),
+    }
+    return columns | {name: cells for name, cells in ours.items() if any(cells)}
+
+
+def read_targets(columns: Mapping[str, np.ndarray], names: Sequence[str], cases: int) -> np.ndarray:
+    """(cases, names). Several readers' `4|5|5` give their mean, and anything else NaN."""
+    cells = (columns.get(name, [""] * cases) for name in names)
+    means = [[np.mean([*map(as_number, by_reader(c) or [""])]) for c in own] for own in cells]
+    return np.reshape(means, (len(names), cases)).T
+
+
+def standardised(targets: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Training cases get their ranks as z-scores, which no outlier upsets. Others get NaN."""
+    scores = np.full(targets.shape, np.nan, np.float32)
+    for column, values in enumerate(targets[training].T):
+        known = np.isfinite(values)
+        if len(np.unique(values[known])) > 1:
+            ordered = np.sort(values[known])
+            ranks = np.add(*(np.searchsorted(ordered, values[known], s) for s in ("left", "right")))
+            scores[training[known], column] = (ranks - ranks.mean()) / ranks.std()
+    return scores

@@ -1,0 +1,103 @@
+"""Turn a cohort's images or CT scans into a network's inputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.model_info import InputKind, InputSpec
+from thoraxnet.common.loading.inputs import Inputs, gather_inputs
+from thoraxnet.data.cache import UnreadableRows, cached_frames
+from thoraxnet.data.cohort import UNNAMED_MODE, Cohort, Row, mode_name
+from thoraxnet.data.errors import InputError, Problem, listing, require, stop_on
+from thoraxnet.data.files import is_volume
+from thoraxnet.data.geometry import channels_of
+
+KIND_NAMES = {"pictures": "an 8-bit picture", "ct": "a CT volume in Hounsfield units"}
+
+
+@dataclass(frozen=True)
+class Mode:
+    """One of a model's inputs, and the mode in the cohort that feeds it."""
+
+    name: str
+    in_cohort: str
+    channels: int
+
+
+def read_images(cohort: Cohort, settings: ImageSettings, trained: InputSpec | None) -> Inputs:
+    """Crop each image through the cache: for a new model, or as a trained one expects them."""
+    kind = _kind_of(cohort, trained.kind if trained else None)
+    modes = choose_modes(cohort, settings.mode_names, trained.channels if trained else None)
+    rows = {mode: [row for row in cohort.rows if row.mode == mode.in_cohort] for mode in modes}
+    spec = trained or _new_spec(kind, rows, settings)
+    require(kind != "ct" or not spec.roi, "data.roi", True, "false for CT; set field_of_view")
+    fits = kind == "ct" or settings.planes == "axial"
+    require(fits, "data.planes", settings.planes, "axial for pictures, which have one plane")
+
+    # Each mode has a cache of its own, so runs on different sets of modes share them.
+    recipe, frames = replace(settings.recipe(roi=spec.roi), ct=kind == "ct"), {}
+    problems: list[Problem] = []
+    for mode, of_mode in rows.items():
+        try:
+            recipe = replace(recipe, channels=spec.channels[mode.name])
+            frames[mode.name] = cached_frames(of_mode, recipe, settings.cache)
+        except UnreadableRows as error:
+            problems += error.problems
+    stop_on(problems, cohort.path)
+    return gather_inputs(cohort, frames, spec)
+
+
+def choose_modes(
+    cohort: Cohort, wanted: Sequence[str] | None, trained_on: Mapping[str, int] | None
+) -> list[Mode]:
+    """Pick the modes for a new model, or for one whose modes and channels are `trained_on`."""
+    found = cohort.modes
+    chosen = sorted({mode_name(name) for name in wanted}) if wanted else found
+    if absent := [name for name in chosen if name not in found]:
+        raise InputError(
+            f"--data.modes names {listing(absent)}, but {cohort.path} has {listing(found)}"
+        )
+    if trained_on is None:
+        return [Mode(name, name, channels_of(name)) for name in chosen]
+    if len(chosen) == len(trained_on) == 1 and UNNAMED_MODE in (*chosen, *trained_on):
+        return [Mode(name, chosen[0], channels) for name, channels in trained_on.items()]
+    if not set(chosen) & set(trained_on):
+        advice = "name them in its `mode` column, or for loose images with --data.modes"
+        if UNNAMED_MODE in trained_on:
+            advice = "choose one with --data.modes"
+        raise InputError(
+            f"the model reads {listing([*trained_on])}, but {cohort.path} gives "
+            f"{listing(chosen)}; {advice}"
+        )
+    return [Mode(name, name if name in chosen else "", n) for name, n in trained_on.items()]
+
+
+def _new_spec(
+    kind: InputKind, rows: Mapping[Mode, list[Row]], settings: ImageSettings
+) -> InputSpec:
+    has_mask = [bool(row.mask) for of_mode in rows.values() for row in of_mode]
+    of_ct = 1 if settings.planes == "axial" else 3
+    spec = InputSpec(
+        channels={mode.name: of_ct if kind == "ct" else mode.channels for mode in rows},
+        kind=kind,
+        size=settings.image_size,
+        roi=kind != "ct" and all(has_mask) if settings.roi == "auto" else settings.roi,
+    )
+    if settings.masks:
+        return replace(spec, masked="all" if all(has_mask) else "some" if any(has_mask) else "none")
+    return spec
+
+
+def _kind_of(cohort: Cohort, trained_on: InputKind | None) -> InputKind:
+    """Tell whether the cohort holds images or CT scans. It may not mix them."""
+    firsts = {row.image: row for row in reversed(cohort.rows)}
+    kinds = {"ct" if is_volume(p) else "pictures": row for p, row in firsts.items() if p.exists()}
+    expected: InputKind = trained_on or ("ct" if "ct" in kinds else "pictures")
+    for kind, row in kinds.items():
+        if kind != expected:
+            rule = "the model reads" if trained_on else f"row {kinds[expected].number} has"
+            raise InputError(
+                f"{cohort.path}, row {row.number}: {row.image.name} is {KIND_NAMES[kind]}, but "
+                f"{rule} {KIND_NAMES[expected]}"
+            )
+    return expected

@@ -1,0 +1,100 @@
+"""What a cohort must hold for a model to learn from it: labels, or masks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
+from thoraxnet.common.formats.model_info import InputSpec, ModelInfo
+from thoraxnet.common.loading.cohorts import open_cohort
+from thoraxnet.common.loading.images import read_images
+from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.splits import require_both_classes
+from thoraxnet.data.cohort import SPLITS, Case, Cohort, unlabelled
+from thoraxnet.data.errors import InputError, Problem, require, stop_on
+
+AnySettings = TypeVar("AnySettings", bound=DataSettings)
+
+
+class Truth(ABC):
+    labelled: bool
+    """Whether the `label` column is read."""
+
+    @abstractmethod
+    def missing(self, cases: Iterable[Case]) -> list[Problem]:
+        """List the cases that have no truth to train or to measure on."""
+
+    @abstractmethod
+    def require_trainable(self, inputs: Inputs, splits: Mapping[str, str], fold: str) -> None:
+        """Refuse a split that cannot train, choose and test a model."""
+
+    @abstractmethod
+    def as_trained(self, cohort: Cohort, spec: InputSpec, *, predicting: bool) -> Cohort:
+        """Keep the masks that a trained model may see, and demand those that it needs."""
+
+    def settings(self, given: AnySettings) -> AnySettings:
+        """Add what this truth needs to the user's settings."""
+        return given
+
+    def cohort(
+        self, settings: DataSettings, trained: ModelInfo | None, *, predicting: bool = False
+    ) -> Cohort:
+        """Read the cohort for a new model, or as a trained one expects it."""
+        classes = trained.classes if trained else None
+        cohort = open_cohort(settings, classes, labelled=self.labelled, predicting=predicting)
+        return self.as_trained(cohort, trained.inputs, predicting=predicting) if trained else cohort
+
+
+class Labels(Truth):
+    labelled = True
+
+    def missing(self, cases: Iterable[Case]) -> list[Problem]:
+        return unlabelled(cases)
+
+    def require_trainable(self, inputs: Inputs, splits: Mapping[str, str], fold: str) -> None:
+        require_both_classes(inputs.cohort, inputs.cases, splits, fold)
+
+    def as_trained(self, cohort: Cohort, spec: InputSpec, *, predicting: bool) -> Cohort:
+        if spec.masked == "all":
+            message = (
+                "it has no mask, and the model was trained with one for every picture; give masks "
+                "(for one image, --data.mask), or train with --data.roi false --data.masks false"
+            )
+            modes = {*spec.channels, *(cohort.modes if len(cohort.modes) == 1 else ())}
+            bare = [row for row in cohort.rows if row.mode in modes and not row.mask]
+            stop_on([Problem(row.number, message) for row in bare], cohort.path)
+        return cohort.without_masks() if spec.masked == "none" and spec.kind != "ct" else cohort
+
+
+class Masks(Truth):
+    labelled = False
+
+    def missing(self, cases: Iterable[Case]) -> list[Problem]:
+        message = "it has no mask; only `predict` needs none"
+        return [Problem(row.number, message) for case in cases for row in case.rows if not row.mask]
+
+    def require_trainable(self, inputs: Inputs, splits: Mapping[str, str], fold: str) -> None:
+        spec = inputs.spec
+        require(spec.kind == "pictures", "the kind of data", spec.kind, "pictures, to segment")
+        require(not spec.roi, "data.roi", True, "false: a segmenter must find the mask itself")
+        if empty := set(SPLITS) - {splits[case.patient] for case in inputs.cases}:
+            raise InputError(f"{inputs.cohort.path} has too few patients for a {min(empty)} split")
+
+    def as_trained(self, cohort: Cohort, spec: InputSpec, *, predicting: bool) -> Cohort:
+        return cohort.without_masks() if predicting else cohort
+
+    def settings(self, given: AnySettings) -> AnySettings:
+        return replace(given, masks=True) if isinstance(given, ImageSettings) else given
+
+
+LABELS, MASKS = Labels(), Masks()
+
+
+def read_inputs(cohort: Cohort, settings: DataSettings, trained: InputSpec | None) -> Inputs:
+    """Read what a model sees of each case: its images, or its features."""
+    if isinstance(settings, ImageSettings):
+        return read_images(cohort, settings, trained)
+    from thoraxnet.common.loading.feature_rows import read_feature_rows  # Numba is slow to import
+
+    return read_feature_rows(cohort, settings, trained)  # type: ignore[arg-type]

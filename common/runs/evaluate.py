@@ -1,0 +1,137 @@
+"""`validate`, `test` and `predict`: score a cohort with any trained model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.run_folder import Metrics, RunFolder, require_unused
+from thoraxnet.common.inference.predictor import Predictor
+from thoraxnet.common.loading.case_columns import case_columns
+from thoraxnet.common.loading.membership import earlier_roles, scored_parts
+from thoraxnet.common.loading.truth import read_inputs
+from thoraxnet.common.report.options import Options
+from thoraxnet.common.report.wording import KINDS, of_detection, with_interval
+from thoraxnet.common.runs.dashboard import dashboard
+from thoraxnet.common.runs.scoring_settings import with_own_cohort
+from thoraxnet.common.tasks import CaseTables, Task
+from thoraxnet.data.check import describe
+from thoraxnet.data.console import say
+from thoraxnet.data.errors import InputError, counted, require, stop_on
+from thoraxnet.data.phantom import SYNTHETIC
+
+Command = Literal["validate", "test", "predict", "calibrate"]
+SCORED = {"validate": ("val",), "calibrate": ("val", "test")}
+"""The patients that a command scores, by the split in which the model met them. Others test."""
+WHY_NOT = {
+    "validate": "they did not validate the model",
+    "calibrate": "the model was trained on them",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The cases that a command scores, and the folder that it has claimed for them."""
+
+    tables: CaseTables
+    places: np.ndarray
+    is_external: bool
+    """Whether the model has met none of the cohort's patients."""
+
+
+def evaluate(command: Command, predictor: Predictor, config: RunConfig) -> RunFolder:
+    """Score a cohort into a new run folder. All but `predict` also write a report."""
+    alone = len(predictor.infos) == 1
+    require(alone or command != "validate", "ckpt_path", config.ckpt_path, "one fold's")
+    chosen = select_cases(command, predictor, config)
+    tables, task = chosen.tables, predictor.task
+    measured = command != "predict"
+    metrics = task.write_predictions(predictor, tables, chosen.places, measured=measured)
+    if measured:
+        conclude_scoring(predictor, tables, "external" if chosen.is_external else command, metrics)
+    else:
+        say(*task.summary(tables.folder, predictor.infos[0].classes))
+    return tables.folder
+
+
+def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> Selection:
+    """Read and check the cohort, leave out whom the command must not score, and start its folder."""
+    predicting, info, truth = command == "predict", predictor.infos[0], predictor.task.truth
+    if not (predicting or predictor.files):
+        raise InputError(
+            f"`{command}` needs a checkpoint: an export does not know its own patients"
+        )
+    require_unused(config.out)
+    asked, is_own = config, not config.data.table
+    config = with_own_cohort(config, predictor) if is_own else config
+    if not config.data.table and not (info.synthetic and predictor.files):
+        raise InputError(
+            "give --data.cohort: a model holds no path, and no run beside it names one"
+        )
+
+    cohort = truth.cohort(config.data, info, predicting=predicting)
+    if info.synthetic and not (cohort.synthetic or config.allow_synthetic):
+        raise InputError(
+            f"the model was trained on synthetic phantoms, and {cohort.path} is not marked as "
+            "synthetic. Its scores would mean nothing. Train on real cases, or to try the pipeline "
+            "give --allow_synthetic true"
+        )
+    inputs, synthetic = (
+        read_inputs(cohort, config.data, info.inputs),
+        info.synthetic or cohort.synthetic,
+    )
+    columns = case_columns(inputs, None if predicting else config.data.cache, synthetic=synthetic)
+    same = True if is_own else False if predicting else config.same_patients
+    earlier = earlier_roles(inputs, predictor.infos, same, config.data.allow_similar)
+    wanted = SCORED.get(command, ("test",))
+    everyone = predicting and not is_own
+    scored = {p for p, part in scored_parts(inputs, earlier).items() if everyone or part in wanted}
+    if not scored:
+        held = (
+            "none of the model's validation" if wanted == ("val",) else "only the model's training"
+        )
+        raise InputError(
+            f"{cohort.path} holds {held} patients, so there is nothing to {command}; "
+            "give another --data.cohort"
+        )
+    places = np.flatnonzero([case.patient in scored for case in inputs.cases])
+    cases = [inputs.cases[place] for place in places]
+    if not predicting:
+        stop_on(truth.missing(cases), cohort.path)
+        Options.of(config).check(columns)
+    if command == "calibrate" and len({case.label for case in cases}) < 2:
+        raise InputError(f"{cohort.path}: calibrating needs labelled cases of both classes")
+
+    why_not = WHY_NOT.get(command, "the model was trained or chosen on them")
+    if synthetic:
+        say(SYNTHETIC)
+    models = counted(len(predictor.infos), "model")
+    say(f"Scoring {describe(cases, inputs.cohort.classes)} with {models}.", *inputs.gaps())
+    if others := len(inputs.cases) - len(cases):
+        say(f"Left out: {counted(others, 'case')}, because {why_not}.")
+    folder = RunFolder.create(config.out, f"{info.config.model.paper}-{command}")
+    # Naming the model's own cohort would make `predict` score all of it.
+    folder.write_config(asked, synthetic=synthetic, model=Path(config.ckpt_path or ""))
+    met = {patient: split for patient, split in earlier.items() if patient in scored}
+    tables = CaseTables(folder, config, inputs, columns)
+    tables.write_cases(dict.fromkeys(scored, wanted[0]), why_not)
+    return Selection(replace(tables, met=met) if predicting else tables, places, not earlier)
+
+
+def conclude_scoring(predictor: Predictor, tables: CaseTables, kind: str, extra: Metrics) -> None:
+    """Write the report of a scoring, log it on request, and show its results."""
+    folder, task = tables.folder, predictor.task
+    classes = tables.inputs.cohort.classes
+    folder.write_about(replace(predictor.run_info(kind, extra), classes=classes))
+    metrics = task.report(folder, Options.of(tables.config), folder.path)
+    with dashboard(tables.config, folder, synthetic=tables.synthetic) as board:
+        board.show("val" if kind == "validate" else "test", task, folder)
+    say_results(KINDS[kind][0].capitalize(), task, folder, metrics)
+
+
+def say_results(title: str, task: Task, folder: RunFolder, metrics: Metrics) -> None:
+    say(f"{title}{' (synthetic)' if metrics['synthetic'] else ''}, with 95% intervals:")
+    say(*(f"  {shown:<15}{with_interval(metrics[name])}" for name, shown in task.headline.items()))
+    say(*of_detection(metrics), f"Report: {folder / 'report.html'}")

@@ -1,0 +1,130 @@
+"""The task of giving each case a probability."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from thoraxnet.common.formats.model_info import ModelInfo
+from thoraxnet.common.formats.run_folder import (
+    FEATURES,
+    MARKS,
+    PART,
+    PREDICTIONS,
+    VALIDATION,
+    Metrics,
+    RunFolder,
+)
+from thoraxnet.common.loading.truth import LABELS
+from thoraxnet.common.report.options import Options
+from thoraxnet.common.report.record import read_record
+from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES
+from thoraxnet.common.stats.delong import plain_auc
+from thoraxnet.common.stats.froc import marks_of
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.stats.reading import read_predictions
+from thoraxnet.common.tasks.scores import Scores
+from thoraxnet.common.tasks.tables import CaseTables
+from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
+from thoraxnet.data.errors import MAX_LISTED
+from thoraxnet.data.luna16.tables import PROBABILITY
+from thoraxnet.data.table import write_table
+
+SINGLE_DRAW = "auc_single_draw"
+
+
+class Classification(Task):
+    name = "classify"
+    truth = LABELS
+    headline = {name: TITLES[name] for name in MAIN_FIGURES}  # noqa: RUF012
+    logged = tuple(TITLES)
+    outputs = ("probability", "logits")
+
+    def calibrated(
+        self, model: TrainedModels, tables: CaseTables, train: np.ndarray, val: np.ndarray
+    ) -> ModelInfo:
+        (scores,) = model.scores(tables, val, features=False)
+        point = tables.config.policy.choose(scores.labels, scores.logits)
+        probabilities = point.probabilities(scores.logits)
+        tables.write(VALIDATION, val, score=probabilities, threshold=point.threshold, **tables.fold)
+        return replace(model.infos[0], point=point)
+
+    def write_predictions(
+        self, model: TrainedModels, tables: CaseTables, places: np.ndarray, *, measured: bool
+    ) -> Metrics:
+        """Write the mean of the models' probabilities, with the mean of their thresholds."""
+        in_detail = measured and len(model.infos) == 1
+        each = model.scores(tables, places, features=in_detail)
+        probabilities = [
+            info.point.probabilities(np.column_stack([scores.logits, scores.parts]))
+            for info, scores in zip(model.infos, each, strict=True)
+        ]
+        score, *parts = np.mean(probabilities, axis=0).T
+        threshold = _threshold(model.infos)
+        more: dict[str, object] = {"threshold": threshold, **tables.fold}
+        more |= {PART + name: part for name, part in zip(model.parts(), parts, strict=True)}
+        if tables.config.explain:
+            more |= model.explain(tables, places, score, threshold)
+        tables.write_scores(places, score, more)
+        return _in_detail(each[0], tables.folder) if in_detail else {}
+
+    def gather(self, folder: RunFolder) -> None:
+        if marks := marks_of(self.read(folder / PREDICTIONS, "")):
+            marks.write(folder / MARKS, PROBABILITY)
+
+    def output(self, infos: Sequence[ModelInfo]) -> tuple[str, dict[str, object]]:
+        (negative, positive), threshold = infos[0].classes, _threshold(infos)
+        call = f"A case is called {positive} at {threshold:.4f} or above"
+        entries = {"threshold": threshold, "classes": infos[0].classes}
+        return f"the probability of {positive}, against {negative}. {call}", entries
+
+    def summary(self, folder: RunFolder, classes: Sequence[str]) -> list[str]:
+        """Show a few cases too, since whoever predicts on one image wants to see its score."""
+        rows, lines = folder.rows(PREDICTIONS, "case"), []
+        for row in rows if len(rows) <= MAX_LISTED else ():
+            score, threshold = float(row["score"]), float(row["threshold"])
+            call = f"called {classes[score >= threshold]} at a threshold of {threshold:.3f}"
+            lines.append(f"  {row['case']}: {score:.3f}, {call}")
+        return [*lines, f"Predictions: {folder / PREDICTIONS}"]
+
+    def read(self, path: Path, name: str) -> Predictions:
+        return read_predictions(path, name)[0]
+
+    def report(self, run: RunFolder, options: Options, out: Path) -> Metrics:
+        from thoraxnet.common.report.single import write_report  # Matplotlib is slow to import
+
+        table = self.read(run / PREDICTIONS, "Model")
+        return write_report(table, run.about.classes, options, out, read_record(run.path))
+
+    def compare(
+        self,
+        tables: Sequence[Predictions],
+        run: RunFolder,
+        out: Path,
+        title: str,
+        tested: Tested,
+        notes: Sequence[str],
+    ) -> Metrics:
+        from thoraxnet.common.report.comparison import write_comparison
+
+        record = read_record(run.path)
+        return write_comparison(tables, run.about.classes, out, title, tested, record, notes)
+
+
+def _threshold(infos: Sequence[ModelInfo]) -> float:
+    return float(np.mean([info.point.threshold for info in infos]))
+
+
+def _in_detail(scores: Scores, folder: RunFolder) -> Metrics:
+    """Write the AUC of each learned feature. Return EBUSNet's mean AUC of single draws."""
+    areas = [plain_auc(scores.labels, column) for column in scores.features.T]
+    if rows := [{"feature": n, "auc": area} for n, area in enumerate(areas) if area is not None]:
+        write_table(folder / FEATURES, list(rows[0]), rows)
+    draws = [
+        area for draw in scores.draws.T if (area := plain_auc(scores.labels, draw)) is not None
+    ]
+    return {SINGLE_DRAW: {"value": float(np.mean(draws))}} if len(draws) > 1 else {}
+
+
+CLASSIFICATION = Classification()
