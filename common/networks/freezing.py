@@ -28,7 +28,9 @@ from thoraxnet.common.networks.fitted import (
 LEAF = -1
 
 
-def freeze(model: Any) -> Fitted:
+def freeze(model: Any, rows: np.ndarray, targets: np.ndarray) -> Fitted:
+    """Return a module that scores as a model does, given the cases on which that was fitted."""
+    rows = np.ascontiguousarray(rows, float)
     match model:
         case LinearDiscriminantAnalysis():
             return Logistic(weights=model.coef_[0], bias=model.intercept_[0])
@@ -41,13 +43,13 @@ def freeze(model: Any) -> Fitted:
             )
         case KNeighborsClassifier() | KNeighborsRegressor():
             shares = np.full(model.n_neighbors, 1 / model.n_neighbors)
-            return Neighbours(points=model._fit_X, labels=model._y.astype(float), shares=shares)
+            return Neighbours(points=rows, labels=targets.astype(float), shares=shares)
         case CalibratedClassifierCV():  # one radial SVM, with Platt's map
             (pair,) = model.calibrated_classifiers_
             svm, (platt,) = pair.estimator, pair.calibrators
             bias = -platt.a_ * svm.intercept_[0] - platt.b_
             return Chain(
-                Kernels(points=svm.support_vectors_, gamma=np.float64(svm._gamma)),
+                Kernels(points=svm.support_vectors_, gamma=_gamma(svm.gamma, rows)),
                 Logistic(weights=-platt.a_ * svm.dual_coef_[0], bias=bias),
             )
         case RandomForestClassifier() | ExtraTreesClassifier() | ExtraTreesRegressor():
@@ -62,15 +64,25 @@ def freeze(model: Any) -> Fitted:
     raise TypeError(f"{type(model).__name__} cannot be stored without pickle")
 
 
+def _gamma(setting: str | float, rows: np.ndarray) -> np.float64:
+    """Return the coefficient of an SVM's kernel, as scikit-learn documents its `gamma`."""
+    if setting == "scale":
+        return np.float64(1 / (rows.shape[1] * rows.var()) if rows.var() else 1)
+    return np.float64(1 / rows.shape[1] if setting == "auto" else setting)
+
+
 def _grown(tree: Any) -> tuple[np.ndarray, ...]:
-    """It compares float32 values with float64 thresholds, so those are rounded down."""
+    """Return the nodes of a scikit-learn tree, with thresholds rounded down to its float32."""
     near = tree.threshold.astype(np.float32)
     threshold = np.where(near > tree.threshold, np.nextafter(near, -np.inf), near)
     return tree.children_left, tree.children_right, tree.feature, threshold, tree.value[:, 0, -1]
 
 
 def _boosted(tree: dict[str, Any]) -> tuple[np.ndarray, ...]:
-    """It goes left below a threshold, and keeps a leaf's value in the threshold's place."""
+    """Return the nodes of an XGBoost tree.
+
+    XGBoost goes left below a threshold, and keeps a leaf's value in the threshold's place.
+    """
     limits = np.array(tree["split_conditions"], np.float32)
     links = (np.array(tree[name]) for name in ("left_children", "right_children", "split_indices"))
     return *links, np.nextafter(limits, -np.inf), limits.astype(float)
@@ -80,8 +92,8 @@ def _trees(trees: Sequence[tuple[np.ndarray, ...]]) -> Trees:
     sizes = np.array([len(tree[0]) for tree in trees])
     roots = sizes.cumsum() - sizes
     left, right, column, threshold, value = map(np.concatenate, zip(*trees, strict=True))
-    leaf, own, first = left == LEAF, np.arange(len(left)), np.repeat(roots, sizes)
-    left, right = (np.where(leaf, own, child + first).astype(np.int32) for child in (left, right))
+    leaf, node, first = left == LEAF, np.arange(len(left)), np.repeat(roots, sizes)
+    left, right = (np.where(leaf, node, child + first).astype(np.int32) for child in (left, right))
     depth, level = 0, roots
     while len(level := level[~leaf[level]]):
         depth, level = depth + 1, np.concatenate([left[level], right[level]])

@@ -49,7 +49,8 @@ def deep_forest(train: Sample, validation: Sample, seed: int) -> Fitted:
             forests = []
             for held in (folds == fold for fold in range(FOLDS)):
                 forest = kind(class_weight="balanced", random_state=seed)
-                forests.append(freeze(forest.fit(rows[~held], train.labels[~held])))
+                fitted_on = rows[~held], train.labels[~held]
+                forests.append(freeze(forest.fit(*fitted_on), *fitted_on))
                 votes[held, column] = forest.predict_proba(rows[held])[:, 1]
             kinds.append(Chain(Beside(*forests), Mean()))
         grown = Cascade(*layers, Beside(*kinds))
@@ -92,7 +93,7 @@ class FrozenFeatures(EstimatorModule):
             return deep_forest(train, validation, seed)
         odds = (1 - train.labels.mean()) / train.labels.mean()
         boosted = XGBClassifier(scale_pos_weight=odds, random_state=seed)
-        return freeze(boosted.fit(train.rows, train.labels))
+        return freeze(boosted.fit(train.rows, train.labels), train.rows, train.labels)
 
     def describe(self) -> str:
         start = "pretrained" if self.pretrained else "with random weights"

@@ -41,6 +41,8 @@ class Member:
     selection: Selection
     classifiers: list[Any]
     weights: np.ndarray
+    fitted_on: tuple[np.ndarray, np.ndarray]
+    """The selected features and the targets that the classifiers were given."""
 
     def votes(self, scores: np.ndarray) -> np.ndarray:
         """(classifiers, cases)."""
@@ -129,7 +131,8 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
             scores = selection.scores(rows[own])
             models = new_learners(self.learners, scores.shape, folds, seed)
             fitted = [model.fit(scores, targets[own]) for model in models]
-            member = Member(own, selection, fitted, np.full(len(fitted), 1 / len(fitted)))
+            equal = np.full(len(fitted), 1 / len(fitted))
+            member = Member(own, selection, fitted, equal, (scores, targets[own]))
             if self.weighting == "diversity":
                 right = (member.votes(selection.scores(val_rows)) > 0.5) == val_labels
                 # The paper's validation cases are balanced. These count as if they were.

@@ -108,7 +108,7 @@ class RadiomicsEnsembleModule(EstimatorModule):
         return Chain(
             Scaled(columns=chosen.columns, mean=chosen.mean, scale=chosen.scale),
             Clamped(limits=np.array([-chosen.limit, chosen.limit])),
-            Beside(*map(freeze, member.classifiers)),
+            Beside(*(freeze(model, *member.fitted_on) for model in member.classifiers)),
             Clamped(limits=np.array([0.0, 1.0])),
             Voting(weights=np.vstack([both, alone])),
         )
