@@ -265,6 +265,14 @@ def export(model: TrainedModel | PathName, out: PathName, *, wandb: bool | str =
     return Path(out)
 
 
+def compare(*runs: PathName, out: PathName | None = None, **options: Any) -> Metrics:
+    """Test runs or prediction tables against each other. `out` keeps the report."""
+    from thoraxnet.common.tasks.reporting import compare
+
+    with tempfile.TemporaryDirectory() as temporary:
+        return compare(runs, out or temporary, **options)
+
+
 def read_cohort(
     path: PathName,
     *,

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from thoraxnet.data.cohort import Row
-from thoraxnet.data.errors import Problem
 from thoraxnet.data.pixels import Pixels
 from thoraxnet.data.scan_area import scan_outline
 
@@ -54,61 +52,6 @@ def digest_of(content: bytes | np.ndarray) -> bytes:
 def exact_print(content: bytes | np.ndarray) -> np.ndarray:
     """Return a fingerprint with no texture, for scans and features, which lose nothing."""
     return np.array((digest_of(content), 0), FINGERPRINT)
-
-
-def shared_pictures(rows: Sequence[Row], prints: np.ndarray, allow_similar: bool) -> list[Problem]:
-    """Each row that shows the picture of another patient's row. There is one row per print."""
-    order = np.argsort([row.number for row in rows], kind="stable")
-    rows, prints = [rows[index] for index in order], prints[order]
-    patients = np.unique([row.patient for row in rows], return_inverse=True)[1]
-    similar = (
-        ()
-        if allow_similar or not prints["texture"].any()
-        else _near_copies(prints["texture"], patients)
-    )
-    found = dict.fromkeys(
-        similar, ("a re-saved copy of", " (if it is none: --data.allow_similar true)")
-    )
-    found |= dict.fromkeys(_exact_copies(prints["digest"], patients), ("the same picture as", ""))
-    return [
-        Problem(
-            rows[copy].number,
-            f"{_name(rows[copy])!r} of patient {rows[copy].patient!r} is {kind} "
-            f"{_name(rows[first])!r} of patient {rows[first].patient!r} in row "
-            f"{rows[first].number}; remove one, or give both the same patient{way_out}",
-        )
-        for (copy, first), (kind, way_out) in found.items()
-        if rows[copy].image != rows[first].image or rows[copy].case != rows[first].case
-    ]
-
-
-def _name(row: Row) -> str:
-    return row.cells.get("image") or row.case
-
-
-def _exact_copies(digests: np.ndarray, patients: np.ndarray) -> Iterator[tuple[int, int]]:
-    _, first_of_kind, kind = np.unique(digests, return_index=True, return_inverse=True)
-    first = first_of_kind[kind]
-    for copy in np.flatnonzero(patients != patients[first]):
-        yield int(copy), int(first[copy])
-
-
-def _near_copies(textures: np.ndarray, patients: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Each picture with the first earlier one of another patient that is alike."""
-    details = np.count_nonzero(textures, axis=1)
-    scale = np.where(details >= FEWEST_DETAILS, details.clip(1) ** -0.5, 0).astype(np.float32)
-    unmatched = np.ones(len(textures), bool)
-    for early in range(0, len(textures), BLOCK):
-        firsts = slice(early, early + BLOCK)
-        unit = textures[firsts] * scale[firsts, None]
-        for late in range(early, len(textures), BLOCK):
-            copies = slice(late, late + BLOCK)
-            alike = (textures[copies] * scale[copies, None]) @ unit.T >= ALIKE
-            alike &= (patients[copies, None] != patients[firsts]) & unmatched[copies, None]
-            alike = np.tril(alike, -1) if late == early else alike
-            for copy in np.flatnonzero(alike.any(axis=1)):
-                unmatched[late + copy] = False
-                yield late + int(copy), early + int(alike[copy].argmax())
 
 
 def sketches(prints: np.ndarray, salt: str) -> list[str]:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from thoraxnet.common.formats.run_folder import PAGE
 from thoraxnet.common.report.detection import write_froc
-from thoraxnet.common.report.record import PAGE
 from thoraxnet.common.report.report_folder import staged_report
 from thoraxnet.common.report.wording import with_interval
 from thoraxnet.data.errors import InputError

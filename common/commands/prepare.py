@@ -5,8 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import get_args
 
-from thoraxnet.common.report.record import COHORT
-from thoraxnet.common.formats.run_folder import require_unused
+from thoraxnet.common.formats.run_folder import COHORT, require_unused
 from thoraxnet.data import phantom
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.folder import import_folder

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from thoraxnet.common.report.options import HELP
-from thoraxnet.common.report.record import PAGE
-from thoraxnet.common.report.reporting import compare, report
+from thoraxnet.common.formats.run_folder import PAGE
 from thoraxnet.common.report.versus import verdicts
 from thoraxnet.common.report.wording import with_interval
+from thoraxnet.common.tasks import TASKS
+from thoraxnet.common.tasks.reporting import compare, report
 
 
 def run(command: str, argv: list[str]) -> None:
@@ -16,12 +16,14 @@ def run(command: str, argv: list[str]) -> None:
     if command == "report":
         options["explain"] = options["explain"] == "true"
         metrics = report(sources[0], out, **options)
-        name, title = ("dice", "Dice") if "dice" in metrics else ("auc", "AUC")
+        name, title = next(
+            item for task in TASKS.values() for item in task.headline.items() if item[0] in metrics
+        )
         print(f"{title} {with_interval(metrics[name])}")
     else:
         comparison = compare(sources, out, **options)
         first = next(iter(comparison["scorers"].values()))
-        if "dice" not in first:
+        if "auc" in first:
             print(*verdicts(comparison["pairs"], first["cases"]["value"]), sep="\n")
     print(f"Report: {out / PAGE}")
 
@@ -38,11 +40,12 @@ def _parser(command: str) -> argparse.ArgumentParser:
         "--reader_threshold",
         help="the least score or grade that is called positive, where a table has no threshold",
     )
-    add("--grades", type=_split, help=HELP["grades"])
+    add("--grades", type=_split, help="their order, least suspicious first: 2,3,4a,4b,4c,5")
     if command == "report":
-        for name in ("subgroups", "covariates", "readers"):
-            add(f"--{name}", type=_split, help=HELP[name])
-        add("--at_specificity", help=HELP["at_specificity"])
+        add("--subgroups", type=_split, help="columns to break the results down by: sex,age:50:70")
+        add("--covariates", type=_split, help="columns for a clinical model, such as age,sex")
+        add("--readers", type=_split, help="columns of readers' scores, to test the model against")
+        add("--at_specificity", help="also give the sensitivity at this specificity")
         add("--explain", choices=("true", "false"), help="show the run's images")
     return parser
 

@@ -92,7 +92,30 @@ class FoldSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunConfig:
+class ReportSettings:
+    """What a user may ask of a report, from any command that writes one.
+
+    Args:
+        explain: Explain the scores in the report. This puts patients' images into it.
+        subgroups: Columns to break the results down by, such as sex,age:50:70.
+        covariates: Columns for a clinical and a clinical-plus-image model, such as age,sex.
+        readers: Columns that hold readers' scores, to test the model against.
+        grades: The order of grades, least suspicious first, such as 2,3,4a,4b,4c,5.
+        reader_threshold: The least grade or score that counts as a positive call.
+        at_specificity: Also give the sensitivity at this specificity, such as 0.984.
+    """
+
+    explain: bool = False
+    subgroups: Names = None
+    covariates: Names = None
+    readers: Names = None
+    grades: Names = None
+    reader_threshold: Names = None
+    at_specificity: Names = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(ReportSettings):
     """Every setting of a run, under the name of its option.
 
     Args:
@@ -105,18 +128,12 @@ class RunConfig:
         wandb: Log to W&B: true, or a project.
         threshold: Chosen on validation: youden, sensitivity=0.9, specificity=0.9, or a probability.
         calibrate: Calibrate probabilities on validation.
+        steadied: Keep the calibration and the threshold steady when validation cases are few.
         ema: The decay of a moving average of the weights.
         snapshots: Average the ends of this many cycles.
         cosine: Warm the learning rate up, let it fall by a cosine, and keep the last epoch.
         views: Also score images mirrored, or turned.
         compile: Compile the network, for a long run.
-        explain: Explain the scores in the report. This puts patients' images into it.
-        subgroups: Columns to break the results down by, such as sex,age:50:70.
-        covariates: Columns for a clinical and a clinical-plus-image model, such as age,sex.
-        readers: Columns that hold readers' scores, to test the model against.
-        grades: The order of grades, least suspicious first, such as 2,3,4a,4b,4c,5.
-        reader_threshold: The least grade or score that counts as a positive call.
-        at_specificity: Also give the sensitivity at this specificity, such as 0.984.
     """
 
     model: ModelSettings
@@ -133,18 +150,12 @@ class RunConfig:
     wandb: Local[bool | str] = False
     threshold: Stored[float | str] = "youden"
     calibrate: Stored[bool] = True
+    steadied: Stored[bool] = True
     ema: Stored[float] = 0.0
     snapshots: Stored[int] = 1
     cosine: Stored[bool] = False
     views: Stored[Views] = "one"
     compile: Local[bool] = False
-    explain: bool = False
-    subgroups: Names = None
-    covariates: Names = None
-    readers: Names = None
-    grades: Names = None
-    reader_threshold: Names = None
-    at_specificity: Names = None
 
     def __post_init__(self) -> None:
         seed = self.seed_everything
@@ -154,7 +165,7 @@ class RunConfig:
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.threshold, self.calibrate)
+        return Policy(self.threshold, self.calibrate, self.steadied)
 
     @property
     def split_seed(self) -> int:
@@ -180,7 +191,7 @@ class RunConfig:
         for prefix, section in (("", self), ("", self.crossval), ("data.", self.data)):
             for name in [] if section is None else [f.name for f in fields(section)]:
                 if name not in SECTIONS:
-                    role = field_roles(type(section))[name]
+                    role = field_roles(section)[name]
                     yield prefix + name, plain(getattr(section, name)), role
         yield "data.class_path", self.data.class_path, Role.STORED
         yield "model.class_path", self.model.class_path, Role.STORED

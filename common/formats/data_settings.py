@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from thoraxnet.common.formats.roles import (
     Input,
@@ -20,7 +20,7 @@ from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.files import cache_root
 from thoraxnet.data.geometry import Crop, Geometry, Planes, Square
 from thoraxnet.data.phantom import PhantomKind
-from thoraxnet.data.pictures import FRAMES_PER_CLIP
+from thoraxnet.data.pictures import FRAMES_PER_CLIP, Reading
 
 Adjustable = Role.STORED | Role.PER_COHORT | Role.REMEDY
 OF_THE_TRAINING_COHORT = ("positive", "modes", "allow_similar")
@@ -168,7 +168,9 @@ class DataSettings:
 
     def for_another_cohort(self) -> Self:
         """Drop what a trained model's settings say of its own cohort."""
-        defaults = {f.name: f.default for f in fields(self) if f.name in OF_THE_TRAINING_COHORT}
+        defaults: dict[str, Any] = {
+            f.name: f.default for f in fields(self) if f.name in OF_THE_TRAINING_COHORT
+        }
         return replace(self, **defaults)
 
     def require_same_inputs(self, trained: "DataSettings") -> None:
@@ -177,7 +179,7 @@ class DataSettings:
             raise InputError(
                 f"the model was trained on {trained.class_path}; give that as its data"
             )
-        for name, role in field_roles(type(self)).items():
+        for name, role in field_roles(self).items():
             if Role.INPUT in role and (now := getattr(self, name)) != getattr(trained, name):
                 allowed = f"left out: the model was trained with {getattr(trained, name)!r}"
                 require(False, f"data.{name}", now, allowed)
@@ -202,6 +204,8 @@ class ImageSettings(DataSettings):
         masks: Put each frame's mask into the batch, for a model that takes one.
         frames_per_clip: How many frames to take from a video or another multi-frame file.
         frame_choice: `best` takes sharp, steady and distinct ones, and `even` evenly spaced ones.
+        reading: `displayed` applies DICOM's window and aspect ratio, and gives 16-bit images one
+            scale. `stored` does neither, as models before version 0.3 were trained.
         even_batches: Share an epoch equally among its batches. A last batch of a few cases can
             upset a network with batch norm just before it is validated.
         balance: How to even out the classes in training.
@@ -227,6 +231,7 @@ class ImageSettings(DataSettings):
     masks: Input[bool] = False
     frames_per_clip: PerCohort[int] = FRAMES_PER_CLIP
     frame_choice: PerCohort[FrameChoice] = "best"
+    reading: Input[Reading] = "displayed"
     even_batches: Stored[bool] = False
     balance: Stored[Balance] = Balance()
     augment: Stored[Augment] = Augment()
@@ -246,11 +251,18 @@ class ImageSettings(DataSettings):
     def mode_names(self) -> list[str]:
         return _listed(self.modes)
 
-    def recipe(self, *, roi: bool) -> Recipe:
-        """How each file becomes a square, once `roi: auto` has been decided."""
+    def recipe(self, *, roi: bool, bit_depth: int | None = None) -> Recipe:
+        """Say how each file becomes a square, given what a training cohort decides."""
         view = (self.square, self.field_of_view, self.planes, self.window)
         geometry = Geometry(self.image_size, self.crop, roi, self.roi_margin, *view)
-        return Recipe(geometry, self.frames_per_clip, self.masks, frame_choice=self.frame_choice)
+        return Recipe(
+            geometry,
+            self.frames_per_clip,
+            self.masks,
+            frame_choice=self.frame_choice,
+            reading=self.reading,
+            bit_depth=bit_depth,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,8 +48,10 @@ def migrate_settings(settings: Mapping[str, Any]) -> Stored:
     data = migrated["data"]["init_args"]
     for old in RENAMED_SETTINGS.keys() & data.keys():
         data[RENAMED_SETTINGS[old]] = data.pop(old) or data.get(RENAMED_SETTINGS[old], False)
+    migrated.setdefault("steadied", False)
     if "frames_per_clip" in data:
         data.setdefault("frame_choice", "even")
+        data.setdefault("reading", "stored")
     return migrated
 
 
@@ -69,5 +71,5 @@ def _card(card: Stored) -> Stored:
     inputs = {"channels": card["channels"], "size": size, "roi": roi} | card.get("inputs", {})
     if (masked := inputs.get("masked")) is not None:
         inputs["masked"] = "all" if all(masked) else "some" if any(masked) else "none"
-    newer = {"inherited": [], "origin": "", "withheld": []}
+    newer: Stored = {"origin": "", "clinical": None, "withheld": []}
     return card | newer | {"inputs": inputs, "settings": settings}

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.stats.clinical import ClinicalModel
 from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.labels import Classes
@@ -26,6 +27,10 @@ class InputSpec:
     """Whether images are cropped to their masks."""
     masked: Literal["all", "some", "none"] | None = None
     """For a model that is given masks: how many of its training images had one."""
+    bit_depth: int | None = None
+    """That of the training cohort's images of more than 8 bits."""
+    source_sizes: dict[str, int] = field(default_factory=dict)
+    """The range of the training images' sizes, before they were scaled."""
     names: list[str] = field(default_factory=list)
     """The features, in order."""
     extractor: dict[str, str] | None = None
@@ -34,17 +39,35 @@ class InputSpec:
 
 @dataclass
 class Seen:
-    """Which patients and pictures were in which split, with no identifier in plain text."""
+    """Which patients and images were in which split, with no identifier in plain text."""
 
     salt: str = ""
     patients: dict[str, str] = field(default_factory=dict)
     pictures: dict[str, str] = field(default_factory=dict)
     sketches: dict[str, str] = field(default_factory=dict)
-    """They also tell a picture that was compressed or resized since."""
+    """They also tell an image that was compressed or resized since."""
     signature: str = ""
+    landmarks: dict[str, str] = field(default_factory=dict)
+    """They also tell one that was trimmed, turned or mirrored."""
+    earlier: list["Seen"] = field(default_factory=list)
+    """The records of the models that this one was started from, each with its own salt."""
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Seen":
+        """Rebuild a record from its `to_stored`."""
+        earlier = [cls.from_stored(record) for record in stored.get("earlier", ())]
+        return cls(**{**stored, "earlier": earlier})
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return plain values. Unlike `asdict`, it does not copy every hash at each epoch."""
+        return vars(self) | {"earlier": [record.to_stored() for record in self.earlier]}
 
     def key(self, name: str) -> str:
         return hashlib.sha256(f"{self.salt}/{name}".encode()).hexdigest()[:20]
+
+    def after(self, start: "Seen") -> "Seen":
+        """Return the record of a model whose training began with the weights of another."""
+        return replace(self, earlier=[*self.earlier, replace(start, earlier=[]), *start.earlier])
 
 
 @dataclass(frozen=True)
@@ -57,26 +80,26 @@ class ModelInfo:
     classes: Classes = ("benign", "malignant")
     synthetic: bool = False
     seen: Seen = field(default_factory=Seen)
-    inherited: list[Seen] = field(default_factory=list)
-    """What the models that it started from had seen."""
     origin: str = ""
     """The model that it started from, in words."""
     point: OperatingPoint = field(default_factory=OperatingPoint)
     """The calibration and the threshold, from the validation cases."""
+    clinical: ClinicalModel | None = None
+    """The model of `--covariates`, if training fitted one."""
     withheld: list[str] = field(default_factory=list)
     """The model's arguments that were given, but are not stored."""
 
     def as_dict(self) -> dict[str, object]:
-        """Plain values only. The patients' hashes are not copied, since each epoch writes them."""
+        """Give plain values only, as a checkpoint or an export holds them."""
         return {
             "inputs": asdict(self.inputs),
             "settings": self.config.stored(),
             "classes": self.classes,
             "synthetic": self.synthetic,
-            "seen": vars(self.seen),
-            "inherited": [*map(vars, self.inherited)],
+            "seen": self.seen.to_stored(),
             "origin": self.origin,
             "point": asdict(self.point),
+            "clinical": self.clinical and self.clinical.to_dict(),
             "withheld": self.withheld,
         }
 
@@ -88,10 +111,10 @@ class ModelInfo:
                 config=RunConfig.from_dict(stored["settings"] | {"trainer": {}}),
                 classes=tuple(stored["classes"]),
                 synthetic=stored["synthetic"],
-                seen=Seen(**stored["seen"]),
-                inherited=[Seen(**seen) for seen in stored["inherited"]],
+                seen=Seen.from_stored(stored["seen"]),
                 origin=stored["origin"],
                 point=OperatingPoint(**stored["point"]),
+                clinical=stored["clinical"] and ClinicalModel.from_dict(stored["clinical"]),
                 withheld=stored["withheld"],
             )
         except (KeyError, TypeError) as error:

@@ -40,16 +40,21 @@ StartingWeights = Annotated[T, Role.REMEDY]
 """A file that only the start of a training needs."""
 
 
+def field_roles(settings: object) -> dict[str, Role]:
+    """Give the role of each field of a dataclass."""
+    kind: type = type(settings)
+    return _field_roles(kind)
+
+
 @cache
-def field_roles(settings: type) -> dict[str, Role]:
-    """The role of each field of a dataclass."""
+def _field_roles(settings: type) -> dict[str, Role]:
     hints = get_type_hints(settings, include_extras=True)
     return {name: _marked(hint) or Role.NONE for name, hint in hints.items()}
 
 
 @cache
 def argument_roles(module: type) -> dict[str, Role]:
-    """The role of each argument of a paper's module.
+    """Give the role of each argument of a paper's module.
 
     Numbers and fixed choices are stored. Anything else could be a path, and is stored only if the
     paper marks it.

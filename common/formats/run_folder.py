@@ -7,6 +7,7 @@ import platform
 import shutil
 import time
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -30,7 +31,7 @@ SPLITS_TABLE, STUDY, VALIDATION = "splits.csv", "study.yaml", "validation.csv"
 IMPORTANCES, MARKS, COMPARISON = "importances.csv", "marks.csv", "comparison.json"
 BEST, LAST = "best.ckpt", "last.ckpt"
 PAGE, COHORT, GALLERY = "report.html", "cohort.csv", "gallery"
-FRAMES_USED, MISSING_MODES = "frames_used", "missing_modes"
+FRAMES_USED, MISSING_MODES, SHORTCUT = "frames_used", "missing_modes", "shortcut_score"
 PART, SHARE = "part_", "share_"
 """How the columns of the scores and the shares of a model's parts begin, in a prediction table."""
 LOCK, STARTED = ".lock", ".started"
@@ -89,6 +90,12 @@ class RunFolder:
         Path(out).mkdir(parents=True, exist_ok=True)
         return cls(Path(out))
 
+    @classmethod
+    def of_table(cls, table: Path) -> Self | None:
+        """Find the run that wrote a prediction table, if one did."""
+        run = cls(table.parent)
+        return run if table.name == PREDICTIONS and run.has_results else None
+
     @property
     def is_finished(self) -> bool:
         return (self / METRICS).is_file()
@@ -117,10 +124,7 @@ class RunFolder:
 
     @property
     def config(self) -> RunConfig:
-        try:
-            return RunConfig.from_dict(migrate_settings(read_config(self / CONFIG)))
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{self / CONFIG} was not written by thoraxnet") from error
+        return _read_run_config(self / CONFIG, (self / CONFIG).read_bytes())
 
     @property
     def versions(self) -> dict[str, str]:
@@ -210,6 +214,15 @@ def require_unused(out: str | Path | None, advice: str = "choose another --out")
 
 def write_json(path: Path, content: Metrics) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+@lru_cache(64)
+def _read_run_config(path: Path, content: bytes) -> RunConfig:
+    """Parse a run's settings once for each `content` that the file has."""
+    try:
+        return RunConfig.from_dict(migrate_settings(read_config(path)))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} was not written by thoraxnet") from error
 
 
 def _numbered(stem: Path) -> Path:

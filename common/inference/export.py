@@ -41,8 +41,8 @@ def write_export(
 ) -> str:
     """Write the three files, checked on `inputs` or on random ones. Return the check's result."""
     models, task = predictor.modules, predictor.task
-    # Who the model has met stays in the checkpoint: an export is made to be passed on.
-    infos = [replace(info, seen=Seen(), inherited=[]) for info in predictor.infos]
+    # Who the model has met, and their clinical model, stay in the checkpoint: an export is made to be passed on.
+    infos = [replace(info, seen=Seen(), clinical=None) for info in predictor.infos]
     weights = {
         f"model{number}.{name}" if len(models) > 1 else name: tensor.contiguous().clone()
         for number, model in enumerate(models)

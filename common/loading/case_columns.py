@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import FRAMES_USED, MISSING_MODES, PART, SHARE
+from thoraxnet.common.formats.run_folder import FRAMES_USED, MISSING_MODES, PART, SHARE, SHORTCUT
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
@@ -14,7 +14,8 @@ from thoraxnet.data.sizes import SIZE, lesion_sizes
 from thoraxnet.data.table import as_number
 from thoraxnet.data.tasks import by_reader
 
-RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, CLINICAL, COMBINED}
+RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED}
+RESERVED |= {CLINICAL, COMBINED, SHORTCUT}
 """These mean something in a prediction table, so a cohort's column of that name is renamed."""
 Columns = dict[str, np.ndarray]
 """A cell of text for each case, by the column's name."""

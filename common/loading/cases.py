@@ -17,9 +17,9 @@ from thoraxnet.common.loading.batch import Batch, FrameStore, fits_on
 from thoraxnet.common.loading.case_columns import standardised
 from thoraxnet.common.loading.checked_cohort import CheckedCohort, check_for_training
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.loading.membership import earlier_roles, scored_parts
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.common.loading.sampling import BatchIndices, TrainingSampler, evaluation_batches
+from thoraxnet.common.loading.seen import scored_parts
 from thoraxnet.common.loading.truth import LABELS, Truth, read_inputs
 from thoraxnet.data.cohort import SPLITS
 from thoraxnet.data.console import say
@@ -138,10 +138,15 @@ class CaseData(LightningDataModule):
         cohort = truth.cohort(self.settings, trained, predicting=predicting)
         stop_on([] if predicting else truth.missing(cohort.cases), cohort.path)
         self.inputs = read_inputs(cohort, self.settings, trained.inputs)
-        models = [] if predicting else [trained]
-        earlier = earlier_roles(
-            self.inputs, models, self.same_patients, self.settings.allow_similar
-        )
+        earlier = {}
+        if not predicting:
+            self.inputs, _ = with_copies_grouped(
+                self.inputs, self.settings, by_label=truth.labelled
+            )
+            similar = self.settings.allow_similar
+            earlier = earlier_splits(
+                self.inputs, [trained], self.same_patients, allow_similar=similar
+            )
         self._partition(scored_parts(self.inputs, earlier))
         self.signature, self._purpose, self._targets = "", None, (None, None)
 

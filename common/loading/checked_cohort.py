@@ -9,15 +9,16 @@ from thoraxnet.common.formats.config import FoldSettings
 from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.loading.case_columns import Columns, case_columns, read_targets
+from thoraxnet.common.loading.copies import with_copies_grouped
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds
+from thoraxnet.common.loading.input_audit import audit_inputs
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.loading.kinds import refuse_telling_gaps, refuse_telling_padding
-from thoraxnet.common.loading.membership import USED, earlier_roles
+from thoraxnet.common.loading.seen import USED, earlier_splits
+from thoraxnet.common.loading.shortcuts import Audit, refuse_shortcuts
 from thoraxnet.common.loading.splits import split_cohort
 from thoraxnet.common.loading.truth import Truth, read_inputs
 from thoraxnet.data.cohort import SPLITS, Cohort
 from thoraxnet.data.errors import InputError, counted, listing, stop_on
-from thoraxnet.data.fingerprints import shared_pictures
 from thoraxnet.data.phantom import SYNTHETIC
 from thoraxnet.data.tasks import soft_labels
 
@@ -28,6 +29,9 @@ class CheckedCohort:
     truth: Truth
     inputs: Inputs
     columns: Columns
+    shortcuts: Audit
+    copies: list[str]
+    """What was done about copies, in sentences."""
     soft_labels: np.ndarray | None
     extra_targets: np.ndarray
     """(cases, targets), as the cohort has them."""
@@ -90,7 +94,7 @@ class CheckedCohort:
             lines.append(
                 f"The earlier model was fitted on {patients} here. None of them is tested."
             )
-        return lines + inputs.gaps()
+        return lines + self.copies + inputs.gaps()
 
     def _new_patients(self) -> Cohort:
         cohort = self.inputs.cohort
@@ -116,12 +120,13 @@ def check_for_training(
     cohort = truth.cohort(settings, start)
     stop_on(truth.missing(cohort.cases), cohort.path)
     inputs = read_inputs(cohort, settings, start.inputs if start else None)
-    if isinstance(settings, ImageSettings) and not settings.allow_shortcuts:
-        refuse_telling_padding(cohort, inputs.frames.values(), settings.field_of_view)
-        if settings.masks:
-            refuse_telling_gaps(cohort)
-    stop_on(shared_pictures(*inputs.all_prints(), settings.allow_similar), cohort.path)
-    earlier = earlier_roles(inputs, [start] if start else [], same_patients, settings.allow_similar)
+    inputs, copies = with_copies_grouped(inputs, settings, by_label=truth.labelled)
+    shortcuts = audit_inputs(inputs)
+    if truth.labelled and not settings.allow_shortcuts:
+        refuse_shortcuts(shortcuts)
+    earlier = earlier_splits(
+        inputs, [start] if start else [], same_patients, allow_similar=settings.allow_similar
+    )
     columns = case_columns(inputs, settings.cache, synthetic=cohort.synthetic)
     rated = soft_labels(inputs.cases) if settings.soft_labels else None
     return CheckedCohort(
@@ -129,6 +134,8 @@ def check_for_training(
         truth=truth,
         inputs=inputs,
         columns=columns,
+        shortcuts=shortcuts,
+        copies=copies,
         soft_labels=None if rated is None else np.array(rated, np.float32),
         extra_targets=read_targets(columns, settings.extra_target_names, len(inputs.cases)),
         inherited={patient: split for patient, split in earlier.items() if split in USED},

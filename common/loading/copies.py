@@ -1,27 +1,32 @@
-"""Apply a cohort's copies to what a model reads of it. No torch."""
+"""Apply a cohort's copies to what a model reads of it."""
 
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
+from thoraxnet.common.formats.data_settings import DataSettings
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.data.cohort import Cohort
 from thoraxnet.data.copies import copy_sets, group_copies
-from thoraxnet.data.survey import Survey, SurveyedFrame
+from thoraxnet.data.survey import SurveyedFrame, survey
 
 
 def with_copies_grouped(
-    inputs: Inputs, surveyed: Survey, *, allow_similar: bool, by_label: bool
+    inputs: Inputs, settings: DataSettings, *, by_label: bool
 ) -> tuple[Inputs, list[str]]:
     """Return the inputs with `copy_groups` in their cohort, and the sentences that tell the user.
 
     With `by_label`, copies whose labels disagree are left out. CT scans and feature rows are
     matched by the digests that the inputs hold already, so no file is read again.
     """
+    if not settings.table:  # the default phantoms hold none
+        return inputs, []
+    surveyed = survey(inputs.cohort, settings.cache)
+    inputs = replace(inputs, surveyed=surveyed)
     rows, prints = inputs.all_prints()
     digests = map(SurveyedFrame, rows, prints["digest"].astype(str).tolist())
-    sets = copy_sets(inputs.cohort, surveyed, digests, allow_similar=allow_similar)
+    sets = copy_sets(inputs.cohort, surveyed, digests, allow_similar=settings.allow_similar)
     cohort, sentences = group_copies(inputs.cohort, sets, by_label=by_label)
     if len(cohort.cases) == len(inputs.cohort.cases):
         return replace(inputs, cohort=cohort), sentences

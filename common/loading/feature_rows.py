@@ -9,12 +9,14 @@ from thoraxnet.common.formats.data_settings import FeatureSettings
 from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
 from thoraxnet.data.cohort import Cohort, Row
-from thoraxnet.data.errors import InputError, listing, require, stop_on
+from thoraxnet.data.errors import InputError, listing, stop_on
 from thoraxnet.data.fingerprints import FINGERPRINT, exact_print
 from thoraxnet.data.frames import Frames
 from thoraxnet.data.layout import layout_of
+from thoraxnet.data.radiomics.comparison import bin_width_difference, settings_difference
 from thoraxnet.data.radiomics.extraction import Extractor, extract, read_extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
+from thoraxnet.data.radiomics.provenance import read_table_settings
 from thoraxnet.data.radiomics.table import read_features
 from thoraxnet.data.sizes import SIZE
 from thoraxnet.data.tasks import find_task
@@ -31,6 +33,7 @@ def read_feature_rows(
     extractor = _extractor(settings, trained)
     if settings.features:
         cohort, names, rows, values = _ready(cohort, Path(settings.features), settings)
+        extractor = _settings_of_table(Path(settings.features), names, values, extractor)
     elif extractor:
         found = extract(cohort.rows, extractor, settings.cache)
         stop_on(found.problems, cohort.path)
@@ -56,9 +59,12 @@ def _extractor(settings: FeatureSettings, trained: InputSpec | None) -> Extracto
     if not settings.params and (trained or settings.features):
         return stored
     extractor = read_extractor(Path(settings.params) if settings.params else None, settings.engine)
-    allowed = "left out: the checkpoint holds its own"
-    require(stored in (None, extractor), "data.params", settings.params, allowed)
-    return extractor
+    if stored and (difference := settings_difference(extractor, stored)):
+        raise InputError(
+            f"{settings.params} has {difference} as the model was trained with; leave out "
+            "--data.params, since the checkpoint holds its own settings"
+        )
+    return stored or extractor
 
 
 def _ready(
@@ -82,8 +88,24 @@ def _ready(
     return replace(cohort, other_columns=kept), names, rows, values
 
 
+def _settings_of_table(
+    table: Path, names: list[str], values: np.ndarray, expected: Extractor | None
+) -> Extractor | None:
+    """Return a ready table's settings, and refuse it if they are not the expected ones."""
+    recorded = read_table_settings(table)
+    if expected is None:
+        return recorded
+    difference = settings_difference(recorded, expected) if recorded else None
+    if difference := difference or bin_width_difference(names, values, expected):
+        raise InputError(
+            f"{table} was made with {difference} as the model's settings say, so its features "
+            "mean something else; extract them again with the model's settings"
+        )
+    return expected
+
+
 def _frames(rows: list[Row], values: np.ndarray) -> Frames:
-    """A fingerprint takes the values as a table rounds them, and in no order of its columns."""
+    """Stack the rows. A fingerprint takes the values as a table rounds them, in any order."""
     prints = np.zeros(len(rows), FINGERPRINT)
     for place, (row, own) in enumerate(zip(rows, np.sort(values).astype(np.float32), strict=True)):
         telling = np.count_nonzero(own % 1 > 0) >= FEWEST_FRACTIONS

@@ -11,6 +11,8 @@ from thoraxnet.data.cohort import UNNAMED_MODE, Cohort, Row, mode_name
 from thoraxnet.data.errors import InputError, Problem, listing, require, stop_on
 from thoraxnet.data.files import is_volume
 from thoraxnet.data.geometry import channels_of
+from thoraxnet.data.pictures import cohort_bit_depth
+from thoraxnet.data.source_sizes import refuse_unlike_sizes, summarise_sizes
 
 KIND_NAMES = {"pictures": "an 8-bit picture", "ct": "a CT volume in Hounsfield units"}
 
@@ -35,7 +37,10 @@ def read_images(cohort: Cohort, settings: ImageSettings, trained: InputSpec | No
     require(fits, "data.planes", settings.planes, "axial for pictures, which have one plane")
 
     # Each mode has a cache of its own, so runs on different sets of modes share them.
-    recipe, frames = replace(settings.recipe(roi=spec.roi), ct=kind == "ct"), {}
+    recipe, frames = (
+        replace(settings.recipe(roi=spec.roi, bit_depth=spec.bit_depth), ct=kind == "ct"),
+        {},
+    )
     problems: list[Problem] = []
     for mode, of_mode in rows.items():
         try:
@@ -44,6 +49,10 @@ def read_images(cohort: Cohort, settings: ImageSettings, trained: InputSpec | No
         except UnreadableRows as error:
             problems += error.problems
     stop_on(problems, cohort.path)
+    if trained:
+        refuse_unlike_sizes(frames.values(), trained.source_sizes, cohort.path)
+    else:
+        spec = replace(spec, source_sizes=summarise_sizes(frames.values()))
     return gather_inputs(cohort, frames, spec)
 
 
@@ -83,6 +92,9 @@ def _new_spec(
         size=settings.image_size,
         roi=kind != "ct" and all(has_mask) if settings.roi == "auto" else settings.roi,
     )
+    if settings.reading == "displayed":
+        images = {row.image for of_mode in rows.values() for row in of_mode}
+        spec = replace(spec, bit_depth=cohort_bit_depth(images))
     if settings.masks:
         return replace(spec, masked="all" if all(has_mask) else "some" if any(has_mask) else "none")
     return spec

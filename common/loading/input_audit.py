@@ -12,20 +12,21 @@ from thoraxnet.data.cohort import Case
 from thoraxnet.data.traits import Traits
 
 
-def audit_inputs(inputs: Inputs, traits: Mapping[int, Traits]) -> Audit:
+def audit_inputs(inputs: Inputs) -> Audit:
     """Audit what a model reads of a cohort. The audit's arrays follow `inputs.cases`."""
     cohort, stacks = replace(inputs.cohort, cases=inputs.cases), list(inputs.frames.values())
-    if "names" in inputs.about:
+    spec, traits = inputs.spec, inputs.surveyed.traits
+    if spec.kind == "features":
         columns = stacks[0].pixels()[1:, 0, 0].T
         owners = _owners(inputs.cases, [row.case for row in stacks[0].rows])
         features = {
             name: case_means(owners, column, len(inputs.cases))
-            for name, column in zip(inputs.about["names"], columns, strict=True)
+            for name, column in zip(spec.names, columns, strict=True)
         }
         return audit(cohort, traits, uses_masks=False, features=features)
 
     rows = [row for frames in stacks for row in frames.rows]
-    padding, is_ct = None, inputs.about["kind"] == "ct"
+    padding, is_ct = None, spec.kind == "ct"
     if is_ct:
         shares = np.concatenate([f.padded for f in stacks if f.padded is not None])
         owners = _owners(inputs.cases, [row.case for row in rows])
@@ -35,7 +36,7 @@ def audit_inputs(inputs: Inputs, traits: Mapping[int, Traits]) -> Audit:
         cohort,
         _with_blank_masks(traits, inputs),
         modes=sorted({row.mode for row in rows}),
-        uses_masks=centred_on_masks or inputs.about["roi"],
+        uses_masks=centred_on_masks or spec.roi,
         sees_masks=any(frames.masks for frames in stacks),
         padding=padding,
     )

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from thoraxnet.data.check import describe
 from thoraxnet.data.cohort import Case, Cohort, Row
 from thoraxnet.data.errors import MAX_LISTED, listing
 from thoraxnet.data.frames import Frames
+from thoraxnet.data.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Inputs:
     frames: dict[str, Frames]
     index: FrameIndex
     spec: InputSpec
+    surveyed: Survey = field(default_factory=Survey)
+    """What the files hold beside the frames, once copies have been looked for."""
 
     @cached_property
     def targets(self) -> np.ndarray:

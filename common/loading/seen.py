@@ -1,12 +1,10 @@
-"""Record which patients and images a model has met, and find them in another cohort. No torch."""
+"""Record which patients and images a model has met, and find them in another cohort."""
 
-import hashlib
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
 
+from thoraxnet.common.formats.model_info import ModelInfo, Seen
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.data.cohort import SPLITS
 from thoraxnet.data.copies_search import find_copies
@@ -19,67 +17,29 @@ USED = ("train", "val")
 """The splits whose cases shape a model, and so cannot test it."""
 
 
-@dataclass
-class Seen:
-    """Which patients and images were in which split, with no identifier in plain text."""
-
-    salt: str = ""
-    patients: dict[str, str] = field(default_factory=dict)
-    pictures: dict[str, str] = field(default_factory=dict)
-    sketches: dict[str, str] = field(default_factory=dict)
-    """They also tell an image that was compressed or resized since."""
-    signature: str = ""
-    landmarks: dict[str, str] = field(default_factory=dict)
-    """They also tell one that was trimmed, turned or mirrored. Formats 1 and 2 have none."""
-    earlier: list["Seen"] = field(default_factory=list)
-    """The records of the models that this one was started from, each with its own salt."""
-
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Seen":
-        """Rebuild a record from its `to_stored`, in any checkpoint format."""
-        earlier = [cls.from_stored(record) for record in stored.get("earlier", ())]
-        return cls(**{**stored, "earlier": earlier})
-
-    def to_stored(self) -> dict[str, Any]:
-        """Return plain values. Unlike `asdict`, it does not copy every hash at each epoch."""
-        return vars(self) | {"earlier": [record.to_stored() for record in self.earlier]}
-
-    def key(self, name: str) -> str:
-        return hashlib.sha256(f"{self.salt}/{name}".encode()).hexdigest()[:20]
-
-    def after(self, start: "Seen") -> "Seen":
-        """Return the record of a model whose training began with the weights of another."""
-        return replace(self, earlier=[*self.earlier, replace(start, earlier=[]), *start.earlier])
-
-
-def record_seen(
-    inputs: Inputs, splits: Mapping[str, str], surveyed: Sequence[SurveyedFrame] = ()
-) -> Seen:
-    """Record each patient's split. Without `surveyed` frames, trimmed copies stay unknown."""
-    seen = Seen(secrets.token_hex(16), signature=inputs.signature(splits))
+def record_seen(inputs: Inputs, splits: Mapping[str, str], signature: str) -> Seen:
+    """Record the split of each patient in `splits`, and of their images."""
+    seen = Seen(secrets.token_hex(16), signature=signature)
     rows, prints = inputs.all_prints()
     for row, digest, sketch in zip(
         rows, prints["digest"], sketches(prints, seen.salt), strict=True
     ):
-        split = splits[row.patient]
+        if not (split := splits.get(row.patient)):
+            continue
         seen.patients[seen.key(row.patient)] = seen.pictures[seen.key(digest.decode())] = split
         if sketch:
             seen.sketches[sketch] = split
-    files = {row.image: splits[row.patient] for row in rows}
-    for frame in sorted(surveyed, key=lambda frame: frame.digest):
+    files = {row.image: splits[row.patient] for row in rows if row.patient in splits}
+    for frame in sorted(inputs.surveyed.frames, key=lambda frame: frame.digest):
         if frame.landmarks and frame.row.image in files:
             seen.landmarks[frame.landmarks.sampled().to_text()] = files[frame.row.image]
     return seen
 
 
 def earlier_splits(
-    inputs: Inputs,
-    seen: Seen,
-    same_patients: bool | None,
-    allow_similar: bool,
-    surveyed: Sequence[SurveyedFrame] = (),
+    inputs: Inputs, models: Sequence[ModelInfo], same_patients: bool | None, *, allow_similar: bool
 ) -> dict[str, str]:
-    """Return the earliest split of each patient whom the model, or one before it, has met.
+    """Return the earliest split of each patient whom these models, or earlier ones, have met.
 
     A shared image settles it. A shared name does not: two hospitals each have a patient 1.
     Whoever shares an image with such a patient, by the cohort's `copy_groups`, counts as met.
@@ -87,8 +47,8 @@ def earlier_splits(
     cohort, patients = inputs.cohort, dict.fromkeys(case.patient for case in inputs.cases)
     evidence: dict[str, set[str | None]] = defaultdict(set)
     named_in_training = set()
-    for record in (seen, *seen.earlier):
-        for patient, split in _by_image(inputs, record, surveyed, allow_similar=allow_similar):
+    for record in [record for info in models for record in (info.seen, *info.seen.earlier)]:
+        for patient, split in _by_image(inputs, record, allow_similar=allow_similar):
             evidence[cohort.group_of(patient)].add(split)
         for patient in patients:
             by_name = record.patients.get(record.key(patient))
@@ -108,15 +68,20 @@ def earlier_splits(
     return {patient: split for patient, split in earliest.items() if split}
 
 
+def scored_parts(inputs: Inputs, earlier: Mapping[str, str]) -> dict[str, str]:
+    """Assign the patients of a trained model's cohort: those that it has not met are the test."""
+    return {case.patient: earlier.get(case.patient, "test") for case in inputs.cases}
+
+
 def _earliest(splits: set[str | None]) -> str | None:
     return next((split for split in SPLITS if split in splits), None)
 
 
 def _by_image(
-    inputs: Inputs, seen: Seen, surveyed: Sequence[SurveyedFrame], *, allow_similar: bool
+    inputs: Inputs, seen: Seen, *, allow_similar: bool
 ) -> Iterator[tuple[str, str | None]]:
     """Yield a patient and a split for each of the cohort's images that the record knows."""
-    rows, prints = inputs.all_prints()
+    (rows, prints), surveyed = inputs.all_prints(), inputs.surveyed.frames
     for row, digest in zip(rows, prints["digest"], strict=True):
         yield row.patient, seen.pictures.get(seen.key(digest.decode()))
     for surveyed_frame in surveyed:  # they include the images of cases that were left out

@@ -1,5 +1,6 @@
 """What a cohort must hold for a model to learn from it: labels, or masks."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -13,6 +14,7 @@ from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.data.cohort import SPLITS, Case, Cohort, unlabelled
 from thoraxnet.data.errors import InputError, Problem, require, stop_on
+from thoraxnet.data.segment_cases import case_per_segment
 
 AnySettings = TypeVar("AnySettings", bound=DataSettings)
 
@@ -64,7 +66,9 @@ class Labels(Truth):
             modes = {*spec.channels, *(cohort.modes if len(cohort.modes) == 1 else ())}
             bare = [row for row in cohort.rows if row.mode in modes and not row.mask]
             stop_on([Problem(row.number, message) for row in bare], cohort.path)
-        return cohort.without_masks() if spec.masked == "none" and spec.kind != "ct" else cohort
+        if spec.masked == "none" and spec.kind != "ct":
+            return cohort.without_masks()
+        return case_per_segment(cohort) if predicting and _reads_any_segment(spec) else cohort
 
 
 class Masks(Truth):
@@ -86,6 +90,13 @@ class Masks(Truth):
 
     def settings(self, given: AnySettings) -> AnySettings:
         return replace(given, masks=True) if isinstance(given, ImageSettings) else given
+
+
+def _reads_any_segment(spec: InputSpec) -> bool:
+    """Tell whether a model reads masks, and has no parameter file that picks their label."""
+    if spec.extractor:
+        return not (json.loads(spec.extractor["params"]).get("setting") or {}).get("label")
+    return spec.roi or spec.kind == "ct" or spec.masked is not None
 
 
 LABELS, MASKS = Labels(), Masks()

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from thoraxnet.common.report.record import Record
-from thoraxnet.common.stats.operating_point import EMPIRICAL_RELEASES
+from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.stats.predictions import Predictions
 
 STATISTICS = (
@@ -35,23 +34,15 @@ def statistics(tables: Sequence[Predictions], segments: bool = False) -> str:
     return " ".join(sentences)
 
 
-def operating_point(record: Record) -> str:
-    """Describe how the model's calibration and threshold were chosen.
-
-    A run that only scored a model does not know which release trained it, and so says only what
-    is true of all.
-    """
-    config = record.config
-    steadied = (
-        record.about.kind in ("fit", "crossval")
-        and config["versions"]["thoraxnet"] not in EMPIRICAL_RELEASES
-    )
+def operating_point(config: RunConfig) -> str:
+    """Describe how the model's calibration and threshold were chosen."""
+    steadied = config.steadied
     calibrated = "not calibrated"
-    if config["calibrate"]:
+    if config.calibrate:
         calibrated = "calibrated on the validation cases by Platt's method"
         if steadied:
             calibrated += " with a weak prior on the slope"
-    aim, _, amount = str(config["threshold"]).lower().replace(" ", "").rpartition("=")
+    aim, _, amount = str(config.threshold).lower().replace(" ", "").rpartition("=")
     if aim:
         rule = f"was chosen on the validation cases for a {aim} of at least {amount}"
     elif amount == "youden":

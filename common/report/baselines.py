@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import SHORTCUT
 from thoraxnet.common.stats.clinical import COMBINED
 from thoraxnet.common.stats.pairs import Pair, compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
@@ -13,7 +14,6 @@ from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import require_numbers
 from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
 
-SHORTCUT = "shortcut_score"
 METHODS = {
     SIZE: f"Lesion size alone takes larger as positive. {SIZE_FROM_MASKS}",
     SHORTCUT: (

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import CASES, EXCLUDED, FRAMES_USED, PART, SHARE, RunFolder
 from thoraxnet.common.report.baselines import SHORTCUT
 from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.record import CASES, EXCLUDED, FRAMES_USED, PART, SHARE, Record
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
 from thoraxnet.common.stats.reading import once_each
@@ -35,8 +35,8 @@ NOT_DESCRIBED = {
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Folds", "test": "Test", "": ""}
 
 
-def cohort_section(table: Predictions, classes: Classes, record: Record | None) -> Section:
-    rows = record.rows(CASES, "case") if record else []
+def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) -> Section:
+    rows = run.rows(CASES, "case") if run else []
     if rows:
         columns = {name: texts(row[name] for row in rows) for name in rows[0]}
     else:
@@ -68,8 +68,8 @@ def cohort_section(table: Predictions, classes: Classes, record: Record | None) 
     if SIZE in columns:
         caption += f" {SIZE_FROM_MASKS}"
     text = []
-    if record:
-        reasons = Counter(row["reason"] for row in record.rows(EXCLUDED, "reason"))
+    if run:
+        reasons = Counter(row["reason"] for row in run.rows(EXCLUDED, "reason"))
         text = [f"Left out: {counted(n, 'case')}, because {why}." for why, n in reasons.items()]
         text = text or ["No case of the cohort was left out."]
     if COPY_GROUP in columns and any(columns[COPY_GROUP]):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import COMPARISON, RunFolder, write_json
 from thoraxnet.common.report import performance
 from thoraxnet.common.report.analysis import statistics
 from thoraxnet.common.report.baselines import baselines_in, compare_with_baselines, separation
@@ -16,7 +17,6 @@ from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, Table, write_page
-from thoraxnet.common.report.record import Record, write_json
 from thoraxnet.common.report.single import (
     cautions,
     is_synthetic,
@@ -33,7 +33,6 @@ from thoraxnet.common.stats.summary import summarise
 from thoraxnet.data.errors import InputError, listing
 from thoraxnet.data.labels import Classes
 
-COMPARISON = "comparison.json"
 MOST_SCORERS = 100
 ACROSS_FOLDS = (
     "Where two scorers share their folds, the folds' AUCs are also compared by Nadeau and Bengio's "
@@ -47,14 +46,14 @@ def write_comparison(
     out: Path,
     title: str = "Comparison",
     tested: Callable[[str, str], bool] = lambda a, b: True,
-    record: Record | None = None,
+    run: RunFolder | None = None,
     notes: Sequence[str] = (),
-    runs: Sequence[Record | None] = (),
+    compared: Sequence[RunFolder | None] = (),
 ) -> dict[str, Any]:
     """Write the report on several scorers, and return its `comparison.json`.
 
-    `tested` says which pairs to test. `record` describes the cohort and the methods. `runs` are
-    the records of all the tables, whose warnings the report repeats.
+    `tested` says which pairs to test. `run` describes the cohort and the methods. `compared` are
+    the runs of all the tables, whose warnings the report repeats.
     """
     models = [table for table in tables if len(set(table.reader)) == 1]
     main = aligned([*models, *_panels([table for table in tables if len(set(table.reader)) > 1])])
@@ -62,7 +61,7 @@ def write_comparison(
     members = {panel.name: _readers(panel) for panel in panels}
     readers = [reader for panel in members.values() for reader in panel]
     baselines = _strongest_baselines(main)
-    baselines += readers_in(main[0], Options.of(record.config)) if record else []
+    baselines += readers_in(main[0], Options.of(run.config)) if run else []
     names = [table.name for table in (*main, *readers, *baselines)]
     if len(names) > MOST_SCORERS:
         raise InputError(f"{len(names)} scorers are past the limit of {MOST_SCORERS}")
@@ -102,22 +101,22 @@ def write_comparison(
         *performance.fold_boxes(shown),
         *performance.rate_boxes(shown),
     ]
-    for request in subgroup_requests(main[0], Options.of(record.config)) if record else ():
+    for request in subgroup_requests(main[0], Options.of(run.config)) if run else ():
         results.append(performance.by_subgroup_table(models, request))
-    if record:
+    if run:
         which = (
             f"This describes the variant “{main[0].name}”. The others differ as their names say."
         )
-        methods = methods_section(main[0], record, [ACROSS_FOLDS, which])
+        methods = methods_section(main[0], run, [ACROSS_FOLDS, which])
     else:
         methods = Section("Methods", [f"{statistics(main)} {ACROSS_FOLDS}"])
     page = Page(
         title=title,
         result=f"On {sample(overall)}, the highest AUC is that of {in_sentence(best)}: {area}.",
         findings=[*findings[:10], *notes],
-        warnings=all_cautions(tables, [record, *runs]),
+        warnings=all_cautions(tables, [run, *compared]),
         sections=[
-            cohort_section(main[0], classes, record),
+            cohort_section(main[0], classes, run),
             Section("Performance", plots=drawn, tables=results),
             performance.calibration(shown),
             methods,
@@ -130,10 +129,10 @@ def write_comparison(
     return result
 
 
-def all_cautions(tables: Sequence[Predictions], records: Sequence[Record | None]) -> list[str]:
+def all_cautions(tables: Sequence[Predictions], runs: Sequence[RunFolder | None]) -> list[str]:
     """List the warnings of several tables and their runs, each once."""
     lines = dict.fromkeys(line for table in tables for line in cautions(table))
-    return [*shortcuts_allowed(records), *lines]
+    return [*shortcuts_allowed(runs), *lines]
 
 
 def _strongest_baselines(tables: Sequence[Predictions]) -> list[Predictions]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import METRICS, write_json
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
 from thoraxnet.common.report.plots import UNIT, Line
-from thoraxnet.common.report.record import METRICS, write_json
 from thoraxnet.common.report.wording import with_interval
 from thoraxnet.common.stats.froc import MOST_MARKS, RATES, marks_of, match, sensitivities
 from thoraxnet.common.stats.predictions import Predictions

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import SHARE, RunFolder
 from thoraxnet.common.report.gallery import OUTCOMES, SHOWN, exhibited
 from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.record import SHARE, Record
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.data.labels import Classes
@@ -20,9 +20,9 @@ MAPS = (
 
 
 def explanation_sections(
-    table: Predictions, classes: Classes, record: Record | None, with_pictures: bool
+    table: Predictions, classes: Classes, run: RunFolder | None, with_pictures: bool
 ) -> list[Section]:
-    if record is None:
+    if run is None:
         return []
     calls = {"All": np.ones(len(table.case), bool)}
     calls |= {f"Called {name}": table.called == side for side, name in enumerate(classes)}
@@ -31,13 +31,13 @@ def explanation_sections(
         if column.startswith(SHARE):
             name, shares = column.removeprefix(SHARE), np.abs(numbers(cells))
             means = (f"{shares[own].mean():.0%}" if own.any() else "–" for own in calls.values())
-            rows.append([record.about.parts.get(name, name), *means])
+            rows.append([run.about.parts.get(name, name), *means])
     shares_table = Table("shares", SHARES, ["Mode or network", *calls], rows)
     sections = [Section("What the scores rest on", tables=[shares_table])] if rows else []
     if not with_pictures:
         return sections
     groups = {
-        title: own for group, title in OUTCOMES.items() if (own := exhibited(record, group, SHOWN))
+        title: own for group, title in OUTCOMES.items() if (own := exhibited(run, group, SHOWN))
     }
     for place, (title, pictures) in enumerate(groups.items()):
         sections.append(Section(title, [MAPS] * (place == 0), pictures=pictures))

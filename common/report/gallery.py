@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import GALLERY, RunFolder
 from thoraxnet.common.report.page import Picture
-from thoraxnet.common.report.record import GALLERY, Record
 from thoraxnet.data.atomic import replacing
 from thoraxnet.data.table import write_table
 
@@ -57,11 +57,11 @@ def write_gallery(folder: Path, exhibits: Sequence[Exhibit]) -> None:
         write_table(folder / GALLERY / "index.csv", list(rows[0]), rows)
 
 
-def exhibited(record: Record, group: str, most: int) -> list[Picture]:
+def exhibited(run: RunFolder, group: str, most: int) -> list[Picture]:
     """The first of a group, over all the folds."""
     found = [
-        (float(row["rank"]), row["caption"], training.folder / GALLERY / Path(row["file"]).name)
-        for training in record.trainings
+        (float(row["rank"]), row["caption"], training.path / GALLERY / Path(row["file"]).name)
+        for training in run.trainings
         for row in training.rows(f"{GALLERY}/index.csv", "file")
         if row["group"] == group
     ]

@@ -1,10 +1,16 @@
 """A methods paragraph from the run's config, and the TRIPOD+AI items that it answers."""
 
-from typing import Any
+from dataclasses import replace
 
+from thoraxnet.common.formats.data_settings import (
+    Balance,
+    DataSettings,
+    FeatureSettings,
+    ImageSettings,
+)
+from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.common.report.analysis import operating_point, statistics
 from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.record import Record
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.data.cohort import UNNAMED_MODE
 from thoraxnet.data.errors import counted
@@ -40,30 +46,35 @@ YOURS = (
 )
 
 
-def methods_section(table: Predictions, record: Record | None, extra: list[str]) -> Section:
-    if record is None:
+def methods_section(
+    table: Predictions, run: RunFolder | None, extra: list[str], *, segments: bool = False
+) -> Section:
+    if run is None:
         return Section("Methods", [" ".join([statistics([table]), *extra])])
-    config, about = record.config, record.about
-    data = config["data"]["init_args"]
-    versions = ", ".join(
-        f"{n} {config['versions'][n]}" for n in ("thoraxnet", "torch", "lightning")
-    )
-    data, segments = data | {"roi": about.roi or data.get("roi") is True}, about.task == "segment"
-    predictors = {"features": _features, "ct": _squares}.get(about.inputs)
+    config, about = run.config, run.about
+    data = config.data
+    versions = ", ".join(f"{n} {run.versions[n]}" for n in ("thoraxnet", "torch", "lightning"))
+    if not isinstance(data, ImageSettings):
+        predictors = [_features(data)]
+    elif about.inputs == "ct":
+        predictors = [_squares(data)]
+    else:
+        cropped = replace(data, roi=about.roi or data.roi is True)
+        predictors = _images(cropped, about.modes, segments=segments)
     model = [about.model]
     if about.soft_labels:
         model.append(SOFT_LABELS)
     if about.extra_targets:
         model.append(f"In training it also learned the ranks of {', '.join(about.extra_targets)}.")
-    if about.in_epochs:
-        model += _training(record)
+    if about.in_epochs and isinstance(data, ImageSettings):
+        model += _training(run, data, "Dice" if segments else "AUC")
     paragraphs = [
         [
-            _design(table, record),
-            *_target(record),
-            *([predictors(data)] if predictors else _images(data, about.modes, segments)),
+            _design(table, run, stratified=not segments),
+            *_target(run),
+            *predictors,
         ],
-        [*model, OUTLINES if segments else operating_point(record)],
+        [*model, OUTLINES if segments else operating_point(config)],
         [statistics([table], segments=segments), *extra, f"Software: {versions}."],
         [YOURS],
     ]
@@ -74,12 +85,11 @@ def methods_section(table: Predictions, record: Record | None, extra: list[str])
     return Section("Methods", [" ".join(sentences) for sentences in paragraphs], tables=[checklist])
 
 
-def _design(table: Predictions, record: Record) -> str:
-    kind, config = record.about.kind, record.config
-    data = config["data"]["init_args"]
-    seed = config["seed_everything"] if data["split_seed"] is None else data["split_seed"]
-    stratified = " and stratified by class" if record.about.task == "classify" else ""
-    drawn = f"by patient{stratified}, with seed {seed}"
+def _design(table: Predictions, run: RunFolder, *, stratified: bool) -> str:
+    kind, config = run.about.kind, run.config
+    data = config.data
+    by = "by patient and stratified by class" if stratified else "by patient"
+    drawn = f"{by}, with seed {config.split_seed}"
     if kind == "fit":
         return (
             f"The cohort was split into training, validation and test cases {drawn}, except where "
@@ -90,7 +100,7 @@ def _design(table: Predictions, record: Record) -> str:
         folds = counted(len(set(table.fold)), "fold") + (
             f", {repeats} times" if repeats > 1 else ""
         )
-        how = f"by its column {data['fold_column']!r}" if data["fold_column"] else drawn
+        how = f"by its column {data.fold_column!r}" if data.fold_column else drawn
         if table.folds_share_cases:
             return (
                 f"A test set of patients was held out, and the rest were divided into {folds} "
@@ -98,13 +108,13 @@ def _design(table: Predictions, record: Record) -> str:
             )
         return (
             f"The cohort was divided into {folds} {how}. Each fold was scored by a model trained "
-            f"on the others, of which {data['val_fraction']:.0%} was set aside for validation."
+            f"on the others, of which {data.val_fraction:.0%} was set aside for validation."
         )
     models = (
-        "The model was"
-        if record.about.models == 1
-        else f"The mean of {record.about.models} models was"
+        "The model was" if run.about.models == 1 else f"The mean of {run.about.models} models was"
     )
+    if kind == "calibrate":
+        return f"{models} kept as trained. Its calibration and threshold were set on these cases."
     cases = {
         "validate": "its own validation cases",
         "test": "patients that it was not trained or chosen on",
@@ -113,104 +123,106 @@ def _design(table: Predictions, record: Record) -> str:
     return f"{models} applied unchanged, at its stored threshold, to {whom}."
 
 
-def _target(record: Record) -> list[str]:
+def _target(run: RunFolder) -> list[str]:
     task, (negative, positive) = (
-        record.config["data"]["init_args"].get("task"),
-        record.about.classes,
+        run.config.data.task,
+        run.about.classes,
     )
     if task in (None, "label"):
         return []
     return [f"The target was {positive} against {negative}, from the ratings."]
 
 
-def _features(data: dict[str, Any]) -> str:
-    if data["features"]:
+def _features(data: DataSettings) -> str:
+    assert isinstance(data, FeatureSettings)
+    if data.features:
         return "The only predictors were the features in a ready table."
     how = "on voxels resampled to 1 mm, in bins of 25 HU, from the original, LoG and wavelet images"
     return (
         "The only predictors were radiomic features inside each mask, by PyRadiomics' definitions, "
-        f"{'with the settings of a parameter file' if data['params'] else how}."
+        f"{'with the settings of a parameter file' if data.params else how}."
     )
 
 
-def _squares(data: dict[str, Any]) -> str:
+def _squares(data: ImageSettings) -> str:
     planes = {"axial": "axial slice", "adjacent": "three adjacent axial slices"}
-    low, high = data["window"]
+    low, high = data.window
     return (
-        f"The only predictor was the {planes.get(data['planes'], 'three orthogonal planes')} "
-        f"through each case's centre: {data['field_of_view']:g} mm across, resampled to "
-        f"{data['image_size']} pixels, in 256 levels from {low:g} to {high:g} HU."
+        f"The only predictor was the {planes.get(data.planes, 'three orthogonal planes')} "
+        f"through each case's centre: {data.field_of_view:g} mm across, resampled to "
+        f"{data.image_size} pixels, in 256 levels from {low:g} to {high:g} HU."
     )
 
 
-def _balance(shares: dict[str, float]) -> list[str]:
+def _balance(shares: Balance) -> list[str]:
     done = []
-    if shares["undersample"] < 1:
-        done.append(f"kept {shares['undersample']:.0%} of the larger class")
-    for name, what in {"oversample": "repeats", "smote": "SMOTE's blends"}.items():
-        if shares[name]:
-            done.append(f"filled {shares[name]:.0%} of the gap between the classes with {what}")
-    if hard := shares.get("hard"):
+    if shares.undersample < 1:
+        done.append(f"kept {shares.undersample:.0%} of the larger class")
+    for share, what in ((shares.oversample, "repeats"), (shares.smote, "SMOTE's blends")):
+        if share:
+            done.append(f"filled {share:.0%} of the gap between the classes with {what}")
+    if hard := shares.hard:
         done.append(f"drew {hard:.0%} of the larger class by their recent training losses")
     return [f"Of the training cases alone, each epoch {', and '.join(done)}."] if done else []
 
 
-def _images(data: dict[str, Any], modes: list[str], segments: bool) -> list[str]:
+def _images(data: ImageSettings, modes: list[str], *, segments: bool) -> list[str]:
     crops = {
         "scan": "cropped to the scan, without the scanner's text and borders",
         "none": "taken whole",
     }
-    crop = crops.get(str(data["crop"]), f"cropped to the fixed box {data['crop']}")
-    if data["roi"]:
+    crop = crops.get(str(data.crop), f"cropped to the fixed box {[*data.crop]}")
+    if data.roi:
         crop = "cropped to the box around its mask"
-        if data["roi_margin"]:
-            crop += f", with a margin of {data['roi_margin']:.0%}"
-    size = data["image_size"]
+        if data.roi_margin:
+            crop += f", with a margin of {data.roi_margin:.0%}"
+    size = data.image_size
     named = "" if modes == [UNNAMED_MODE] else f" ({', '.join(modes)})"
     squared = {
         "centre": f"scaled to {size} pixels on its short side, and cut to the central square",
         "whole": f"widened to a square, and scaled to {size}×{size} pixels",
         "stretched": f"and stretched to {size}×{size} pixels",
-    }[data.get("square", "centre")]
-    if data["masks"] and not segments:
+    }[data.square]
+    if data.masks and not segments:
         named += " and any masks"
     sentences = [f"The only predictors were the images{named}. Each was {crop}, {squared}."]
-    how = "sharp, steady and distinct" if data.get("frame_choice") == "best" else "evenly spaced"
-    sentences.append(f"Any clip gave up to {data['frames_per_clip']} {how} frames.")
+    how = "sharp, steady and distinct" if data.frame_choice == "best" else "evenly spaced"
+    sentences.append(f"Any clip gave up to {data.frames_per_clip} {how} frames.")
     if segments:
         return sentences
     sentences.append(
-        f"Where a case had several frames, its logit was the mean of {data['test_draws']} draws."
+        f"Where a case had several frames, its logit was the mean of {data.test_draws} draws."
     )
     if len(modes) > 1:
         sentences.append("A case that lacked a mode was scored from its other modes.")
     return sentences
 
 
-def _training(record: Record) -> list[str]:
-    data = record.config["data"]["init_args"]
-    if record.about.kind not in ("fit", "crossval"):
+def _training(run: RunFolder, data: ImageSettings, merit: str) -> list[str]:
+    if run.about.kind not in ("fit", "crossval"):
         return ["The report of the run that trained it describes the training."]
     # A cross-validation's own config may leave the epochs to the model; a fold's has the number.
-    limit = record.trainings[0].config["trainer"]["max_epochs"] or -1
-    amounts, length = data["augment"], f"for up to {counted(limit, 'epoch')} " if limit > 0 else ""
+    limit = int(str(run.trainings[0].config.trainer["max_epochs"] or -1))
+    amounts, length = (
+        vars(data.augment),
+        f"for up to {counted(limit, 'epoch')} " if limit > 0 else "",
+    )
     changes = [
         f"{name.replace('_', ' ')}s"
         for name, on in amounts.items()
         if on is True and "flip" in name
     ]
-    if amounts["rotation"]:
-        changes.append(f"rotation up to {amounts['rotation']:g}°")
+    if data.augment.rotation:
+        changes.append(f"rotation up to {data.augment.rotation:g}°")
     shares = ("shift", "zoom", "gain", "contrast")
     changes += [f"{name} up to {amounts[name]:.0%}" for name in shares if amounts.get(name)]
-    merit = "Dice" if record.about.task == "segment" else "AUC"
-    decay, cycles = record.config.get("ema"), record.config.get("snapshots", 1)
-    cosine = record.config.get("cosine", False)
-    augmentation = "an albumentations pipeline" if data["albumentations"] else ", ".join(changes)
+    decay, cycles = run.config.ema, run.config.snapshots
+    cosine = run.config.cosine
+    augmentation = "an albumentations pipeline" if data.albumentations else ", ".join(changes)
     sentences = [
         f"Training ran {length}in batches of "
-        f"{data['batch_size']}, on one random frame of each case and mode an epoch.",
-        *(_balance(data["balance"]) if "balance" in data else []),
+        f"{data.batch_size}, on one random frame of each case and mode an epoch.",
+        *_balance(data.balance),
         f"Augmentation: {augmentation or 'none'}.",
     ]
     if decay:
@@ -223,4 +235,4 @@ def _training(record: Record) -> list[str]:
         sentences.append("The rate followed a cosine, and the last epoch was kept.")
     elif cycles == 1:
         sentences.append(f"The epoch with the highest validation {merit} was kept.")
-    return sentences + VIEWS[record.config.get("views", "one")]
+    return sentences + VIEWS[run.config.views]

@@ -2,25 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.config import ReportSettings
 from thoraxnet.common.stats.clinical import find_covariates
 from thoraxnet.common.stats.scores import BadScore, Scale, read_scores
 from thoraxnet.common.stats.subgroups import is_missing, levels, parse_subgroup, require_numbers
 from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.sizes import SIZE
 from thoraxnet.data.table import as_number
-
-HELP = {
-    "subgroups": "Columns to break the results down by, such as sex,age:50:70.",
-    "covariates": "Columns for a clinical and a clinical-plus-image model, such as age,sex.",
-    "readers": "Columns that hold readers' scores, to test the model against.",
-    "grades": "The order of grades, least suspicious first, such as 2,3,4a,4b,4c,5.",
-    "reader_threshold": "The least grade or score that counts as a positive call.",
-    "at_specificity": "Also give the sensitivity at this specificity, such as 0.984.",
-}
 
 
 @dataclass(frozen=True)
@@ -34,18 +25,20 @@ class Options:
     """Whether the report may hold patients' images."""
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Options":
+    def of(cls, settings: ReportSettings) -> "Options":
         """Read the options from a config or a command line, with lists as `a,b` or `[a,b]`."""
 
         def listed(name: str) -> tuple[str, ...]:
-            given = settings.get(name) or []
+            given = getattr(settings, name) or []
             parts = given if isinstance(given, list) else str(given).strip("[]").split(",")
             return tuple(str(part).strip().lower() for part in parts)
 
-        cut = settings.get("reader_threshold")
+        cut = settings.reader_threshold
         scale = Scale(listed("grades"), None if cut is None else str(cut))
-        aim, _, amount = str(settings.get("threshold")).lower().replace(" ", "").partition("=")
-        wanted = settings.get("at_specificity") or (amount if aim == "specificity" else None)
+        aim, _, amount = (
+            str(getattr(settings, "threshold", "")).lower().replace(" ", "").partition("=")
+        )
+        wanted = settings.at_specificity or (amount if aim == "specificity" else None)
         specificity = None if wanted is None else as_number(str(wanted))
         require(specificity is None or 0 < specificity <= 1, "at_specificity", wanted, "0 to 1")
         return cls(
@@ -54,7 +47,7 @@ class Options:
             listed("readers"),
             scale,
             specificity,
-            settings.get("explain") is True,
+            settings.explain,
         )
 
     def check(self, columns: Mapping[str, np.ndarray]) -> None:

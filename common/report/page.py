@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 
 from thoraxnet import __version__
-from thoraxnet.common.report.record import PAGE
+from thoraxnet.common.formats.run_folder import PAGE
 from thoraxnet.data.atomic import write_text
 from thoraxnet.data.table import write_table
 

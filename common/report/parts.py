@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import IMPORTANCES, PART, RunFolder
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Plot, Section, Table
-from thoraxnet.common.report.record import IMPORTANCES, PART, Record
 from thoraxnet.common.report.versus import pairs_table, scorers_table
 from thoraxnet.common.report.wording import number
 from thoraxnet.common.stats.pairs import compare_pairs
@@ -25,9 +25,9 @@ def part_of(table: Predictions, column: str, name: str) -> Predictions:
     return replace(table, name=name, score=numbers(table.columns[PART + column]))
 
 
-def parts_section(table: Predictions, record: Record) -> tuple[Section | None, dict[str, Any]]:
+def parts_section(table: Predictions, run: RunFolder) -> tuple[Section | None, dict[str, Any]]:
     """Make the section on parts, and return each part's metrics and test against the whole."""
-    parts = [part_of(table, column, title) for column, title in record.about.parts.items()]
+    parts = [part_of(table, column, title) for column, title in run.about.parts.items()]
     if not parts:
         return None, {}
     figures = {part.name: summarise(part) for part in parts}
@@ -40,9 +40,9 @@ def parts_section(table: Predictions, record: Record) -> tuple[Section | None, d
     return section, {test["b"]: figures[test["b"]] | {"pair": test} for test in tests}
 
 
-def ranked_features(record: Record) -> tuple[list[str], dict[str, np.ndarray]]:
+def ranked_features(run: RunFolder) -> tuple[list[str], dict[str, np.ndarray]]:
     """Return the measures, and each feature's as shares of the highest, best mean first."""
-    rows = [row for training in record.trainings for row in training.rows(IMPORTANCES, "feature")]
+    rows = [row for training in run.trainings for row in training.rows(IMPORTANCES, "feature")]
     measures = [name for name in rows[0] if name != "feature"] if rows else []
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(measures)))
     for row in rows:
@@ -52,8 +52,8 @@ def ranked_features(record: Record) -> tuple[list[str], dict[str, np.ndarray]]:
     return measures, dict(sorted(shares.items(), key=lambda item: -item[1].mean()))
 
 
-def importance_section(record: Record) -> Section | None:
-    measures, features = ranked_features(record)
+def importance_section(run: RunFolder) -> Section | None:
+    measures, features = ranked_features(run)
     if not features:
         return None
     titles = [name.replace("_", " ").capitalize().replace("Lasso", "LASSO") for name in measures]

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from thoraxnet.common.formats.run_folder import ABOUT, METRICS, PAGE, SPLITS_TABLE, STUDY
 from thoraxnet.common.report.page import LINKED_FILE
-from thoraxnet.common.report.record import ABOUT, METRICS, PAGE, SPLITS_TABLE, STUDY
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.outputs import staged
 

@@ -7,17 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import (
+    COMPARISON,
+    METRICS,
+    RunFolder,
+    write_json,
+)
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.cohort import cohort_section
-from thoraxnet.common.report.comparison import COMPARISON, all_cautions
+from thoraxnet.common.report.comparison import all_cautions
 from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, exhibited
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
-from thoraxnet.common.report.record import METRICS, Record, write_json
-from thoraxnet.common.report.single import KINDS, cautions, is_synthetic, subgroup_requests
+from thoraxnet.common.report.single import cautions, is_synthetic, subgroup_requests
 from thoraxnet.common.report.training import training_section
-from thoraxnet.common.report.wording import p_value, sample, scorer, with_interval
+from thoraxnet.common.report.wording import KINDS, p_value, sample, scorer, with_interval
 from thoraxnet.common.stats.overlap import MEASURES, compare_dice, mean_figures
 from thoraxnet.common.stats.pairs import aligned
 from thoraxnet.common.stats.predictions import Predictions, groups
@@ -25,10 +30,10 @@ from thoraxnet.common.stats.subgroups import parse_subgroup, subgroups
 
 
 def write_segmentation(
-    table: Predictions, options: Options, out: Path, record: Record
+    table: Predictions, options: Options, out: Path, run: RunFolder
 ) -> dict[str, Any]:
     options.check(table.columns)
-    figures, kind = mean_figures(table), record.about.kind
+    figures, kind = mean_figures(table), run.about.kind
     by_subgroup = {
         parse_subgroup(request)[0]: {
             part.name: mean_figures(part) for part in subgroups(table, request)
@@ -44,26 +49,24 @@ def write_segmentation(
     drawn = [Plot("dice", "Each case's Dice.", svg), *_fold_boxes([table])]
     dice = with_interval(figures["dice"], lead="95% CI ")
     legend = "The true outline is green, and the model's mask is yellow."
-    legend += (
-        "" if record.config.get("explain") else " --explain true puts the pictures under them."
-    )
-    overlays = [picture for group in OVERLAYS for picture in exhibited(record, group, SHOWN)]
-    allowed = options.pictures or not record.config.get("explain")
+    legend += "" if run.config.explain else " --explain true puts the pictures under them."
+    overlays = [picture for group in OVERLAYS for picture in exhibited(run, group, SHOWN)]
+    allowed = options.pictures or not run.config.explain
     page = Page(
-        title=f"{record.about.paper}: segmentation, {KINDS[kind][0]}",
+        title=f"{run.about.paper}: segmentation, {KINDS[kind][0]}",
         result=f"On {sample(figures)}, the mean Dice is {dice}.",
         findings=[],
         warnings=cautions(table, kind),
         sections=[
-            cohort_section(table, record.about.classes, record),
+            cohort_section(table, run.about.classes, run),
             Section("Performance", plots=drawn, tables=[_figures_table("Subgroup", rows)]),
             Section("Overlays", [legend], pictures=overlays) if allowed else None,
-            training_section(record),
-            methods_section(table, record, []),
+            training_section(run),
+            methods_section(table, run, [], segments=True),
         ],
     )
     write_page(out, page)
-    figures = figures | record.about.figures | {"synthetic": is_synthetic(table)}
+    figures = figures | run.about.figures | {"synthetic": is_synthetic(table)}
     write_json(out / METRICS, figures | ({"subgroups": by_subgroup} if by_subgroup else {}))
     return figures
 
@@ -71,7 +74,7 @@ def write_segmentation(
 def compare_segmenters(
     tables: Sequence[Predictions],
     out: Path,
-    record: Record,
+    run: RunFolder,
     title: str = "Comparison",
     tested: Callable[[str, str], bool] = lambda a, b: True,
 ) -> dict[str, Any]:
@@ -101,7 +104,7 @@ def compare_segmenters(
             Section(
                 "Performance", [], _fold_boxes(tables), [_figures_table("Model", figures), tests]
             ),
-            methods_section(tables[0], record, [f"This describes “{tables[0].name}”."]),
+            methods_section(tables[0], run, [f"This describes “{tables[0].name}”."], segments=True),
         ],
     )
     write_page(out, page)

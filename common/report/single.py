@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import METRICS, RunFolder, write_json
 from thoraxnet.common.report import performance
 from thoraxnet.common.report.baselines import METHODS, baselines_in, compare_with_baselines
 from thoraxnet.common.report.cohort import cohort_section
@@ -16,11 +17,11 @@ from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
 from thoraxnet.common.report.parts import importance_section, parts_section
-from thoraxnet.common.report.record import METRICS, Record, write_json
 from thoraxnet.common.report.training import training_section
 from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
 from thoraxnet.common.report.wording import (
     AT_SPECIFICITY,
+    KINDS,
     in_sentence,
     of_detection,
     sample,
@@ -41,13 +42,6 @@ from thoraxnet.data.labels import Classes
 from thoraxnet.data.phantom import SYNTHETIC
 from thoraxnet.data.sizes import SIZE
 
-KINDS = {
-    "fit": ("held-out test", "On"),
-    "test": ("held-out test", "On"),
-    "validate": ("validation", "On"),
-    "crossval": ("cross-validation", "In cross-validation on"),
-    "external": ("external validation", "In external validation on"),
-}
 SHORTCUTS_ALLOWED = (
     "Run with --data.allow_shortcuts true: something outside the lesion may give the label away, "
     "so these results may not hold for other patients."
@@ -55,12 +49,12 @@ SHORTCUTS_ALLOWED = (
 
 
 def write_report(
-    table: Predictions, classes: Classes, options: Options, out: Path, record: Record | None = None
+    table: Predictions, classes: Classes, options: Options, out: Path, run: RunFolder | None = None
 ) -> dict[str, Any]:
     """Write `report.html`, and last of all `metrics.json`, which marks a run as finished."""
     options.check(table.columns)
     figures = summarise(table)
-    others, how = _comparators(table, options, record)
+    others, how = _comparators(table, options, run)
     by_name = {other.name: other for other in others}
     pairs = [(table, other) for other in others]
     pairs += [(by_name[COMBINED], by_name[CLINICAL])] if COMBINED in by_name else []
@@ -69,40 +63,40 @@ def write_report(
     by_subgroup = performance.subgroup_figures(table, subgroup_requests(table, options))
 
     versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
-    kind = record.about.kind if record else ""
-    model_parts, part_figures = parts_section(table, record) if record else (None, {})
-    detection, found = run_section(table, record.folder) if record else (None, {})
+    kind = run.about.kind if run else ""
+    model_parts, part_figures = parts_section(table, run) if run else (None, {})
+    detection, found = run_section(table, run.path) if run else (None, {})
     figures |= found
     if wanted := options.at_specificity:
         figures[AT_SPECIFICITY] = {**sensitivity_at(table, wanted), "specificity": wanted}
     page = Page(
-        title=f"{record.about.paper}: {KINDS[kind][0]}" if record else "Diagnostic performance",
+        title=f"{run.about.paper}: {KINDS[kind][0]}" if run else "Diagnostic performance",
         result=_result(table, figures, classes, kind),
         findings=[
             *_at_threshold(figures),
             *of_detection(figures),
             *verdicts(tests, figures["cases"]["value"]),
         ],
-        warnings=[*shortcuts_allowed([record]), *cautions(table, kind)],
+        warnings=[*shortcuts_allowed([run]), *cautions(table, kind)],
         sections=[
-            cohort_section(table, classes, record),
+            cohort_section(table, classes, run),
             performance.discrimination(table, others, figures, classes),
             detection,
             Section("Against other scorers", tables=versus) if others else None,
             model_parts,
-            *explanation_sections(table, classes, record, options.pictures),
-            importance_section(record) if record else None,
+            *explanation_sections(table, classes, run, options.pictures),
+            importance_section(run) if run else None,
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
             performance.folds(table),
             performance.subgroup_section(by_subgroup, table.has_folds),
-            training_section(record) if record else None,
-            methods_section(table, record, how),
+            training_section(run) if run else None,
+            methods_section(table, run, how),
         ],
     )
     write_page(out, page)
     if len(set(table.threshold)) == 1 and table.has_threshold:
         figures["threshold"] = {"value": float(table.threshold[0])}
-    figures |= (record.about.figures if record else {}) | {"synthetic": is_synthetic(table)}
+    figures |= (run.about.figures if run else {}) | {"synthetic": is_synthetic(table)}
     parts = {"comparators": their_figures, "pairs": tests, "subgroups": by_subgroup}
     parts["parts"] = part_figures
     figures |= {name: part for name, part in parts.items() if part}
@@ -121,10 +115,9 @@ def is_synthetic(table: Predictions) -> bool:
     return any(cell.lower() == "true" for cell in set(table.columns.get("synthetic", ())))
 
 
-def shortcuts_allowed(records: Iterable[Record | None]) -> list[str]:
+def shortcuts_allowed(runs: Iterable[RunFolder | None]) -> list[str]:
     """Return a warning if any of these runs was told to go on in spite of shortcuts."""
-    settings = [record.config.get("data", {}).get("init_args", {}) for record in records if record]
-    allowed = any(data.get("allow_shortcuts") or data.get("allow_padding") for data in settings)
+    allowed = any(run.config.data.allow_shortcuts for run in runs if run)
     return [SHORTCUTS_ALLOWED] if allowed else []
 
 
@@ -133,6 +126,8 @@ def cautions(table: Predictions, kind: str = "") -> list[str]:
     found = [SYNTHETIC] if is_synthetic(table) else []
     if kind == "validate":
         found.append("These cases chose the checkpoint and the threshold, so the figures flatter.")
+    if kind == "calibrate":
+        found.append("These cases set the calibration and the threshold, so those results flatter.")
     if table.has_folds:
         in_folds, in_passes = (
             set(zip(k, table.cluster, strict=True)) for k in (table.cells, table.passes)
@@ -143,12 +138,12 @@ def cautions(table: Predictions, kind: str = "") -> list[str]:
 
 
 def _comparators(
-    table: Predictions, options: Options, record: Record | None
+    table: Predictions, options: Options, run: RunFolder | None
 ) -> tuple[list[Predictions], list[str]]:
     """Return the other scorers of these cases, and a sentence on each for the methods."""
     others = baselines_in(table)
     how = [METHODS[baseline.name] for baseline in others]
-    trained_with = Options.of(record.config).covariates if record else ()
+    trained_with = Options.of(run.config).covariates if run else ()
     named = ", ".join(options.covariates)
     as_trained = set(options.covariates) == set(trained_with)
     if options.covariates and as_trained and COMBINED in table.columns:

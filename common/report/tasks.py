@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import COMPARISON, RunFolder, write_json
 from thoraxnet.common.report import performance
 from thoraxnet.common.report.baselines import SHORTCUT, baselines_in, separation
-from thoraxnet.common.report.comparison import COMPARISON, all_cautions
+from thoraxnet.common.report.comparison import all_cautions
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.page import Page, Section, Table, write_page
 from thoraxnet.common.report.parts import part_of, ranked_features
-from thoraxnet.common.report.record import Record, write_json
 from thoraxnet.common.report.single import is_synthetic
 from thoraxnet.common.report.versus import ALPHA
 from thoraxnet.common.report.wording import TITLES, number, p_equals, p_value, with_interval
@@ -34,20 +34,20 @@ Figures = Mapping[str, Mapping[str, Any]]
 
 
 def write_tasks(
-    tables: Sequence[Predictions], records: Sequence[Record], against: str, out: Path, title: str
+    tables: Sequence[Predictions], runs: Sequence[RunFolder], against: str, out: Path, title: str
 ) -> dict[str, Any]:
-    other = records[0].about.parts[against]
+    other = runs[0].about.parts[against]
     rivals = [part_of(table, against, f"{table.name}, {other}") for table in tables]
     pairs = compare_pairs([*zip(tables, rivals, strict=True)])
     figures = {table.name: summarise(table) for table in (*tables, *rivals)}
-    for pair, table, rival, record in zip(pairs, tables, rivals, records, strict=True):
+    for pair, table, rival, run in zip(pairs, tables, rivals, runs, strict=True):
         pair |= {
             f"p_{name}": wilcoxon(gaps) for name, gaps in rate_gaps(table, rival, RATES).items()
         }
         areas = {baseline.name: summarise(baseline)["auc"] for baseline in baselines_in(table)}
         figures[table.name] |= {key: areas.get(column) for column, key in BASELINES.items()}
         for scorer in (table, rival):
-            shifted = scorer if record.config["calibrate"] else _at_prevalence(scorer)
+            shifted = scorer if run.config.calibrate else _at_prevalence(scorer)
             figures[scorer.name]["hosmer_lemeshow_at_prevalence"] = hosmer_lemeshow(shifted)
     for name in (f"p_{rate}" for rate in RATES):
         for pair, adjusted in zip(pairs, holm([pair[name] for pair in pairs]), strict=True):
@@ -67,15 +67,15 @@ def write_tasks(
             f"{p_equals(overall['p_wilcoxon'])}). The tasks share cases, so that p is a guide.",
             "“Clearly” is DeLong's test at 5%, after Holm's correction for the number of tasks.",
         ],
-        warnings=all_cautions(tables, records),
+        warnings=all_cautions(tables, runs),
         sections=[
             Section(
                 "Performance",
                 plots=performance.fold_boxes(tables),
                 tables=[_areas(pairs, figures, other), _rates(pairs, figures, other)],
             ),
-            Section("Tasks", tables=[_tasks(tables, records, figures)]),
-            methods_section(tables[0], records[0], [TESTS, which]),
+            Section("Tasks", tables=[_tasks(tables, runs, figures)]),
+            methods_section(tables[0], runs[0], [TESTS, which]),
         ],
     )
     write_page(out, page)
@@ -137,15 +137,15 @@ def _rates(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> 
     return Table("tasks_rates", caption, ["Task", *titles, "p, Hosmer-Lemeshow"], rows)
 
 
-def _tasks(tables: Sequence[Predictions], records: Sequence[Record], figures: Figures) -> Table:
+def _tasks(tables: Sequence[Predictions], runs: Sequence[RunFolder], figures: Figures) -> Table:
     rows = [
         [
             table.name,
-            " against ".join(record.about.classes[::-1]),
-            next(iter(ranked_features(record)[1]), "–"),
+            " against ".join(run.about.classes[::-1]),
+            next(iter(ranked_features(run)[1]), "–"),
             *(f"{figures[table.name][n]['value']:,}" for n in ("cases", "positives", "patients")),
         ]
-        for table, record in zip(tables, records, strict=True)
+        for table, run in zip(tables, runs, strict=True)
     ]
     header = ["Task", "Classes", "Most important feature", "Cases", "Positive", "Patients"]
     return Table("tasks", "The positive class comes first.", header, rows, 3)

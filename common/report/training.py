@@ -6,28 +6,28 @@ from collections import defaultdict
 
 import numpy as np
 
+from thoraxnet.common.formats.run_folder import FEATURES, RunFolder
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Plot, Section
 from thoraxnet.common.report.plots import Line
-from thoraxnet.common.report.record import FEATURES, Record
 
 CURVES = {"train/loss": "Training loss", "val/loss": "Validation loss", "val/auc": "Validation AUC"}
 CURVES["val/dice"] = "Validation Dice"
 
 
-def training_section(record: Record) -> Section | None:
-    trainings = record.trainings
+def training_section(run: RunFolder) -> Section | None:
+    trainings = run.trainings
     logs = [_log(training) for training in trainings]
     drawn = []
     for name, title in CURVES.items():
         curves = [list(zip(*sorted(log[name].items()), strict=True)) for log in logs if log[name]]
         marker = "o" if all(len(epochs) == 1 for epochs, _ in curves) else ""
         each = [Line(x, y, marker=marker, faint=len(curves) > 1) for x, y in curves]
-        if each and record.about.in_epochs:
+        if each and run.about.in_epochs:
             caption = f"{title} by epoch" + (", one line a fold." if len(each) > 1 else ".")
             svg = plots.lines(each, ("Epoch", title), (None, None))
             drawn.append(Plot(name.replace("/", "_"), caption, svg))
-    drawn += _tracked(logs) if record.about.in_epochs else []
+    drawn += _tracked(logs) if run.about.in_epochs else []
     areas = [row["auc"] for training in trainings for row in training.rows(FEATURES, "auc")]
     if areas:
         strength = 0.5 + np.abs(np.array(areas, float) - 0.5)
@@ -67,10 +67,10 @@ def _tracked(logs: list[dict[str, dict[int, float]]]) -> list[Plot]:
     return drawn
 
 
-def _log(training: Record) -> dict[str, dict[int, float]]:
+def _log(training: RunFolder) -> dict[str, dict[int, float]]:
     """A resumed run has several logs. Where they overlap, the later one stands."""
     found: dict[str, dict[int, float]] = defaultdict(dict)
-    for path in sorted(training.folder.glob("logs/*/metrics.csv"), key=lambda p: (len(str(p)), p)):
+    for path in sorted(training.path.glob("logs/*/metrics.csv"), key=lambda p: (len(str(p)), p)):
         # Not `read_table`, which would refuse the empty or cut-off log of a killed run.
         for row in csv.DictReader(path.read_text().split("\n")[:-1]):
             for name in row:

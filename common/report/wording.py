@@ -5,7 +5,6 @@ from typing import Any
 
 from thoraxnet.common.report.baselines import SHORTCUT
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
-from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.data.errors import counted
 from thoraxnet.data.sizes import SIZE
 
@@ -85,15 +84,11 @@ def of_detection(figures: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def headline(figures: Mapping[str, Any]) -> dict[str, str]:
-    """Return the names and titles of a run's main metrics, the first of which ranks it."""
-    return MEASURES if "dice" in figures else {name: TITLES[name] for name in MAIN_FIGURES}
-
-
 KINDS = {
     "fit": ("held-out test", "On"),
     "test": ("held-out test", "On"),
     "validate": ("validation", "On"),
+    "calibrate": ("calibration", "On"),
     "crossval": ("cross-validation", "In cross-validation on"),
     "external": ("external validation", "In external validation on"),
 }

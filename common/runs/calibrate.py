@@ -8,7 +8,7 @@ from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.run_folder import BEST, RunFolder
 from thoraxnet.common.inference.checkpoint_predictor import CheckpointPredictor
 from thoraxnet.common.inference.predictor import Predictor
-from thoraxnet.common.loading.membership import record_seen
+from thoraxnet.common.loading.seen import record_seen
 from thoraxnet.common.runs.evaluate import conclude_scoring, select_cases
 from thoraxnet.common.training.checkpoints import load_checkpoint, save_checkpoint, write_info
 from thoraxnet.data.console import say
@@ -18,7 +18,8 @@ from thoraxnet.data.errors import require
 def calibrate(predictor: Predictor, config: RunConfig) -> RunFolder:
     """Write a run folder whose models count these patients as their validation patients."""
     require(bool(config.data.table), "data.cohort", None, "the cases to calibrate on")
-    chosen = select_cases("calibrate", predictor, config)
+    require(predictor.task.truth.labelled, "the model", config.ckpt_path, "a classifier")
+    chosen = select_cases("calibrate", predictor, replace(config, steadied=True))
     assert isinstance(predictor, CheckpointPredictor)
     tables, places, task = chosen.tables, chosen.places, predictor.task
     splits = {tables.inputs.cases[place].patient: "val" for place in places}
@@ -28,8 +29,10 @@ def calibrate(predictor: Predictor, config: RunConfig) -> RunFolder:
         folder.path.mkdir(exist_ok=True)
         alone = CheckpointPredictor([module], predictor.device)
         info = task.calibrated(alone, replace(tables, folder=folder), np.zeros(0, int), places)
-        rule = replace(info.config, threshold=config.threshold, calibrate=config.calibrate)
-        module.info = replace(info, config=rule, seen=seen, inherited=[info.seen, *info.inherited])
+        rule = replace(
+            info.config, threshold=config.threshold, calibrate=config.calibrate, steadied=True
+        )
+        module.info = replace(info, config=rule, seen=seen.after(info.seen))
         checkpoint = load_checkpoint(path)
         checkpoint.pop("optimizer_states", None)  # its cohort is no longer the one to resume on
         write_info(checkpoint, module.info)

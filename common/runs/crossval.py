@@ -1,10 +1,12 @@
 """`crossval`: a run folder for each fold, and the out-of-fold results above them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.roles import Role
 from thoraxnet.common.formats.run_folder import (
     CONFIG,
@@ -34,7 +36,7 @@ def crossval(config: RunConfig) -> RunFolder:
     """Run the folds that are left. Several jobs may share the folder."""
     assert config.crossval
     with connected(config.crossval.scheduler):
-        plan = Plan.checked(config)
+        plan = Plan.checked(as_begun(config, config.out))
         folder = RunFolder.create(config.out, f"{config.model.paper}-crossval", shared=True)
         begin(plan, folder)
         say(f"The same command with --out {folder} resumes this job.")
@@ -45,6 +47,16 @@ def crossval(config: RunConfig) -> RunFolder:
             board.show("crossval", plan.task, folder)
         say_results("Cross-validation", plan.task, folder, metrics)
     return folder
+
+
+def as_begun(config: RunConfig, out: str | Path | None) -> RunConfig:
+    """Keep the methods that an earlier release began the folds in `out` with."""
+    if not (out and Path(out, CONFIG).is_file() and "folds" in RunFolder(Path(out)).versions):
+        return config
+    begun = RunFolder(Path(out)).config
+    if isinstance(config.data, ImageSettings) and getattr(begun.data, "reading", "") == "stored":
+        config = config.with_data(reading="stored")
+    return replace(config, steadied=config.steadied and begun.steadied)
 
 
 def begin(plan: Plan, folder: RunFolder) -> None:
@@ -88,17 +100,17 @@ def conclude(plan: Plan, folder: RunFolder) -> Metrics | None:
 def _require_same_job(plan: Plan, folder: RunFolder, *, untrained: bool) -> None:
     """Refuse other settings or cases. Until an epoch has ended, a failure may be remedied."""
     config = plan.experiment.config
-    changed = {
-        name: rest for name, *rest in config.differences(with_defaults(folder.config, config))
-    }
-    for name, (was, now, role) in changed.items():
+    changed = [*config.differences(with_defaults(folder.config, config))]
+    for name, was, now, role in changed:
         is_remedy = Role.REMEDY in role or name.startswith("model.") or name == "data.image_size"
         if not (Role.LOCAL in role or name in SIGNED or (untrained and is_remedy)):
             raise InputError(
                 f"{folder} holds a run with --{name} {was!r}, not {now!r}; "
                 "give the same settings to resume it, or choose another --out"
             )
-    resized = "data.image_size" in changed  # CT is signed as it is resampled
+    resized = any(
+        name == "data.image_size" for name, *_ in changed
+    )  # CT is signed as it is resampled
     if folder.versions["folds"] != plan.signature and not resized:
         raise InputError(f"{folder} holds a run on other cases or pictures; choose another --out")
 

@@ -7,10 +7,13 @@ from typing import Literal
 import numpy as np
 
 from thoraxnet.common.formats.config import RunConfig
-from thoraxnet.common.formats.run_folder import Metrics, RunFolder, require_unused
+from thoraxnet.common.formats.run_folder import PAGE, Metrics, RunFolder, require_unused
 from thoraxnet.common.inference.predictor import Predictor
-from thoraxnet.common.loading.case_columns import case_columns
-from thoraxnet.common.loading.membership import earlier_roles, scored_parts
+from thoraxnet.common.loading.case_columns import Columns, case_columns
+from thoraxnet.common.loading.copies import with_copies_grouped
+from thoraxnet.common.loading.input_audit import audit_inputs
+from thoraxnet.common.loading.seen import earlier_splits, scored_parts
+from thoraxnet.common.loading.shortcuts import refuse_shortcuts
 from thoraxnet.common.loading.truth import read_inputs
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.wording import KINDS, of_detection, with_interval
@@ -82,9 +85,14 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
         read_inputs(cohort, config.data, info.inputs),
         info.synthetic or cohort.synthetic,
     )
+    notes: list[str] = []
+    if not predicting or any(case.label is not None for case in cohort.cases):
+        inputs, notes = with_copies_grouped(
+            inputs, config.data, by_label=truth.labelled and not predicting
+        )
     columns = case_columns(inputs, None if predicting else config.data.cache, synthetic=synthetic)
     same = True if is_own else False if predicting else config.same_patients
-    earlier = earlier_roles(inputs, predictor.infos, same, config.data.allow_similar)
+    earlier = earlier_splits(inputs, predictor.infos, same, allow_similar=config.data.allow_similar)
     wanted = SCORED.get(command, ("test",))
     everyone = predicting and not is_own
     scored = {p for p, part in scored_parts(inputs, earlier).items() if everyone or part in wanted}
@@ -98,9 +106,18 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
         )
     places = np.flatnonzero([case.patient in scored for case in inputs.cases])
     cases = [inputs.cases[place] for place in places]
+    shortcut_scores = None
     if not predicting:
         stop_on(truth.missing(cases), cohort.path)
         Options.of(config).check(columns)
+    if not predicting and truth.labelled:
+        notes += _check_covariates(command, predictor, config, columns)
+        shortcuts = audit_inputs(inputs)
+        if not config.data.allow_shortcuts:
+            refuse_shortcuts(shortcuts, training=False)
+        # The baseline learns from the model's training patients, if the cohort has them.
+        trained = np.flatnonzero([earlier.get(case.patient) == "train" for case in inputs.cases])
+        shortcut_scores = shortcuts.baseline(trained)
     if command == "calibrate" and len({case.label for case in cases}) < 2:
         raise InputError(f"{cohort.path}: calibrating needs labelled cases of both classes")
 
@@ -108,16 +125,34 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
     if synthetic:
         say(SYNTHETIC)
     models = counted(len(predictor.infos), "model")
-    say(f"Scoring {describe(cases, inputs.cohort.classes)} with {models}.", *inputs.gaps())
+    say(f"Scoring {describe(cases, inputs.cohort.classes)} with {models}.", *notes, *inputs.gaps())
     if others := len(inputs.cases) - len(cases):
         say(f"Left out: {counted(others, 'case')}, because {why_not}.")
     folder = RunFolder.create(config.out, f"{info.config.model.paper}-{command}")
     # Naming the model's own cohort would make `predict` score all of it.
     folder.write_config(asked, synthetic=synthetic, model=Path(config.ckpt_path or ""))
     met = {patient: split for patient, split in earlier.items() if patient in scored}
-    tables = CaseTables(folder, config, inputs, columns)
+    tables = CaseTables(folder, config, inputs, columns, shortcut_scores=shortcut_scores)
     tables.write_cases(dict.fromkeys(scored, wanted[0]), why_not)
     return Selection(replace(tables, met=met) if predicting else tables, places, not earlier)
+
+
+def _check_covariates(
+    command: Command, predictor: Predictor, config: RunConfig, columns: Columns
+) -> list[str]:
+    """Refuse `--covariates` unless training fitted that very model. Say which values it fills in."""
+    if not (names := Options.of(config).covariates):
+        return []
+    clinical = predictor.infos[0].clinical
+    require(command != "calibrate", "covariates", config.covariates, "left to `fit`")
+    if clinical is None or set(clinical.names) != set(names):
+        option = f"--covariates {','.join(names)}"
+        raise InputError(
+            f"the model holds no clinical model for {option}, and none is fitted on test cases. "
+            f"Train again with {option}, or leave it out here and give it to `thoraxnet report`, "
+            "which cross-validates such a model and says so"
+        )
+    return clinical.check(columns)
 
 
 def conclude_scoring(predictor: Predictor, tables: CaseTables, kind: str, extra: Metrics) -> None:
@@ -134,4 +169,4 @@ def conclude_scoring(predictor: Predictor, tables: CaseTables, kind: str, extra:
 def say_results(title: str, task: Task, folder: RunFolder, metrics: Metrics) -> None:
     say(f"{title}{' (synthetic)' if metrics['synthetic'] else ''}, with 95% intervals:")
     say(*(f"  {shown:<15}{with_interval(metrics[name])}" for name, shown in task.headline.items()))
-    say(*of_detection(metrics), f"Report: {folder / 'report.html'}")
+    say(*of_detection(metrics), f"Report: {folder / PAGE}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser
@@ -112,7 +112,7 @@ def _number(value: Setting) -> Setting:
         return value
 
 
-def _typed(section: type, settings: Settings, prefix: str) -> dict[str, object]:
+def _typed(section: type, settings: Settings, prefix: str) -> dict[str, Any]:
     """Give each value the type of its field, by the rules of the training commands' parser."""
     hints, parser = get_type_hints(section), ArgumentParser(exit_on_error=False)
     for name in settings:

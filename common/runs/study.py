@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from pathlib import Path
 
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.config_files import Config
@@ -16,10 +17,9 @@ from thoraxnet.common.formats.run_folder import (
 )
 from thoraxnet.common.inference.checkpoint_predictor import model_class
 from thoraxnet.common.loading.images import choose_modes
-from thoraxnet.common.report.record import read_record
 from thoraxnet.common.report.tasks import write_tasks
 from thoraxnet.common.report.wording import scorer, with_interval
-from thoraxnet.common.runs.crossval import begin, conclude
+from thoraxnet.common.runs.crossval import as_begun, begin, conclude
 from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.fold_jobs import Plan, fold_jobs, run_folds
 from thoraxnet.common.runs.study_file import Study, Variant
@@ -70,7 +70,8 @@ def _plan(variant: Variant, configs: Sequence[Config], options: Options, part: s
     """Plan one variant. Its settings come last, so nothing overrides what it is there to vary."""
     varied: list[Settings] = [dotted(settings) for settings in variant.settings]
     try:
-        plan = Plan.checked(training_config(configs, [*options, *varied], crossval=True))
+        config = training_config(configs, [*options, *varied], crossval=True)
+        plan = Plan.checked(as_begun(config, config.out and Path(config.out, variant.folder)))
         model = plan.experiment.untrained()
         model.load_pretrained()
         parts = f"a part of the model: {listing([*model.parts()]) or 'it has none'}"
@@ -98,9 +99,7 @@ def _conclude(
     notes = ["Each variant's folder has its own report, with any subgroups and clinical models."]
     result: Metrics
     if spec.against:
-        result = write_tasks(
-            tables, [read_record(r.path) for r in runs], spec.against, folder.path, spec.title
-        )
+        result = write_tasks(tables, [*runs], spec.against, folder.path, spec.title)
     else:
         shared = reduce(Predictions.on_cases_of, tables)
         if not len(shared.case):

@@ -76,10 +76,8 @@ class Experiment:
         drawn = [] if self.config.data.table else [f"No cohort was given. {SYNTHETIC}"]
         return drawn + self.data.checked.notices()
 
-    def tables(self, folder: RunFolder, fold: Mapping[str, object] | None = None) -> CaseTables:
-        return CaseTables(
-            folder, self.config, self.data.inputs, self.data.checked.columns, fold or {}
-        )
+    def tables(self, folder: RunFolder) -> CaseTables:
+        return CaseTables(folder, self.config, self.data.inputs, self.data.checked.columns)
 
     def untrained(self, info: ModelInfo | None = None) -> Model:
         """Make the model with random weights, and check that the settings suit it."""
@@ -130,7 +128,7 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
     trainer = new_trainer(config, callbacks, folder.path, max_epochs=epochs)
     decided = {"max_epochs": epochs, "precision": trainer.precision}
     config = replace(config, trainer={**config.trainer, **decided})
-    tables = experiment.tables(folder, job.fold)
+    tables = replace(experiment.tables(folder), fold=job.fold)
     if is_first_process():
         _describe_run(tables, config, data.splits)
     device = trainer.strategy.root_device
@@ -148,6 +146,10 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
         model.load_state_dict(checkpoint["state_dict"])
         predictor, task, parts = CheckpointPredictor([model], device), model.task, data.parts
         model.info = task.calibrated(predictor, tables, parts["train"], parts["val"])
+        if task.truth.labelled:
+            tables = replace(
+                tables, shortcut_scores=data.checked.shortcuts.baseline(parts["train"])
+            )
         extra = task.write_predictions(predictor, tables, parts["test"], measured=True)
         if importances := model.importances():
             write_table(folder / IMPORTANCES, list(importances[0]), importances)

@@ -54,7 +54,7 @@ def _from_earlier_model(path: Path, named: set[str]) -> tuple[list[Layer], list[
     """Give an earlier model's settings as defaults, and again those that its weights depend on."""
     config = _trusted_info(starting_checkpoint(path), named).config
     data = replace(config.data.for_another_cohort(), fold_column=None, allow_shortcuts=False)
-    config = replace(config, data=data)
+    config = replace(config, data=data, steadied=True)
     inputs = {name: value for name, value, role in config.settings() if Role.INPUT in role}
     return [config.stored()], [inputs]
 

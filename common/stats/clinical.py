@@ -217,18 +217,3 @@ def _categories(cells: np.ndarray) -> np.ndarray:
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:
     return logit(probabilities.clip(1e-12, 1 - 1e-12))
-
-
-def encode(columns: Columns, names: Sequence[str]) -> np.ndarray:
-    """Return the features for `stacked`."""
-    return _encode(find_covariates(columns, names), columns)
-
-
-def stacked(
-    clinical: np.ndarray, labels: np.ndarray, image: np.ndarray, train: np.ndarray, val: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Fit and apply both models at once, until runs keep a `ClinicalModel`."""
-    alone = Regression.fit(clinical[train], labels[train]).log_odds(clinical)
-    both = np.column_stack([alone, _log_odds(image)])
-    combined = Regression.fit(both[val], labels[val]).log_odds(both)
-    return {CLINICAL: expit(alone), COMBINED: expit(combined)}

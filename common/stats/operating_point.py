@@ -18,8 +18,6 @@ SLOPE_PRIORS = ((0.2, 0.3), (0.7, 0.5), (1.0, 2.0))
 """Means and standard deviations of that slope, for a weak, a fair and a strong model."""
 ENOUGH_CASES = 50
 """With this many of the rarer class, the validation cases' own prevalence and cut count half."""
-EMPIRICAL_RELEASES = ("0.1.0", "0.2.0")
-"""The runs that these started have a policy that is not `steadied`."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Policy:
     steadied: bool = True
     """False gives Platt's own map and Youden's empirical cut, however few the cases are.
 
-    A run of `EMPIRICAL_RELEASES` resumes that way, so that all its folds have one method.
+    A run from before version 0.3 resumes that way, so that all its folds have one method.
     """
 
     def __post_init__(self) -> None:

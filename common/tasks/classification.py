@@ -12,19 +12,20 @@ from thoraxnet.common.formats.run_folder import (
     MARKS,
     PART,
     PREDICTIONS,
+    SHORTCUT,
     VALIDATION,
     Metrics,
     RunFolder,
 )
 from thoraxnet.common.loading.truth import LABELS
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.record import read_record
 from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES
+from thoraxnet.common.stats.clinical import ClinicalModel
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.froc import marks_of
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import read_predictions
-from thoraxnet.common.tasks.scores import Scores
+from thoraxnet.common.tasks.scores import Scores, class_counts
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
 from thoraxnet.data.errors import MAX_LISTED
@@ -45,10 +46,18 @@ class Classification(Task):
         self, model: TrainedModels, tables: CaseTables, train: np.ndarray, val: np.ndarray
     ) -> ModelInfo:
         (scores,) = model.scores(tables, val, features=False)
-        point = tables.config.policy.choose(scores.labels, scores.logits)
+        labels, covariates = tables.inputs.targets, Options.of(tables.config).covariates
+        point = tables.config.policy.choose(
+            scores.labels, scores.logits, class_counts(labels[train])
+        )
         probabilities = point.probabilities(scores.logits)
         tables.write(VALIDATION, val, score=probabilities, threshold=point.threshold, **tables.fold)
-        return replace(model.infos[0], point=point)
+        clinical = None
+        if covariates and len(train):
+            image = np.zeros(len(labels))
+            image[val] = probabilities
+            clinical = ClinicalModel.fit(tables.columns, covariates, labels, image, train, val)
+        return replace(model.infos[0], point=point, clinical=clinical)
 
     def write_predictions(
         self, model: TrainedModels, tables: CaseTables, places: np.ndarray, *, measured: bool
@@ -66,6 +75,13 @@ class Classification(Task):
         more |= {PART + name: part for name, part in zip(model.parts(), parts, strict=True)}
         if tables.config.explain:
             more |= model.explain(tables, places, score, threshold)
+        if measured and Options.of(tables.config).covariates:
+            columns = {name: cells[places] for name, cells in tables.columns.items()}
+            pairs = zip(model.infos, probabilities, strict=True)
+            found = [info.clinical.apply(columns, p[:, 0]) for info, p in pairs if info.clinical]
+            more |= {name: np.mean([one[name] for one in found], axis=0) for name in found[0]}
+        if tables.shortcut_scores is not None:
+            more[SHORTCUT] = tables.shortcut_scores[places]
         tables.write_scores(places, score, more)
         return _in_detail(each[0], tables.folder) if in_detail else {}
 
@@ -95,7 +111,7 @@ class Classification(Task):
         from thoraxnet.common.report.single import write_report  # Matplotlib is slow to import
 
         table = self.read(run / PREDICTIONS, "Model")
-        return write_report(table, run.about.classes, options, out, read_record(run.path))
+        return write_report(table, run.about.classes, options, out, run)
 
     def compare(
         self,
@@ -108,8 +124,7 @@ class Classification(Task):
     ) -> Metrics:
         from thoraxnet.common.report.comparison import write_comparison
 
-        record = read_record(run.path)
-        return write_comparison(tables, run.about.classes, out, title, tested, record, notes)
+        return write_comparison(tables, run.about.classes, out, title, tested, run, notes)
 
 
 def _threshold(infos: Sequence[ModelInfo]) -> float:

@@ -41,6 +41,10 @@ class Scores:
         return np.logaddexp(0, (1 - 2 * self.labels[:, None]) * logits).mean(axis=0)
 
 
+def class_counts(labels: np.ndarray) -> tuple[int, int]:
+    return int(np.sum(labels == 0)), int(np.sum(labels == 1))
+
+
 def not_finite(what: str) -> InputError:
     return InputError(
         f"the model's {what} not finite; train with a lower --model.lr, or with "

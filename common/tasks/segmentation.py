@@ -14,7 +14,6 @@ from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import COHORT, PREDICTIONS, Metrics, RunFolder
 from thoraxnet.common.loading.truth import MASKS
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.record import read_record
 from thoraxnet.common.stats.overlap import MEASURES, overlap, read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.tasks.tables import CaseTables
@@ -47,7 +46,9 @@ class Segmentation(Task):
         rows = [row for case in cases for row in case.rows if row.number in used]
 
         def outlined(some: Sequence[Row]) -> Iterator[Outlined]:
-            return outline_rows(some, settings.recipe(roi=False), model.outline)
+            return outline_rows(
+                some, settings.recipe(roi=False, bit_depth=inputs.spec.bit_depth), model.outline
+            )
 
         (folder / "masks").mkdir(exist_ok=True)
         table, by_case, dice = [], defaultdict(list), []
@@ -99,7 +100,7 @@ class Segmentation(Task):
         from thoraxnet.common.report.segmentation import write_segmentation  # it imports Matplotlib
 
         table = self.read(run / PREDICTIONS, "Model")
-        return write_segmentation(table, options, out, read_record(run.path))
+        return write_segmentation(table, options, out, run)
 
     def compare(
         self,
@@ -112,7 +113,7 @@ class Segmentation(Task):
     ) -> Metrics:
         from thoraxnet.common.report.segmentation import compare_segmenters
 
-        return compare_segmenters(tables, out, read_record(run.path), title, tested)
+        return compare_segmenters(tables, out, run, title, tested)
 
 
 def _write_overlays(
@@ -143,7 +144,7 @@ def _write_overlays(
 
 def _truth(found: Outlined) -> np.ndarray:
     assert found.row.mask
-    return read_mask(found.row.mask, found.picture.shape, found.row.image)
+    return read_mask(found.row.mask, found.picture.shape, found.row.image, found.row.segment)
 
 
 SEGMENTATION = Segmentation()

@@ -9,9 +9,9 @@ from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.run_folder import CASES, EXCLUDED, MARKS, PREDICTIONS, RunFolder
 from thoraxnet.common.loading.case_columns import Columns
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.loading.membership import USED
+from thoraxnet.common.loading.seen import USED
 from thoraxnet.common.stats.froc import marks_of
-from thoraxnet.common.stats.predictions import Predictions, texts
+from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
 from thoraxnet.data.cohort import POSITION
 from thoraxnet.data.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
 from thoraxnet.data.luna16.tables import EXCLUDED as FINDINGS
@@ -30,6 +30,8 @@ class CaseTables:
     """In a cross-validation, the `fold` and `repeat` of each score."""
     met: Mapping[str, str] = field(default_factory=dict)
     """For `predict`: the split of each patient whom the model has met."""
+    shortcut_scores: np.ndarray | None = None
+    """Each case's score from what is not its lesion: the baseline of every report."""
 
     @property
     def synthetic(self) -> bool:
@@ -41,10 +43,13 @@ class CaseTables:
         table = {
             "case": [case.name for case in cases],
             "patient": [case.patient for case in cases],
+            COPY_GROUP: [self.inputs.cohort.copy_groups.get(case.patient, "") for case in cases],
             "label": [case.label for case in cases],
             **{key: np.broadcast_to(np.array(v), len(cases)).tolist() for key, v in more.items()},
             **{key: cells[places].tolist() for key, cells in self.columns.items()},
         }
+        if not self.inputs.cohort.copy_groups:
+            del table[COPY_GROUP]
         if all(label is None for label in table["label"]):
             del table["label"]
         rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))

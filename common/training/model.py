@@ -18,7 +18,7 @@ from thoraxnet.common.formats.roles import Role
 from thoraxnet.common.formats.run_folder import Metrics, RunInfo
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.cases import CaseData
-from thoraxnet.common.loading.membership import USED, record_seen
+from thoraxnet.common.loading.seen import USED, record_seen
 from thoraxnet.common.loading.truth import Truth
 from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.tasks import Task
@@ -276,7 +276,7 @@ def info_for(data: CaseData, config: RunConfig, start: ModelInfo | None) -> Mode
     fitted_on = sum(split in USED for split in start.seen.patients.values())
     patients = counted(fitted_on, "synthetic patient" if start.synthetic else "patient")
     origin = f"{start.config.model.paper} model, fitted on {patients}"
-    return replace(info, inherited=[start.seen, *start.inherited], origin=origin)
+    return replace(info, seen=seen.after(start.seen), origin=origin)
 
 
 def mines_hard_examples(config: RunConfig) -> bool:

@@ -9,5 +9,5 @@ if TYPE_CHECKING:
     from thoraxnet.papers.dcef.module import DCEFModule as DCEFModule
 else:
     __getattr__, __all__ = lazy_exports(
-        __name__, module=["DCEFModule"], baselines=["FrozenFeatures"]
+        __name__, {"module": "DCEFModule", "baselines": "FrozenFeatures"}
     )

@@ -7,4 +7,4 @@ from thoraxnet.lazy import lazy_exports
 if TYPE_CHECKING:
     from thoraxnet.papers.dual_loss.module import DualLossModule as DualLossModule
 else:
-    __getattr__, __all__ = lazy_exports(__name__, module=["DualLossModule"])
+    __getattr__, __all__ = lazy_exports(__name__, {"module": "DualLossModule"})

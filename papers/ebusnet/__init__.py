@@ -9,5 +9,5 @@ if TYPE_CHECKING:
     from thoraxnet.papers.ebusnet.segmenter import UNetModule as UNetModule
 else:
     __getattr__, __all__ = lazy_exports(
-        __name__, module=["EBUSNetModule"], segmenter=["UNetModule"]
+        __name__, {"module": "EBUSNetModule", "segmenter": "UNetModule"}
     )

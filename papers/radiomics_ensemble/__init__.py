@@ -11,5 +11,5 @@ if TYPE_CHECKING:
     )
 else:
     __getattr__, __all__ = lazy_exports(
-        __name__, ensemble=["DiversityEnsemble"], module=["RadiomicsEnsembleModule"]
+        __name__, {"ensemble": "DiversityEnsemble", "module": "RadiomicsEnsembleModule"}
     )

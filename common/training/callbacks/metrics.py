@@ -16,7 +16,7 @@ from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.operating_point import OperatingPoint, Policy
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.rates import rates
-from thoraxnet.common.tasks import Scores
+from thoraxnet.common.tasks.scores import Scores, class_counts
 
 
 class CaseOutputs(Metric):
@@ -68,7 +68,7 @@ class EpochMetrics(Callback):
                 module.log(f"{part}/{name}", value, prog_bar=place == 0)
 
     on_validation_batch_end = on_test_batch_end = _collect  # type: ignore[assignment]
-    on_validation_epoch_end = on_test_epoch_end = _log
+    on_validation_epoch_end = on_test_epoch_end = _log  # type: ignore[assignment]
 
 
 class ClassificationMetrics(EpochMetrics):
@@ -83,7 +83,9 @@ class ClassificationMetrics(EpochMetrics):
         is_ours = isinstance(getattr(module, "info", None), ModelInfo)
         if choosing:
             policy = module.info.config.policy if is_ours else Policy()
-            self.point = policy.choose(labels, logits)
+            data = module.trainer.datamodule
+            counts = class_counts(data.inputs.targets[data.parts["train"]])
+            self.point = policy.choose(labels, logits, counts)
             module.merit = (round(auc or 0, 12), -loss)  # on a few dozen cases the AUC often ties
         if choosing and is_ours:
             module.info = replace(module.info, point=self.point)

@@ -1,4 +1,3 @@
-import shutil
 import signal
 import subprocess
 import time
@@ -114,17 +113,6 @@ def test_cases_that_lack_a_mode(phantoms, tmp_path, capsys):
     assert "Left out, because the model's modes have no picture" in said
     assert [row["case"] for row in rows_of(out / "excluded.csv")] == ["phantom0-0000a"]
     assert "phantom0-0001a" in {row["case"] for row in rows_of(out / "splits.csv")}
-
-
-def test_a_shared_picture_stops_the_run_before_it_writes(phantoms, tmp_path, capsys):
-    def shared(rows):
-        rows[-1]["image"] = str(shutil.copy(rows[4]["image"], tmp_path / "copy.png"))
-        return rows
-
-    table = edited(phantoms, tmp_path / "c.csv", shared)
-    message = refusal(capsys, "fit", *QUICK, "--data.cohort", table, "--out", tmp_path / "out")
-    assert "the same picture as" in message
-    assert not (tmp_path / "out").exists()
 
 
 def test_an_earlier_run_is_never_overwritten(run, phantoms, capsys, tmp_path, monkeypatch):

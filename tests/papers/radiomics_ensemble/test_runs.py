@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import edited, metrics_of, refusal, rows_of, scores_of, table_file, thoraxnet
+from tests.support import metrics_of, refusal, rows_of, scores_of, table_file, thoraxnet
 
 CONFIG = ("--config", "radiomics_ensemble")
 
@@ -43,12 +43,6 @@ def test_the_test_cases_reach_no_step_of_the_fit(tmp_path):
     assert metrics_of(tmp_path / "first")["auc"]["value"] > 0.8
     assert metrics_of(tmp_path / "first")["synthetic"] is False
     torch.testing.assert_close(*states, rtol=0, atol=0)
-
-
-def test_one_nodule_under_two_patients_is_refused(ct_phantoms, tmp_path, capsys):
-    twin = {"patient": "twin", "case": "twin"}
-    table = edited(ct_phantoms, tmp_path / "c.csv", lambda rows: [*rows, rows[0] | twin])
-    assert "the same picture" in refusal(capsys, "fit", *CONFIG, "--data.cohort", table)
 
 
 def test_a_study_of_tasks(ct_phantoms, tmp_path):

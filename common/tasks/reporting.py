@@ -7,16 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from thoraxnet.common.formats.config import ReportSettings
+from thoraxnet.common.formats.run_folder import METRICS, PREDICTIONS, RunFolder, write_json
 from thoraxnet.common.report.comparison import write_comparison
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.record import METRICS, PREDICTIONS, Record, read_record, write_json
 from thoraxnet.common.report.report_folder import staged_report
-from thoraxnet.common.report.segmentation import compare_segmenters, write_segmentation
 from thoraxnet.common.report.single import write_report
-from thoraxnet.common.stats.overlap import read_overlaps
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.stats.scores import Scale, numbers
 from thoraxnet.common.stats.summary import summarise
+from thoraxnet.common.tasks import CLASSIFICATION, TASKS, Task
 from thoraxnet.data.errors import InputError, listing, require
 
 Location = str | PathLike[str]
@@ -51,8 +51,8 @@ def report(
 
     For a run folder, a list or number that is left out is the one that the run was given.
     """
-    path, record = _locate(table_or_run)
-    require(not (record and positive), "--positive", positive, "left out for a run")
+    path, run = _locate(table_or_run)
+    require(not (run and positive), "--positive", positive, "left out for a run")
     settings = {
         "reader_threshold": threshold,
         "grades": _as_list(grades),
@@ -62,13 +62,13 @@ def report(
         "at_specificity": None if at_specificity is None else str(at_specificity),
         "explain": explain,
     }
-    given = {name: value for name, value in settings.items() if value is not None}
-    options = Options.of((record.config if record else {}) | given)
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
+    options = Options.of(replace(run.config if run else ReportSettings(), **given))
     with staged_report(Path(out), [path]) as stage:
-        if record and _segments(record):
-            write_segmentation(read_overlaps(path, "Model"), options, stage, record)
+        if run and threshold is None:
+            _task_of(run).report(run, options, stage)
         else:
-            _report_scores(path, record, options, positive, threshold, stage)
+            _report_scores(path, run, options, positive, threshold, stage)
         return dict(json.loads((stage / METRICS).read_bytes()))
 
 
@@ -87,18 +87,21 @@ def compare(
     sources = _as_list(tables_or_runs)
     if not sources:
         raise InputError("compare needs two tables or more, and got none")
-    paths, records = zip(*map(_locate, sources), strict=True)
+    paths, runs = zip(*map(_locate, sources), strict=True)
     names = [p.resolve().parent.name if p.name == PREDICTIONS else p.stem for p in paths]
     if len(set(names)) < len(names):
         names = [f"{number}: {source}" for number, source in enumerate(sources, start=1)]
-    segmenters = [name for name, record in zip(names, records, strict=True) if _segments(record)]
+    task, first = _task_of(runs[0]), runs[0]
+    if others := [name for name, run in zip(names, runs, strict=True) if _task_of(run) is not task]:
+        raise InputError(f"of {listing([names[0], others[0]])}, one segments and one classifies")
     with staged_report(Path(out), paths) as stage:
-        if _segments(records[0]) and len(paths) > 1:
-            return compare_segmenters([*map(read_overlaps, paths, names)], stage, records[0])
-        if segmenters and len(paths) > 1:
-            raise InputError(f"{listing(segmenters)} segments, and {names[0]!r} classifies")
-        scale = Options.of({"grades": _as_list(grades), "reader_threshold": threshold}).scale
-        return _compare_scores(paths, records, names, scale, positive, stage)
+        if first and task is not CLASSIFICATION and len(paths) > 1:
+            tables = [*map(task.read, paths, names)]
+            return task.compare(tables, first, stage, "Comparison", lambda a, b: True, ())
+        scale = Options.of(
+            ReportSettings(grades=_as_list(grades), reader_threshold=threshold)
+        ).scale
+        return _compare_scores(paths, runs, names, scale, positive, stage)
 
 
 def _as_list(values: Any) -> list[Any] | None:
@@ -108,20 +111,20 @@ def _as_list(values: Any) -> list[Any] | None:
     return [values] if isinstance(values, str | PathLike) else list(values)
 
 
-def _locate(table_or_run: Location) -> tuple[Path, Record | None]:
-    """Find the prediction table, and the record of the run that wrote it."""
+def _locate(table_or_run: Location) -> tuple[Path, RunFolder | None]:
+    """Find the prediction table, and the run that wrote it."""
     path = Path(table_or_run)
     table = path / PREDICTIONS if path.is_dir() else path
-    return table, read_record(table.parent) if table.name == PREDICTIONS else None
+    return table, RunFolder.of_table(table)
 
 
-def _segments(record: Record | None) -> bool:
-    return record is not None and record.about.task == "segment"
+def _task_of(run: RunFolder | None) -> Task:
+    return TASKS[run.about.task] if run else CLASSIFICATION
 
 
 def _report_scores(
     path: Path,
-    record: Record | None,
+    run: RunFolder | None,
     options: Options,
     positive: str | None,
     threshold: str | float | None,
@@ -134,11 +137,11 @@ def _report_scores(
             f"--threshold {threshold} does not apply: it must lie on the scale of the scores, and "
             f"{path} must have no `threshold` column"
         )
-    classes = record.about.classes if record else classes
+    classes = run.about.classes if run else classes
     readers = set(table.reader)
     if len(readers) == 1:
         name = readers.pop() or ("Model" if table.probabilities else "Score")
-        write_report(replace(table, name=name), classes, options, out, record)
+        write_report(replace(table, name=name), classes, options, out, run)
         return
     if options.subgroups or options.covariates or options.readers:
         raise InputError(f"{path} has several readers; --subgroups and --covariates need one")
@@ -148,18 +151,18 @@ def _report_scores(
 
 def _compare_scores(
     paths: Sequence[Path],
-    records: Sequence[Record | None],
+    runs: Sequence[RunFolder | None],
     names: Sequence[str],
     scale: Scale,
     positive: str | None,
     out: Path,
 ) -> dict[str, Any]:
     tables, classes = [], ("0", "1")
-    for path, record, name in zip(paths, records, names, strict=True):
-        table, words = read_predictions(path, name, scale, None if record else positive)
+    for path, run, name in zip(paths, runs, names, strict=True):
+        table, words = read_predictions(path, name, scale, None if run else positive)
         tables.append(table)
         if classes == ("0", "1"):
-            classes = record.about.classes if record else words
+            classes = run.about.classes if run else words
     if len(tables) == 1 and len(set(tables[0].reader)) == 1:
         raise InputError("compare needs two tables or more; `thoraxnet report` takes one")
-    return write_comparison(tables, classes, out, runs=records)
+    return write_comparison(tables, classes, out, compared=runs)
