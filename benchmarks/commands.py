@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import measure, write_result
-from thoraxnet.data.ct_phantom import write_ct_phantoms
-from thoraxnet.data.luna16.tables import DIAMETER, PROBABILITY, points_of
-from thoraxnet.data.phantom import write_phantoms
-from thoraxnet.data.table import write_table
+from thoraxnet.data.importers.luna16.tables import DIAMETER, PROBABILITY, points_of
+from thoraxnet.data.phantoms.nodules import write_ct_phantoms
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
+from thoraxnet.data.tables.table import write_table
 
 Case = tuple[str, tuple[object, ...], str | None]
 """A title, the command's words, and the call in Python."""

@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from benchmarks.learners import Design
 from thoraxnet.common.stats.delong import auc, logit_interval
-from thoraxnet.common.stats.figure import Figure
+from thoraxnet.common.stats.estimate import Estimate
 from thoraxnet.common.stats.pairs import compare_pairs
 from thoraxnet.common.stats.predictions import Predictions, texts
 from thoraxnet.common.stats.rates import rates
@@ -42,7 +42,7 @@ OTHERS = [
 RIVALS = ("learner on other features", "learner on the same signal", "fixed scorer")
 
 
-def covers(figure: Figure, truth: float) -> bool:
+def covers(figure: Estimate, truth: float) -> bool:
     low, high = figure.get("low"), figure.get("high")
     return bool(low is not None and high is not None and low <= truth <= high)
 

@@ -17,9 +17,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from benchmarks.measuring import write_result
-from thoraxnet.data.ct_phantom import write_ct_phantoms
+from thoraxnet.data.phantoms.nodules import write_ct_phantoms
 from thoraxnet.data.radiomics.extraction import PAPER
-from thoraxnet.data.table import write_table
+from thoraxnet.data.tables.table import write_table
 
 PYRADIOMICS = """
 import csv, sys, radiomics, SimpleITK

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from thoraxnet.common.stats.dealing import deal
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.predictions import Predictions, texts
+from thoraxnet.common.stats.splitting import stratified_group_split
 
 NEW_CASES = 300
 """A class, for each fold's model, where its true AUC has no formula."""
@@ -70,7 +70,10 @@ class Design:
     def fold_of(self) -> np.ndarray:
         """Each patient's fold, as (repeats, patients)."""
         names = texts(range(len(self.labels)))
-        splits = [deal(names, self.labels, [1] * self.folds, n) for n in range(self.repeats)]
+        splits = [
+            stratified_group_split(names, self.labels, [1] * self.folds, n)
+            for n in range(self.repeats)
+        ]
         return np.array([[parts[name] for name in names] for parts in splits])
 
     @cached_property

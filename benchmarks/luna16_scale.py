@@ -15,7 +15,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.measuring import write_result
-from thoraxnet.data.luna16.tables import points_of
+from thoraxnet.data.importers.luna16.tables import points_of
 
 CANDIDATES, POSITIVES, SCANS = 551_065, 1351, 888
 SHAPE, SPACING = (24, 96, 96), (0.7, 0.7, 2.0)

@@ -18,9 +18,9 @@ import thoraxnet
 from benchmarks import simple_models
 from benchmarks.measuring import measure, write_result
 from thoraxnet.common.loading.splits import deal_cases
-from thoraxnet.data.cohort import Case
-from thoraxnet.data.table import write_table
-from thoraxnet.data.tasks import find_task, with_task
+from thoraxnet.data.cohort.cases import Case
+from thoraxnet.data.cohort.ratings import find_task, with_task
+from thoraxnet.data.tables.table import write_table
 
 KEPT = ("auc", "sensitivity_at_specificity", "dice", "cases", "patients")
 

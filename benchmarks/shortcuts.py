@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.common.loading.shortcuts import audit
-from thoraxnet.data.cohort import Case
-from thoraxnet.data.cohort_table import read_cohort
-from thoraxnet.data.files import cache_root
-from thoraxnet.data.survey import survey
+from thoraxnet.data.cohort.cases import Case
+from thoraxnet.data.cohort.reading import read_cohort
+from thoraxnet.data.cohort.survey import survey
+from thoraxnet.data.storage.files import cache_root
 
 SIZES = (12, 20, 40, 80, 160)
 KINDS = ("random labels", "real labels", "Doppler in 90% against 10%")

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from thoraxnet.common.commands.main import main as thoraxnet
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
-from thoraxnet.data.table import write_table
+from thoraxnet.data.tables.table import write_table
 
 PATIENTS, CASES_EACH, SIDE = 100, 3, 16
 

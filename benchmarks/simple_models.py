@@ -12,8 +12,8 @@ from torch import nn
 from torch.nn import functional as F
 
 import thoraxnet
-from thoraxnet.data.cohort import Case
-from thoraxnet.data.geometry import Geometry, apply_geometry
+from thoraxnet.data.cohort.cases import Case
+from thoraxnet.data.images.geometry import Geometry, apply_geometry
 
 
 def _grey(path: object) -> np.ndarray:

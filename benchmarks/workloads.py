@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from thoraxnet.data.phantom import PhantomKind, phantom_writer
+from thoraxnet.data.phantoms.kinds import PhantomKind, phantom_writer
 
 
 @dataclass(frozen=True)

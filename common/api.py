@@ -35,10 +35,10 @@ from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.runs.evaluate import Command, evaluate
 from thoraxnet.common.runs.scoring_settings import open_predictor, scoring_config
 from thoraxnet.data.cluster import connected
-from thoraxnet.data.cohort import Cohort
+from thoraxnet.data.cohort.cases import Cohort
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.files import cache_root
-from thoraxnet.data.table import as_number, read_table, write_table
+from thoraxnet.data.storage.files import cache_root
+from thoraxnet.data.tables.table import as_number, read_table, write_table
 
 if TYPE_CHECKING:
     from thoraxnet.common.runs.parser import CommandLine

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import settings
 
 from tests.support import QUICK, thoraxnet
-from thoraxnet.data.ct_phantom import write_ct_phantoms
-from thoraxnet.data.phantom import write_phantoms
+from thoraxnet.data.phantoms.nodules import write_ct_phantoms
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -8,7 +8,7 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 from scipy import ndimage
 
-from thoraxnet.data.lidc.annotations import RATINGS
+from thoraxnet.data.importers.lidc.annotations import RATINGS
 
 AFFINE = np.array([[-0.7, 0, 0, 31], [0, -0.8, 0, -12.5], [0, 0, 2.5, -100], [0, 0, 0, 1]])
 """The geometry that `volume` gives, as NIfTI states it (RAS)."""

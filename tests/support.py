@@ -14,7 +14,7 @@ from PIL import Image
 
 from thoraxnet.common.commands.main import main
 from thoraxnet.common.stats.predictions import Predictions, texts
-from thoraxnet.data.table import write_table
+from thoraxnet.data.tables.table import write_table
 
 ROOT = Path(__file__).parent.parent
 SMALL = ("--data.image_size", 32, "--data.batch_size", 8, "--trainer.max_epochs", 3)

@@ -15,9 +15,9 @@ import pytest
 from benchmarks.table import table as speeds
 from tests.ct import square, tissue, write_reading, write_series
 from tests.support import ROOT, edited, rows_of, table_file, thoraxnet
-from thoraxnet.data.ct_phantom import write_ct_phantoms
-from thoraxnet.data.luna16.phantom import write_candidate_phantoms
-from thoraxnet.data.phantom import write_phantoms
+from thoraxnet.data.phantoms.candidates import write_candidate_phantoms
+from thoraxnet.data.phantoms.nodules import write_ct_phantoms
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("papers/*/README.md")])]
 UNTRAINED = "--model.pretrained false"

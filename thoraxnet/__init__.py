@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from thoraxnet.common.loading.datamodule import CohortData as CohortData
     from thoraxnet.common.loading.features import FeatureData as FeatureData
     from thoraxnet.common.tasks.reporting import report as report
-    from thoraxnet.data.cohort import Cohort as Cohort
+    from thoraxnet.data.cohort.cases import Cohort as Cohort
     from thoraxnet.data.errors import InputError as InputError
 else:
     __getattr__, __all__ = lazy_exports(

@@ -7,14 +7,14 @@ from pathlib import Path
 from thoraxnet.common.loading.cohorts import add_layout_options
 from thoraxnet.common.loading.shortcuts import WAY_OUT, audit
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
-from thoraxnet.data.check import check_cohort, describe
-from thoraxnet.data.cohort import Cohort
-from thoraxnet.data.cohort_table import parse_cohort
-from thoraxnet.data.copies import copy_sets, describe_copies, group_copies
+from thoraxnet.data.cohort.cases import Cohort
+from thoraxnet.data.cohort.check import check_cohort, describe
+from thoraxnet.data.cohort.columns import layout_of
+from thoraxnet.data.cohort.copies import copy_sets, describe_copies, group_copies
+from thoraxnet.data.cohort.reading import parse_cohort
+from thoraxnet.data.cohort.survey import survey
 from thoraxnet.data.errors import InputError, listing, summarised
-from thoraxnet.data.files import cache_root
-from thoraxnet.data.layout import layout_of
-from thoraxnet.data.survey import survey
+from thoraxnet.data.storage.files import cache_root
 
 
 def run(command: str, argv: list[str]) -> None:

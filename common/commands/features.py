@@ -6,12 +6,12 @@ from pathlib import Path
 
 from thoraxnet.common.loading.cohorts import add_layout_options
 from thoraxnet.data.cluster import SCHEDULER_HELP, connected
-from thoraxnet.data.cohort import Row
-from thoraxnet.data.cohort_table import read_cohort
+from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.cohort.columns import Layout, layout_of
+from thoraxnet.data.cohort.reading import read_cohort
 from thoraxnet.data.errors import InputError, Problem, in_row_order, stop_on
-from thoraxnet.data.files import cache_root
-from thoraxnet.data.layout import Layout, layout_of
-from thoraxnet.data.outputs import WORKBOOKS, in_place
+from thoraxnet.data.storage.files import cache_root
+from thoraxnet.data.storage.outputs import WORKBOOKS, in_place
 
 
 def run(command: str, argv: list[str]) -> None:

@@ -8,7 +8,7 @@ from thoraxnet.common.report.detection import write_froc
 from thoraxnet.common.report.report_folder import staged_report
 from thoraxnet.common.report.wording import with_interval
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.luna16.tables import DIAMETER, PROBABILITY, read_points, read_scans
+from thoraxnet.data.importers.luna16.tables import DIAMETER, PROBABILITY, read_points, read_scans
 
 
 def run(command: str, argv: list[str]) -> None:

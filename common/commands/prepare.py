@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import get_args
 
 from thoraxnet.common.formats.run_folder import COHORT, require_unused
-from thoraxnet.data import phantom
 from thoraxnet.data.errors import InputError, require
-from thoraxnet.data.folder import import_folder
-from thoraxnet.data.luna16.importer import import_luna16
-from thoraxnet.data.luna16.tables import EXCLUDED, NODULES
-from thoraxnet.data.outputs import in_place, staged
-from thoraxnet.data.table import rewrite_table
+from thoraxnet.data.importers.folders.importer import import_folder
+from thoraxnet.data.importers.luna16.importer import import_luna16
+from thoraxnet.data.importers.luna16.tables import EXCLUDED, NODULES
+from thoraxnet.data.phantoms.kinds import PhantomKind, phantom_writer
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
+from thoraxnet.data.storage.outputs import in_place, staged
+from thoraxnet.data.tables.table import rewrite_table
 
 MOST_REASONS = 12
 
@@ -45,7 +46,7 @@ def run(command: str, argv: list[str]) -> None:
 
     drawn = sources.add_parser("phantom", help="synthetic ultrasound or CT")
     drawn.set_defaults(prepare=_phantom)
-    drawn.add_argument("--kind", choices=get_args(phantom.PhantomKind), default="ultrasound")
+    drawn.add_argument("--kind", choices=get_args(PhantomKind), default="ultrasound")
     drawn.add_argument("--patients", type=int)
     drawn.add_argument("--frames", type=int, help="of ultrasound, for each case and mode")
     drawn.add_argument("--seed", type=int)
@@ -72,8 +73,8 @@ def _luna16(args: argparse.Namespace) -> Path:
 
 
 def _lidc(args: argparse.Namespace) -> Path:
-    from thoraxnet.data.lidc.crops import Rules
-    from thoraxnet.data.lidc.importer import PROGRESS, SKIPPED, import_lidc
+    from thoraxnet.data.importers.lidc.crops import Rules
+    from thoraxnet.data.importers.lidc.importer import PROGRESS, SKIPPED, import_lidc
 
     def unedited_log(out: Path) -> list[str]:
         """Know an earlier version's log by its being written no later than the cohort table."""
@@ -106,9 +107,9 @@ def _lidc(args: argparse.Namespace) -> Path:
 def _phantom(args: argparse.Namespace) -> Path:
     fits = args.frames is None or args.kind == "ultrasound"
     require(fits, "--frames", args.frames, "left out for CT")
-    print(phantom.SYNTHETIC)
+    print(SYNTHETIC)
     given = {name: getattr(args, name) for name in ("patients", "frames", "seed")}
     options = {name: value for name, value in given.items() if value is not None}
     with staged(args.out, "prepare phantom", [COHORT]) as stage:
-        phantom.phantom_writer(args.kind)(stage, **options)
+        phantom_writer(args.kind)(stage, **options)
     return args.out / COHORT

@@ -14,13 +14,13 @@ from thoraxnet.common.formats.roles import (
     Stored,
     field_roles,
 )
-from thoraxnet.data.clips import FrameChoice
-from thoraxnet.data.cropping import Recipe
 from thoraxnet.data.errors import InputError, require
-from thoraxnet.data.files import cache_root
-from thoraxnet.data.geometry import Crop, Geometry, Planes, Square
-from thoraxnet.data.phantom import PhantomKind
-from thoraxnet.data.pictures import FRAMES_PER_CLIP, Reading
+from thoraxnet.data.images.clips import FrameChoice
+from thoraxnet.data.images.cropping import Recipe
+from thoraxnet.data.images.geometry import Crop, Geometry, Planes, Square
+from thoraxnet.data.images.reading import FRAMES_PER_CLIP, Reading
+from thoraxnet.data.phantoms.kinds import PhantomKind
+from thoraxnet.data.storage.files import cache_root
 
 Adjustable = Role.STORED | Role.PER_COHORT | Role.REMEDY
 OF_THE_TRAINING_COHORT = ("positive", "modes", "allow_similar")

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.stats.clinical import ClinicalModel
 from thoraxnet.common.stats.operating_point import OperatingPoint
+from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.labels import Classes
 
 InputKind = Literal["pictures", "ct", "features"]
 

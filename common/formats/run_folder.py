@@ -19,11 +19,11 @@ from thoraxnet import __version__
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.config_files import read_config
 from thoraxnet.common.formats.migrations import RUN_FORMAT, migrate_run_info, migrate_settings
-from thoraxnet.data.atomic import PARTIAL, write_text
+from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.labels import Classes
-from thoraxnet.data.phantom import SYNTHETIC
-from thoraxnet.data.table import read_table
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
+from thoraxnet.data.storage.atomic import PARTIAL, write_text
+from thoraxnet.data.tables.table import read_table
 
 CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"

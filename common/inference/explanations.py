@@ -69,7 +69,7 @@ def explain(
 
 
 def _painted(batch: Batch, maps: np.ndarray) -> np.ndarray:
-    """Draw a row for each mode: its picture, and the same under its map. The modes share one scale."""
+    """Draw a row for each mode: its image, and the same under its map, all on one scale."""
     heat = (255 * maps.clip(0) / (maps.max() if maps.max() > 0 else 1)).astype(np.uint8)
     rows = []
     for pixels, warmth, present in zip(batch.images.values(), heat, batch.present[0], strict=True):

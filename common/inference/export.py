@@ -23,8 +23,8 @@ from thoraxnet.common.inference.onnx_predictor import (
 )
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.sampling import evaluation_batches
-from thoraxnet.data.atomic import replacing
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.storage.atomic import replacing
 
 TOLERANCE = 1e-4
 CHECKED = 16
@@ -41,7 +41,7 @@ def write_export(
 ) -> str:
     """Write the three files, checked on `inputs` or on random ones. Return the check's result."""
     models, task = predictor.modules, predictor.task
-    # Who the model has met, and their clinical model, stay in the checkpoint: an export is made to be passed on.
+    # An export is made to be passed on, so the patients seen and the clinical model stay out.
     infos = [replace(info, seen=Seen(), clinical=None) for info in predictor.infos]
     weights = {
         f"model{number}.{name}" if len(models) > 1 else name: tensor.contiguous().clone()

@@ -18,7 +18,7 @@ from thoraxnet.common.inference.onnx_predictor import KEY, MASK, PRESENT
 from thoraxnet.common.report.wording import KINDS, of_detection, sample, with_interval
 from thoraxnet.common.tasks import Task
 from thoraxnet.data.errors import counted
-from thoraxnet.data.phantom import SYNTHETIC
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
 
 SQUARES = {
     "centre": "cut to its central square",

@@ -10,9 +10,9 @@ from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
-from thoraxnet.data.sizes import SIZE, lesion_sizes
-from thoraxnet.data.table import as_number
-from thoraxnet.data.tasks import by_reader
+from thoraxnet.data.cohort.ratings import by_reader
+from thoraxnet.data.cohort.sizes import SIZE, lesion_sizes
+from thoraxnet.data.tables.table import as_number
 
 RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED}
 RESERVED |= {CLINICAL, COMBINED, SHORTCUT}

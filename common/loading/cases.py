@@ -16,12 +16,13 @@ from thoraxnet.common.loading.balance import BalancedEpochs
 from thoraxnet.common.loading.batch import Batch, FrameStore, fits_on
 from thoraxnet.common.loading.case_columns import standardised
 from thoraxnet.common.loading.checked_cohort import CheckedCohort, check_for_training
+from thoraxnet.common.loading.copies import with_copies_grouped
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.common.loading.sampling import BatchIndices, TrainingSampler, evaluation_batches
-from thoraxnet.common.loading.seen import scored_parts
+from thoraxnet.common.loading.seen import earlier_splits, scored_parts
 from thoraxnet.common.loading.truth import LABELS, Truth, read_inputs
-from thoraxnet.data.cohort import SPLITS
+from thoraxnet.data.cohort.cases import SPLITS
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, stop_on
 from thoraxnet.data.parallel import usable_cores
@@ -180,7 +181,7 @@ class CaseData(LightningDataModule):
 
 
 def _demands_of(module: LightningModule | None) -> tuple[Truth, ModelInfo | None]:
-    """Ask a module of thoraxnet what it learns from and has been trained on. Others learn labels."""
+    """Ask our modules what they learn from and were trained on. Any other learns labels."""
     truth = getattr(module, "truth", None)
     return (truth, getattr(module, "info", None)) if isinstance(truth, Truth) else (LABELS, None)
 

@@ -17,10 +17,10 @@ from thoraxnet.common.loading.seen import USED, earlier_splits
 from thoraxnet.common.loading.shortcuts import Audit, refuse_shortcuts
 from thoraxnet.common.loading.splits import split_cohort
 from thoraxnet.common.loading.truth import Truth, read_inputs
-from thoraxnet.data.cohort import SPLITS, Cohort
+from thoraxnet.data.cohort.cases import SPLITS, Cohort
+from thoraxnet.data.cohort.ratings import soft_labels
 from thoraxnet.data.errors import InputError, counted, listing, stop_on
-from thoraxnet.data.phantom import SYNTHETIC
-from thoraxnet.data.tasks import soft_labels
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import numpy as np
 
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.predictions import numbered, texts
-from thoraxnet.data.cohort import UNNAMED_MODE, Case, Row
+from thoraxnet.data.cohort.cases import UNNAMED_MODE, Case, Row
+from thoraxnet.data.cohort.traits import SCANNER_TAGS, Traits
 from thoraxnet.data.radiomics.names import FEATURE
-from thoraxnet.data.table import as_number
-from thoraxnet.data.traits import SCANNER_TAGS, Traits
+from thoraxnet.data.tables.table import as_number
 
 MASKS, PADDING, MODES = "missing or blank masks", "padding", "missing modes"
 SIZE, FORMAT, SPACING = "frame size", "file format or compression", "pixel spacing"

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from thoraxnet.common.formats.data_settings import DataSettings, FeatureSettings, ImageSettings
-from thoraxnet.data.cohort import REQUIRED, Cohort
-from thoraxnet.data.cohort_table import read_cohort
+from thoraxnet.data.cohort.cases import REQUIRED, Cohort
+from thoraxnet.data.cohort.columns import layout_of
+from thoraxnet.data.cohort.labels import Classes
+from thoraxnet.data.cohort.loose_images import is_loose, loose_cohort
+from thoraxnet.data.cohort.ratings import find_task, with_task
+from thoraxnet.data.cohort.reading import read_cohort
 from thoraxnet.data.errors import InputError, require
-from thoraxnet.data.labels import Classes
-from thoraxnet.data.layout import layout_of
-from thoraxnet.data.loose import is_loose, loose_cohort
-from thoraxnet.data.phantom import default_phantoms
-from thoraxnet.data.tasks import find_task, with_task
+from thoraxnet.data.phantoms.kinds import default_phantoms
 
 
 def open_cohort(

@@ -7,9 +7,9 @@ import numpy as np
 
 from thoraxnet.common.formats.data_settings import DataSettings
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.data.cohort import Cohort
-from thoraxnet.data.copies import copy_sets, group_copies
-from thoraxnet.data.survey import SurveyedFrame, survey
+from thoraxnet.data.cohort.cases import Cohort
+from thoraxnet.data.cohort.copies import copy_sets, group_copies
+from thoraxnet.data.cohort.survey import SurveyedFrame, survey
 
 
 def with_copies_grouped(

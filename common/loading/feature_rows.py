@@ -8,18 +8,18 @@ import numpy as np
 from thoraxnet.common.formats.data_settings import FeatureSettings
 from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
-from thoraxnet.data.cohort import Cohort, Row
+from thoraxnet.data.cohort.cases import Cohort, Row
+from thoraxnet.data.cohort.columns import layout_of
+from thoraxnet.data.cohort.ratings import find_task
+from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import InputError, listing, stop_on
-from thoraxnet.data.fingerprints import FINGERPRINT, exact_print
-from thoraxnet.data.frames import Frames
-from thoraxnet.data.layout import layout_of
+from thoraxnet.data.images.fingerprints import FINGERPRINT, exact_print
+from thoraxnet.data.images.frames import Frames
 from thoraxnet.data.radiomics.comparison import bin_width_difference, settings_difference
 from thoraxnet.data.radiomics.extraction import Extractor, extract, read_extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
 from thoraxnet.data.radiomics.provenance import read_table_settings
 from thoraxnet.data.radiomics.table import read_features
-from thoraxnet.data.sizes import SIZE
-from thoraxnet.data.tasks import find_task
 
 MODE = "features"
 FEWEST_FRACTIONS = 8

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from thoraxnet.common.loading.splits import deal_cases, require_copies_together, split_cohort
-from thoraxnet.data.cohort import Case, Cohort, Row
+from thoraxnet.data.cohort.cases import Case, Cohort, Row
 from thoraxnet.data.errors import InputError, Problem, listing, require, stop_on
 
 MOST_FOLDS = 100

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import InputKind, InputSpec
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
-from thoraxnet.data.cache import UnreadableRows, cached_frames
-from thoraxnet.data.cohort import UNNAMED_MODE, Cohort, Row, mode_name
+from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort, Row, mode_name
 from thoraxnet.data.errors import InputError, Problem, listing, require, stop_on
-from thoraxnet.data.files import is_volume
-from thoraxnet.data.geometry import channels_of
-from thoraxnet.data.pictures import cohort_bit_depth
-from thoraxnet.data.source_sizes import refuse_unlike_sizes, summarise_sizes
+from thoraxnet.data.images.cache import UnreadableRows, cached_frames
+from thoraxnet.data.images.geometry import channels_of
+from thoraxnet.data.images.reading import cohort_bit_depth
+from thoraxnet.data.images.source_sizes import refuse_unlike_sizes, summarise_sizes
+from thoraxnet.data.storage.files import is_volume
 
 KIND_NAMES = {"pictures": "an 8-bit picture", "ct": "a CT volume in Hounsfield units"}
 

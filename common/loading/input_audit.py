@@ -8,8 +8,8 @@ import numpy as np
 from thoraxnet.common.loading.clues import case_means
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.shortcuts import Audit, audit
-from thoraxnet.data.cohort import Case
-from thoraxnet.data.traits import Traits
+from thoraxnet.data.cohort.cases import Case
+from thoraxnet.data.cohort.traits import Traits
 
 
 def audit_inputs(inputs: Inputs) -> Audit:

@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from thoraxnet.common.formats.model_info import InputSpec
-from thoraxnet.data.check import describe
-from thoraxnet.data.cohort import Case, Cohort, Row
+from thoraxnet.data.cohort.cases import Case, Cohort, Row
+from thoraxnet.data.cohort.check import describe
+from thoraxnet.data.cohort.survey import Survey
 from thoraxnet.data.errors import MAX_LISTED, listing
-from thoraxnet.data.frames import Frames
-from thoraxnet.data.survey import Survey
+from thoraxnet.data.images.frames import Frames
 
 
 @dataclass(frozen=True)

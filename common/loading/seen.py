@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from thoraxnet.common.formats.model_info import ModelInfo, Seen
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.data.cohort import SPLITS
-from thoraxnet.data.copies_search import find_copies
+from thoraxnet.data.cohort.cases import SPLITS
+from thoraxnet.data.cohort.copies_search import find_copies
+from thoraxnet.data.cohort.survey import SurveyedFrame
 from thoraxnet.data.errors import InputError, listing
-from thoraxnet.data.fingerprints import matching_sketches, sketches
-from thoraxnet.data.landmarks import Landmarks
-from thoraxnet.data.survey import SurveyedFrame
+from thoraxnet.data.images.fingerprints import matching_sketches, sketches
+from thoraxnet.data.images.landmarks import Landmarks
 
 USED = ("train", "val")
 """The splits whose cases shape a model, and so cannot test it."""

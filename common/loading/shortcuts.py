@@ -9,13 +9,13 @@ import numpy as np
 from thoraxnet.common.loading import clues as tabulate
 from thoraxnet.common.loading.clues import MASKS, PADDING, Clue
 from thoraxnet.common.loading.stumps import boosted_scores
-from thoraxnet.common.stats.dealing import deal
 from thoraxnet.common.stats.delong import auc, logit_interval, plain_auc
-from thoraxnet.common.stats.figure import Figure
+from thoraxnet.common.stats.estimate import Estimate
 from thoraxnet.common.stats.predictions import Predictions, texts
-from thoraxnet.data.cohort import Cohort
+from thoraxnet.common.stats.splitting import stratified_group_split
+from thoraxnet.data.cohort.cases import Cohort
+from thoraxnet.data.cohort.traits import Traits
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.traits import Traits
 
 FOLDS = 5
 STOPS_ABOVE, INTERVAL_ABOVE = 0.85, 0.7
@@ -52,12 +52,12 @@ class Audit:
         return self._cross_fitted(None)
 
     @cached_property
-    def auc(self) -> Figure:
+    def auc(self) -> Estimate:
         """The AUC of all the clues together, with its interval by patient."""
         return self._auc_of(self.scores)
 
     @cached_property
-    def causes(self) -> dict[str, Figure]:
+    def causes(self) -> dict[str, Estimate]:
         """The AUC of each cause that is above chance and near the strongest, which comes first."""
         names = dict.fromkeys(clue.cause for clues in self._clues_by_fold for clue in clues)
         if len(names) == 1:
@@ -131,7 +131,9 @@ class Audit:
     def _folds(self) -> np.ndarray:
         """Each case's fold. Patients who share an image are in one fold."""
         labelled = self.labels >= 0
-        fold_of = deal(self._groups[labelled], self.labels[labelled].tolist(), [1] * FOLDS, seed=0)
+        fold_of = stratified_group_split(
+            self._groups[labelled], self.labels[labelled].tolist(), [1] * FOLDS, seed=0
+        )
         return np.array([fold_of.get(group, 0) for group in self._groups])
 
     def _training_places(self) -> Iterator[np.ndarray]:
@@ -162,7 +164,7 @@ class Audit:
         table = replace(plain, patient=self._groups, fold=texts(range(FOLDS))[self._folds])
         return table.where(self.labels >= 0)
 
-    def _auc_of(self, scores: np.ndarray) -> Figure:
+    def _auc_of(self, scores: np.ndarray) -> Estimate:
         return logit_interval(auc(replace(self._table, score=scores[self.labels >= 0])))
 
 
@@ -209,15 +211,15 @@ def refuse_shortcuts(found: Audit, training: bool = True) -> None:
         raise InputError(f"{found.cohort.path}: {objection}, or give {WAY_OUT}")
 
 
-def _value(area: Figure) -> float:
+def _value(area: Estimate) -> float:
     return area["value"] or 0
 
 
-def _gives_away(area: Figure) -> bool:
+def _gives_away(area: Estimate) -> bool:
     return _value(area) > STOPS_ABOVE and (area.get("low") or 0) > INTERVAL_ABOVE
 
 
-def _with_interval(area: Figure) -> str:
+def _with_interval(area: Estimate) -> str:
     if area.get("low") is None:
         return f"{area['value']:.2f}"
     return f"{area['value']:.2f} (95% CI {area['low']:.2f} to {area['high']:.2f})"

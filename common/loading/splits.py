@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from thoraxnet.common.stats.dealing import deal
-from thoraxnet.data.cohort import SPLITS, Case, Cohort
+from thoraxnet.common.stats.splitting import stratified_group_split
+from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort
 from thoraxnet.data.errors import InputError, Problem, stop_on
 
 PART = 1 / 6
@@ -18,7 +18,9 @@ def deal_cases(
 ) -> dict[str, str]:
     """Deal cases into parts, and return the name of each patient's part."""
     groups = [(copy_groups or {}).get(case.patient, case.patient) for case in cases]
-    dealt = deal(groups, (case.label or 0 for case in cases), list(shares.values()), seed)
+    dealt = stratified_group_split(
+        groups, (case.label or 0 for case in cases), list(shares.values()), seed
+    )
     names = list(shares)
     return {case.patient: names[dealt[group]] for case, group in zip(cases, groups, strict=True)}
 

@@ -12,9 +12,9 @@ from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.loading.images import read_images
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.splits import require_both_classes
-from thoraxnet.data.cohort import SPLITS, Case, Cohort, unlabelled
+from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort, unlabelled
+from thoraxnet.data.cohort.segment_cases import case_per_segment
 from thoraxnet.data.errors import InputError, Problem, require, stop_on
-from thoraxnet.data.segment_cases import case_per_segment
 
 AnySettings = TypeVar("AnySettings", bound=DataSettings)
 

@@ -12,7 +12,7 @@ from thoraxnet.common.stats.pairs import Pair, compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import require_numbers
-from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
+from thoraxnet.data.cohort.sizes import SIZE, SIZE_FROM_MASKS
 
 METHODS = {
     SIZE: f"Lesion size alone takes larger as positive. {SIZE_FROM_MASKS}",

@@ -12,10 +12,10 @@ from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import as_categories, as_measurement
-from thoraxnet.data.cohort import POSITION
+from thoraxnet.data.cohort.cases import POSITION
+from thoraxnet.data.cohort.labels import Classes
+from thoraxnet.data.cohort.sizes import SIZE, SIZE_FROM_MASKS
 from thoraxnet.data.errors import counted
-from thoraxnet.data.labels import Classes
-from thoraxnet.data.sizes import SIZE, SIZE_FROM_MASKS
 
 MOST_LEVELS = 12
 """A column with more is free text or an identifier, and stays out of the report."""

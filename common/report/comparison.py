@@ -30,8 +30,8 @@ from thoraxnet.common.stats.delong import auc
 from thoraxnet.common.stats.pairs import aligned, compare_pairs, kappa
 from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.summary import summarise
+from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError, listing
-from thoraxnet.data.labels import Classes
 
 MOST_SCORERS = 100
 ACROSS_FOLDS = (

@@ -15,7 +15,14 @@ from thoraxnet.common.stats.froc import MOST_MARKS, RATES, marks_of, match, sens
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.resampling import RESAMPLES
 from thoraxnet.data.errors import counted
-from thoraxnet.data.luna16.tables import DIAMETER, EXCLUDED, NODULES, Points, points_of, read_points
+from thoraxnet.data.importers.luna16.tables import (
+    DIAMETER,
+    EXCLUDED,
+    NODULES,
+    Points,
+    points_of,
+    read_points,
+)
 
 STEPS = 8
 DRAWN = RATES[0] * 2 ** (np.arange(STEPS * (len(RATES) - 1) + 1) / STEPS)

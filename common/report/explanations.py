@@ -7,7 +7,7 @@ from thoraxnet.common.report.gallery import OUTCOMES, SHOWN, exhibited
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.scores import numbers
-from thoraxnet.data.labels import Classes
+from thoraxnet.data.cohort.labels import Classes
 
 SHARES = (
     "The mean share of a prediction. A mode's is the size of its Shapley value in log-odds, as a "

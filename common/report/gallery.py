@@ -9,8 +9,8 @@ import numpy as np
 
 from thoraxnet.common.formats.run_folder import GALLERY, RunFolder
 from thoraxnet.common.report.page import Picture
-from thoraxnet.data.atomic import replacing
-from thoraxnet.data.table import write_table
+from thoraxnet.data.storage.atomic import replacing
+from thoraxnet.data.tables.table import write_table
 
 SIDE = 256
 OVERLAYS = {"worst": "The worst", "typical": "Typical", "best": "The best"}

@@ -12,7 +12,7 @@ from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.common.report.analysis import operating_point, statistics
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.stats.predictions import Predictions
-from thoraxnet.data.cohort import UNNAMED_MODE
+from thoraxnet.data.cohort.cases import UNNAMED_MODE
 from thoraxnet.data.errors import counted
 
 OUTLINES = "A pixel was inside above a probability of 0.5, or if none was, above half the highest."

@@ -9,9 +9,9 @@ from thoraxnet.common.formats.config import ReportSettings
 from thoraxnet.common.stats.clinical import find_covariates
 from thoraxnet.common.stats.scores import BadScore, Scale, read_scores
 from thoraxnet.common.stats.subgroups import is_missing, levels, parse_subgroup, require_numbers
+from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import InputError, listing, require
-from thoraxnet.data.sizes import SIZE
-from thoraxnet.data.table import as_number
+from thoraxnet.data.tables.table import as_number
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Options:
     readers: tuple[str, ...] = ()
     scale: Scale = Scale()
     at_specificity: float | None = None
-    pictures: bool = False
+    images: bool = False
     """Whether the report may hold patients' images."""
 
     @classmethod

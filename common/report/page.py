@@ -11,8 +11,8 @@ import jinja2
 
 from thoraxnet import __version__
 from thoraxnet.common.formats.run_folder import PAGE
-from thoraxnet.data.atomic import write_text
-from thoraxnet.data.table import write_table
+from thoraxnet.data.storage.atomic import write_text
+from thoraxnet.data.tables.table import write_table
 
 LINKED_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z_]+\.(?:svg|csv))"')
 

@@ -17,7 +17,7 @@ from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.rates import confusion, rates
 from thoraxnet.common.stats.roc import roc, threshold_for
 from thoraxnet.common.stats.subgroups import parse_subgroup, subgroups
-from thoraxnet.data.labels import Classes
+from thoraxnet.data.cohort.labels import Classes
 
 RISKS = np.linspace(0.01, 0.95, 95)
 
@@ -169,7 +169,7 @@ def folds(table: Predictions) -> Section | None:
     )
 
 
-def subgroup_figures(table: Predictions, requests: Sequence[str]) -> dict[str, dict[str, Any]]:
+def subgroup_metrics(table: Predictions, requests: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Estimate each subgroup's metrics. Its AUC pools the folds, each of which has too few."""
     return {
         parse_subgroup(request)[0]: {
@@ -187,7 +187,7 @@ def subgroup_figures(table: Predictions, requests: Sequence[str]) -> dict[str, d
 
 def by_subgroup_table(tables: Sequence[Predictions], request: str) -> Table:
     column = parse_subgroup(request)[0]
-    found = {table.name: subgroup_figures(table, [request])[column] for table in tables}
+    found = {table.name: subgroup_metrics(table, [request])[column] for table in tables}
     levels = found[tables[0].name]
     rows = [
         [

@@ -12,7 +12,7 @@ from pathlib import Path
 from thoraxnet.common.formats.run_folder import ABOUT, METRICS, PAGE, SPLITS_TABLE, STUDY
 from thoraxnet.common.report.page import LINKED_FILE
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.outputs import staged
+from thoraxnet.data.storage.outputs import staged
 
 FOOTER = re.compile(r"<footer>thoraxnet \S+ For research only")
 RESULT_KEYS = {

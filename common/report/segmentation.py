@@ -23,7 +23,7 @@ from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
 from thoraxnet.common.report.single import cautions, is_synthetic, subgroup_requests
 from thoraxnet.common.report.training import training_section
 from thoraxnet.common.report.wording import KINDS, p_value, sample, scorer, with_interval
-from thoraxnet.common.stats.overlap import MEASURES, compare_dice, mean_figures
+from thoraxnet.common.stats.overlap import MEASURES, compare_dice, mean_metrics
 from thoraxnet.common.stats.pairs import aligned
 from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.subgroups import parse_subgroup, subgroups
@@ -33,10 +33,10 @@ def write_segmentation(
     table: Predictions, options: Options, out: Path, run: RunFolder
 ) -> dict[str, Any]:
     options.check(table.columns)
-    figures, kind = mean_figures(table), run.about.kind
+    figures, kind = mean_metrics(table), run.about.kind
     by_subgroup = {
         parse_subgroup(request)[0]: {
-            part.name: mean_figures(part) for part in subgroups(table, request)
+            part.name: mean_metrics(part) for part in subgroups(table, request)
         }
         for request in subgroup_requests(table, options)
     }
@@ -51,7 +51,7 @@ def write_segmentation(
     legend = "The true outline is green, and the model's mask is yellow."
     legend += "" if run.config.explain else " --explain true puts the pictures under them."
     overlays = [picture for group in OVERLAYS for picture in exhibited(run, group, SHOWN)]
-    allowed = options.pictures or not run.config.explain
+    allowed = options.images or not run.config.explain
     page = Page(
         title=f"{run.about.paper}: segmentation, {KINDS[kind][0]}",
         result=f"On {sample(figures)}, the mean Dice is {dice}.",
@@ -79,7 +79,7 @@ def compare_segmenters(
     tested: Callable[[str, str], bool] = lambda a, b: True,
 ) -> dict[str, Any]:
     tables = aligned(tables)
-    figures = {table.name: mean_figures(table) for table in tables}
+    figures = {table.name: mean_metrics(table) for table in tables}
     pairs = compare_dice([(a, b) for a, b in combinations(tables, 2) if tested(a.name, b.name)])
     rows = [
         [

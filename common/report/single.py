@@ -38,9 +38,9 @@ from thoraxnet.common.stats.subgroups import (
     parse_subgroup,
 )
 from thoraxnet.common.stats.summary import summarise
-from thoraxnet.data.labels import Classes
-from thoraxnet.data.phantom import SYNTHETIC
-from thoraxnet.data.sizes import SIZE
+from thoraxnet.data.cohort.labels import Classes
+from thoraxnet.data.cohort.sizes import SIZE
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
 
 SHORTCUTS_ALLOWED = (
     "Run with --data.allow_shortcuts true: something outside the lesion may give the label away, "
@@ -60,7 +60,7 @@ def write_report(
     pairs += [(by_name[COMBINED], by_name[CLINICAL])] if COMBINED in by_name else []
     tests = compare_with_baselines(pairs)
     their_figures = {other.name: summarise(other) for other in others}
-    by_subgroup = performance.subgroup_figures(table, subgroup_requests(table, options))
+    by_subgroup = performance.subgroup_metrics(table, subgroup_requests(table, options))
 
     versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
     kind = run.about.kind if run else ""
@@ -84,7 +84,7 @@ def write_report(
             detection,
             Section("Against other scorers", tables=versus) if others else None,
             model_parts,
-            *explanation_sections(table, classes, run, options.pictures),
+            *explanation_sections(table, classes, run, options.images),
             importance_section(run) if run else None,
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
             performance.folds(table),

@@ -21,7 +21,7 @@ from thoraxnet.common.stats.calibration import hosmer_lemeshow
 from thoraxnet.common.stats.pairs import compare_pairs, holm, rate_gaps, wilcoxon
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.summary import summarise
-from thoraxnet.data.sizes import SIZE
+from thoraxnet.data.cohort.sizes import SIZE
 
 RATES = ("balanced_accuracy", "sensitivity", "specificity")
 BASELINES = {SIZE: "size_alone", SHORTCUT: "shortcuts_alone"}

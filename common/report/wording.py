@@ -5,8 +5,8 @@ from typing import Any
 
 from thoraxnet.common.report.baselines import SHORTCUT
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
+from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import counted
-from thoraxnet.data.sizes import SIZE
 
 TITLES = {
     "auc": "AUC",

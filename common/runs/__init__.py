@@ -1,1 +1,1 @@
-"""Whole jobs, and the folders that they write."""
+"""Whole jobs: fit, crossval, study, evaluate, calibrate and export, each in its own module."""

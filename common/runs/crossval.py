@@ -22,11 +22,11 @@ from thoraxnet.common.runs.dashboard import dashboard, group_of
 from thoraxnet.common.runs.evaluate import say_results
 from thoraxnet.common.runs.fold_jobs import Plan, fold_jobs, run_folds
 from thoraxnet.common.runs.training_settings import with_defaults
-from thoraxnet.data.check import describe
 from thoraxnet.data.cluster import connected
+from thoraxnet.data.cohort.check import describe
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.table import read_table, write_table
+from thoraxnet.data.tables.table import read_table, write_table
 
 SIGNED = ("data.frame_choice",)
 """The plan's signature guards these, so they may differ where they change no frame."""

@@ -20,10 +20,10 @@ from thoraxnet.common.report.wording import KINDS, of_detection, with_interval
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.scoring_settings import with_own_cohort
 from thoraxnet.common.tasks import CaseTables, Task
-from thoraxnet.data.check import describe
+from thoraxnet.data.cohort.check import describe
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, counted, require, stop_on
-from thoraxnet.data.phantom import SYNTHETIC
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
 
 Command = Literal["validate", "test", "predict", "calibrate"]
 SCORED = {"validate": ("val",), "calibrate": ("val", "test")}
@@ -60,7 +60,7 @@ def evaluate(command: Command, predictor: Predictor, config: RunConfig) -> RunFo
 
 
 def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> Selection:
-    """Read and check the cohort, leave out whom the command must not score, and start its folder."""
+    """Read and check the cohort, leave out whom we must not score, and start the folder."""
     predicting, info, truth = command == "predict", predictor.infos[0], predictor.task.truth
     if not (predicting or predictor.files):
         raise InputError(
@@ -140,7 +140,7 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
 def _check_covariates(
     command: Command, predictor: Predictor, config: RunConfig, columns: Columns
 ) -> list[str]:
-    """Refuse `--covariates` unless training fitted that very model. Say which values it fills in."""
+    """Refuse `--covariates` unless training fitted that very model. Say what it fills in."""
     if not (names := Options.of(config).covariates):
         return []
     clinical = predictor.infos[0].clinical

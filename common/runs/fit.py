@@ -9,8 +9,8 @@ from thoraxnet.common.formats.run_folder import LAST, STARTED, RunFolder, requir
 from thoraxnet.common.runs.evaluate import say_results
 from thoraxnet.common.runs.trainer import new_trainer, techniques
 from thoraxnet.common.runs.training import Experiment, Training, train
-from thoraxnet.data.check import describe
-from thoraxnet.data.cohort import SPLITS
+from thoraxnet.data.cohort.cases import SPLITS
+from thoraxnet.data.cohort.check import describe
 from thoraxnet.data.console import is_first_process, say
 from thoraxnet.data.errors import require
 

@@ -1,4 +1,4 @@
-"""Run Lightning without changing the caller's process, and explain the errors that users can mend."""
+"""Run Lightning without changing the caller's process, and explain errors that users can mend."""
 
 import signal
 import sys

@@ -17,7 +17,7 @@ from thoraxnet.common.formats.run_folder import CONFIG, RunFolder, checkpoints_i
 from thoraxnet.common.formats.trust import code_in
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.files import reading
+from thoraxnet.data.storage.files import reading
 
 LOCATING = ("cohort", "features", "columns", "image_dir", "filter", "cache_dir")
 """The data settings that say where a run's own cohort lies, and how to read it."""

@@ -26,10 +26,10 @@ from thoraxnet.common.runs.study_file import Study, Variant
 from thoraxnet.common.runs.training_settings import Options, training_config
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.tasks import Task
-from thoraxnet.data.atomic import write_text
 from thoraxnet.data.cluster import connected
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, listing, require
+from thoraxnet.data.storage.atomic import write_text
 
 
 def study(spec: Study, configs: Sequence[Config], options: Options) -> RunFolder:

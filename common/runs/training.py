@@ -44,8 +44,8 @@ from thoraxnet.common.training.checkpoints import (
 from thoraxnet.common.training.model import Model, another_cohort, info_for
 from thoraxnet.data.console import is_first_process, say
 from thoraxnet.data.errors import InputError, counted, require
-from thoraxnet.data.phantom import SYNTHETIC
-from thoraxnet.data.table import write_table
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
+from thoraxnet.data.tables.table import write_table
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Training:
 
 
 def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
-    """Train into the job's folder. Under DDP, only the first process scores and gets the metrics."""
+    """Train into the job's folder. Under DDP, the first process alone scores the model."""
     config, data, folder = experiment.config, experiment.data, job.folder
     epochs = epochs_of(model, config)
     best = BestCheckpoint(folder.path, keeps_last=config.cosine or config.snapshots > 1)
@@ -132,7 +132,8 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
     if is_first_process():
         _describe_run(tables, config, data.splits)
     device = trainer.strategy.root_device
-    how = f"for {counted(epochs, 'epoch')} on {trainer.world_size} {device.type} ({trainer.precision}), "
+    where = f"{trainer.world_size} {device.type} ({trainer.precision})"
+    how = f"for {counted(epochs, 'epoch')} on {where}, "
     resumed = f", from {LAST}" if job.resume else ""
     say(f"Training {how if model.in_epochs else ''}into {folder}{resumed}")
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from thoraxnet.common.stats.delong import variance_inflation
-from thoraxnet.common.stats.figure import Figure, undefined, wald
+from thoraxnet.common.stats.estimate import Estimate, undefined, wald
 from thoraxnet.common.stats.predictions import Predictions
 
 NOT_PROBABILITIES = "the scores are not probabilities"
@@ -29,7 +29,7 @@ def risk_groups(table: Predictions) -> RiskGroups:
     return RiskGroups(cases, *means)
 
 
-def brier(table: Predictions) -> Figure:
+def brier(table: Predictions) -> Estimate:
     if not table.probabilities:
         return undefined(NOT_PROBABILITIES)
     errors, shares = np.square(table.score - table.label), table.weights / table.weights.sum()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
-from thoraxnet.common.stats.dealing import deal
 from thoraxnet.common.stats.logistic import fit_logistic
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.scores import numbers
+from thoraxnet.common.stats.splitting import stratified_group_split
 from thoraxnet.common.stats.subgroups import (
     GAP,
     as_categories,
@@ -176,7 +176,7 @@ def cross_fitted(table: Predictions, names: Sequence[str]) -> list[Predictions]:
             f"model. Run `thoraxnet crossval` with --covariates {','.join(names)}, or leave it out"
         )
     cases = table.first_rows
-    parts = deal(table.cluster[cases], table.label[cases], [1] * FOLDS, seed=0)
+    parts = stratified_group_split(table.cluster[cases], table.label[cases], [1] * FOLDS, seed=0)
     fold = texts(parts[cluster] for cluster in table.cluster)
     if len(set(fold)) < 2:
         raise InputError("--covariates needs more patients than this table has")

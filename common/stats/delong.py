@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thoraxnet.common.stats.figure import Figure, Z, between, undefined, wald
+from thoraxnet.common.stats.estimate import Estimate, Z, between, undefined, wald
 from thoraxnet.common.stats.predictions import Predictions, groups
 
 EXCESS_BY_AUC = {0.65: 1.2, 0.85: 0.14}
@@ -118,14 +118,14 @@ def _share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
     return below / (2 * len(others))
 
 
-def wald_interval(area: Auc) -> Figure:
+def wald_interval(area: Auc) -> Estimate:
     """Return the symmetric interval, which for a fixed model is that of pROC's `ci.auc`."""
     if area.value is None or area.influence is None:
         return undefined(area.why_undefined, area.value)
     return wald(area.value, area.variance)
 
 
-def logit_interval(area: Auc) -> Figure:
+def logit_interval(area: Auc) -> Estimate:
     """Return the interval on the logit scale, which keeps its coverage near an AUC of 1."""
     value = area.value
     if value in (0, 1):

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thoraxnet.common.stats.figure import Figure
+from thoraxnet.common.stats.estimate import Estimate
 from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.resampling import percentile_interval, resamples
 from thoraxnet.common.stats.scores import numbers
-from thoraxnet.data.cohort import POSITION
-from thoraxnet.data.luna16.tables import Points, points_of
+from thoraxnet.data.cohort.cases import POSITION
+from thoraxnet.data.importers.luna16.tables import Points, points_of
 
 RATES = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 """False positives a scan."""
@@ -80,7 +80,7 @@ def _inside(places: np.ndarray, findings: Points, rows: np.ndarray) -> np.ndarra
 
 def sensitivities(
     froc: Froc, rates: np.ndarray, clusters: np.ndarray | None = None
-) -> tuple[list[Figure], Figure]:
+) -> tuple[list[Estimate], Estimate]:
     """Estimate the sensitivity at each rate, and the CPM: its mean at the challenge's seven.
 
     `clusters` numbers each scan's cluster, where some scans must be resampled together.

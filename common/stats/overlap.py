@@ -10,13 +10,13 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from thoraxnet.common.stats.delong import plain_auc
-from thoraxnet.common.stats.figure import Figure, between, undefined
+from thoraxnet.common.stats.estimate import Estimate, between, undefined
 from thoraxnet.common.stats.pairs import holm
 from thoraxnet.common.stats.predictions import COPY_GROUP, ROW_FIELDS, Predictions, texts
 from thoraxnet.common.stats.reading import read_copy_groups
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.data.errors import Problem, stop_on
-from thoraxnet.data.table import read_table
+from thoraxnet.data.tables.table import read_table
 
 MEASURES = {"dice": "Dice", "pixel_accuracy": "Pixel accuracy", "pixel_auc": "Pixel AUC"}
 
@@ -45,7 +45,7 @@ def read_overlaps(path: Path, name: str) -> Predictions:
     return replace(plain, name=name, probabilities=False, columns=others, **fields)  # type: ignore[arg-type]
 
 
-def mean_figures(table: Predictions) -> dict[str, Any]:
+def mean_metrics(table: Predictions) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     for name in MEASURES:
         values = numbers(table.columns.get(name, table.case * 0))
@@ -59,7 +59,7 @@ def mean_figures(table: Predictions) -> dict[str, Any]:
     return figures | {name: {"value": table.count(of)} for name, of in counts.items()}
 
 
-def _mean(table: Predictions, values: np.ndarray) -> Figure:
+def _mean(table: Predictions, values: np.ndarray) -> Estimate:
     value, influence = _influence(table, values)
     if len(influence) < 2:
         return undefined("one patient", value)

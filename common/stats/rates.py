@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from thoraxnet.common.stats.delong import variance_inflation
-from thoraxnet.common.stats.figure import Figure, between, undefined, wilson
+from thoraxnet.common.stats.estimate import Estimate, between, undefined, wilson
 from thoraxnet.common.stats.predictions import Predictions
 
 NAMES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 
 
-def rates(table: Predictions) -> dict[str, Figure]:
+def rates(table: Predictions) -> dict[str, Estimate]:
     if not table.has_threshold:
         return dict.fromkeys(NAMES, undefined("these scores have no threshold"))
     positive, called = table.label == 1, table.called
@@ -40,7 +40,7 @@ def confusion(table: Predictions) -> np.ndarray:
 
 def _rate(
     table: Predictions, right: np.ndarray, inflation: float, strata: list[np.ndarray], why: str
-) -> Figure:
+) -> Estimate:
     """Estimate the share that is right, averaged over strata, with Wilson's interval.
 
     Wilson's sample size is the number of independent cases that would be as precise as these

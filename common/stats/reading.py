@@ -16,10 +16,10 @@ from thoraxnet.common.stats.predictions import (
 )
 from thoraxnet.common.stats.scores import BadScore, Scale, numbers, read_scores
 from thoraxnet.common.stats.subgroups import is_missing
-from thoraxnet.data.cohort import split_name
+from thoraxnet.data.cohort.cases import split_name
+from thoraxnet.data.cohort.labels import Classes, label_word, read_labels
 from thoraxnet.data.errors import InputError, Problem, stop_on
-from thoraxnet.data.labels import Classes, label_word, read_labels
-from thoraxnet.data.table import read_table
+from thoraxnet.data.tables.table import read_table
 
 REQUIRED = ("case", "label", "score")
 COPY_GROUP_COLUMN = re.compile(r"copy[-_. ]?group")

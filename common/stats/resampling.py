@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from thoraxnet.common.stats.delong import variance_inflation
-from thoraxnet.common.stats.figure import Figure, between, undefined
+from thoraxnet.common.stats.estimate import Estimate, between, undefined
 from thoraxnet.common.stats.predictions import Predictions, groups
 
 RESAMPLES = 1000
@@ -18,13 +18,13 @@ def resamples(patients: int) -> Iterator[np.ndarray]:
         yield np.bincount(rng.integers(patients, size=patients), minlength=patients)
 
 
-def percentile_interval(value: float, resampled: np.ndarray) -> Figure:
+def percentile_interval(value: float, resampled: np.ndarray) -> Estimate:
     if np.isnan(value):
         return undefined("a class is missing")
     return between(value, *np.nanquantile(resampled, [0.025, 0.975]))
 
 
-def sensitivity_at(table: Predictions, specificity: float) -> Figure:
+def sensitivity_at(table: Predictions, specificity: float) -> Estimate:
     """Estimate the ROC curve's highest point with at least this specificity, over the folds."""
     cells = []
     for _, rows in groups(table.cells):

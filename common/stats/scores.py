@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from thoraxnet.data.cohort.labels import label_word
 from thoraxnet.data.errors import InputError, listing, require
-from thoraxnet.data.labels import label_word
-from thoraxnet.data.table import as_number
+from thoraxnet.data.tables.table import as_number
 
 NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 CONFIDENCE_SCALE = {1, 2, 4, 5}

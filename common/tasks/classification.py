@@ -29,8 +29,8 @@ from thoraxnet.common.tasks.scores import Scores, class_counts
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
 from thoraxnet.data.errors import MAX_LISTED
-from thoraxnet.data.luna16.tables import PROBABILITY
-from thoraxnet.data.table import write_table
+from thoraxnet.data.importers.luna16.tables import PROBABILITY
+from thoraxnet.data.tables.table import write_table
 
 SINGLE_DRAW = "auc_single_draw"
 

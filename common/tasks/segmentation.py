@@ -18,12 +18,12 @@ from thoraxnet.common.stats.overlap import MEASURES, overlap, read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
-from thoraxnet.data.atomic import replacing
-from thoraxnet.data.cohort import Row
+from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.console import say
-from thoraxnet.data.masks import read_mask
-from thoraxnet.data.outlining import Outlined, outline_rows
-from thoraxnet.data.table import write_table
+from thoraxnet.data.images.outlining import Outlined, outline_rows
+from thoraxnet.data.masks.image_masks import read_mask
+from thoraxnet.data.storage.atomic import replacing
+from thoraxnet.data.tables.table import write_table
 
 GREEN, YELLOW = (0, 200, 90), (255, 220, 0)
 
@@ -83,7 +83,7 @@ class Segmentation(Task):
         write_table(folder / COHORT, list(next(iter(rows.values()))), rows.values())
         if self.read(folder / PREDICTIONS, "").folds_share_cases:
             say(
-                f"{folder / COHORT} has the test set alone. --fixed_test false outlines every image."
+                f"{folder / COHORT} has the test set alone. --fixed_test false outlines all images."
             )
 
     def output(self, infos: Sequence[ModelInfo]) -> tuple[str, dict[str, object]]:

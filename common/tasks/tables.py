@@ -12,10 +12,10 @@ from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.seen import USED
 from thoraxnet.common.stats.froc import marks_of
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
-from thoraxnet.data.cohort import POSITION
-from thoraxnet.data.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
-from thoraxnet.data.luna16.tables import EXCLUDED as FINDINGS
-from thoraxnet.data.table import write_table
+from thoraxnet.data.cohort.cases import POSITION
+from thoraxnet.data.importers.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
+from thoraxnet.data.importers.luna16.tables import EXCLUDED as FINDINGS
+from thoraxnet.data.tables.table import write_table
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class CaseTables:
             marks.write(self.folder / MARKS, PROBABILITY)
 
     def write_cases(self, splits: Mapping[str, str], why_not: str = "") -> None:
-        """Write `cases.csv` for the patients in `splits`, and `excluded.csv` for all other cases."""
+        """Write `cases.csv` for the patients in `splits`, and `excluded.csv` for other cases."""
         inputs, folder = self.inputs, self.folder
         if set(POSITION) <= self.columns.keys():  # the reference for a FROC curve goes along
             for name in (NODULES, FINDINGS):

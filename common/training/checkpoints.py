@@ -1,4 +1,4 @@
-"""The checkpoint format: Lightning's, with a version and a `ModelInfo`. It holds no pickled code."""
+"""The checkpoint format: Lightning's, with a version and a `ModelInfo`. It pickles no code."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -13,8 +13,8 @@ from thoraxnet import __version__
 from thoraxnet.common.formats.config import plain
 from thoraxnet.common.formats.migrations import CHECKPOINT_FORMAT, migrate_checkpoint
 from thoraxnet.common.formats.model_info import ModelInfo
-from thoraxnet.data.atomic import replacing
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.storage.atomic import replacing
 
 Made = TypeVar("Made")
 

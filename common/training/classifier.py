@@ -22,7 +22,10 @@ from thoraxnet.data.errors import InputError, require
 
 
 class Classifier(Model):
-    """Scores each case. A paper supplies `build_network`, `loss`, `logit` and `configure_optimizers`."""
+    """Scores each case.
+
+    A paper supplies `build_network`, `loss`, `logit` and `configure_optimizers`.
+    """
 
     task = CLASSIFICATION
     reads_masks = False
@@ -31,7 +34,7 @@ class Classifier(Model):
 
     @abstractmethod
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        """Give each case's log-odds of being positive. With `parts`, theirs follow in more columns."""
+        """Give each case's log-odds of being positive, then a column for each of the `parts`."""
 
     def head(self) -> nn.Module | None:
         """Name the layer whose input is the learned features, for the report on their AUCs."""

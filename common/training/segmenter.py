@@ -35,7 +35,7 @@ class Segmenter(Model):
             return mean_map(self.network(seen)[:, 0].sigmoid(), self.views)
 
     def frames_of(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """Join the pixels and masks of all the modes into one batch, and say which of them count."""
+        """Join the pixels and masks of all the modes into one batch, and say which count."""
         pixels = torch.cat([mode.float().expand(-1, 3, -1, -1) for mode in batch.images.values()])
         masks = torch.cat([*batch.masks.values()]).float()
         return (

@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.masks.volume_masks import Outline, outline_of
 from thoraxnet.data.radiomics import texture
 from thoraxnet.data.radiomics.diagnostics import DIAGNOSTIC_NAMES, diagnostics
 from thoraxnet.data.radiomics.filters import filter_names, filtered
@@ -15,8 +16,7 @@ from thoraxnet.data.radiomics.resample import patch_around
 from thoraxnet.data.radiomics.settings import parse_settings
 from thoraxnet.data.radiomics.shape import shape_features
 from thoraxnet.data.radiomics.sums import first_order
-from thoraxnet.data.volume_masks import Outline, outline_of
-from thoraxnet.data.volumes import with_geometry
+from thoraxnet.data.volumes.volume import with_geometry
 
 MOST_LEVELS = 2048
 

@@ -4,9 +4,9 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from thoraxnet.data.masks.volume_masks import Outline
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
 from thoraxnet.data.radiomics.resample import Patch
-from thoraxnet.data.volume_masks import Outline
 
 VALUES, PIECES = ("Mean", "Minimum", "Maximum"), ("VoxelNum", "VolumeNum")
 DIAGNOSTIC_NAMES = [

@@ -14,17 +14,17 @@ import SimpleITK as sitk
 import yaml
 
 from thoraxnet.data.allocation import keep_freed_memory
-from thoraxnet.data.atomic import replacing
-from thoraxnet.data.cohort import POSITION, SEGMENT, Row
+from thoraxnet.data.cohort.cases import POSITION, SEGMENT, Row
 from thoraxnet.data.errors import InputError, Problem
-from thoraxnet.data.files import stamp
+from thoraxnet.data.masks.volume_masks import Outline, read_outline, volume_segments
 from thoraxnet.data.parallel import in_jobs
-from thoraxnet.data.positions import require_inside_mask
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.kernel import source_digest
 from thoraxnet.data.radiomics.reference import PyRadiomics
-from thoraxnet.data.scans import read_scans
-from thoraxnet.data.volume_masks import Outline, read_outline, volume_segments
+from thoraxnet.data.storage.atomic import replacing
+from thoraxnet.data.storage.files import stamp
+from thoraxnet.data.volumes.positions import require_inside_mask
+from thoraxnet.data.volumes.scans import read_scans
 
 FEATURES_VERSION = 4
 """Raise this with any change to what the readers of scans and masks give."""

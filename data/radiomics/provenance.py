@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.data.atomic import write_text
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.radiomics.comparison import settings_difference
 from thoraxnet.data.radiomics.extraction import Engine, Extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS, FEATURE
 from thoraxnet.data.radiomics.settings import interpolator_name, parse_settings
-from thoraxnet.data.table import Table, as_number, read_table
+from thoraxnet.data.storage.atomic import write_text
+from thoraxnet.data.tables.table import Table, as_number, read_table
 
 CONFIGURATION = tuple(
     f"{DIAGNOSTICS}configuration_{name}" for name in ("settings", "enabledimagetypes")

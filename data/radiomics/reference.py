@@ -9,10 +9,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.masks.volume_masks import Outline, outline_of
 from thoraxnet.data.radiomics.diagnostics import DIAGNOSTIC_NAMES
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
-from thoraxnet.data.volume_masks import Outline, outline_of
-from thoraxnet.data.volumes import with_geometry
+from thoraxnet.data.volumes.volume import with_geometry
 
 
 class PyRadiomics:

@@ -9,8 +9,8 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.volume_masks import Outline
-from thoraxnet.data.volumes import region, with_geometry
+from thoraxnet.data.masks.volume_masks import Outline
+from thoraxnet.data.volumes.volume import region, with_geometry
 
 REACH = 24
 """In voxels. A B-spline's pull falls to 0.27 with each, so beyond this it is lost in rounding."""

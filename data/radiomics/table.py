@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from thoraxnet.data.cohort import OWN_COLUMNS
+from thoraxnet.data.cohort.cases import OWN_COLUMNS
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.radiomics.names import DIAGNOSTICS, FEATURE
-from thoraxnet.data.table import as_number, read_table, write_table
+from thoraxnet.data.tables.table import as_number, read_table, write_table
 
 GAPS = {"", "na", "n/a", "nan", "#n/a"}
 

@@ -13,7 +13,7 @@ from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.networks.fitted import Beside, Chain, Fitted, Mean
 from thoraxnet.common.networks.freezing import freeze
-from thoraxnet.common.stats.dealing import deal
+from thoraxnet.common.stats.splitting import stratified_group_split
 from thoraxnet.common.training.estimator import EstimatorModule, Sample
 from thoraxnet.data.errors import require
 
@@ -37,7 +37,7 @@ def deep_forest(train: Sample, validation: Sample, seed: int) -> Fitted:
 
     A training case's votes come from forests that did not see its patient.
     """
-    dealt = deal(train.patients, train.labels, [1] * FOLDS, seed)
+    dealt = stratified_group_split(train.patients, train.labels, [1] * FOLDS, seed)
     folds = np.array([dealt[patient] for patient in train.patients])
     few = min(len(set(train.patients[train.labels == label])) for label in (0, 1))
     require(few >= FOLDS, "the training patients of a class", few, f"{FOLDS} or more")

@@ -113,5 +113,6 @@ class DualLossModule(Classifier):
         )
         return (
             f"The network was {self.backbone}, {start}{fused}. The loss was {LOSSES[self.losses]}."
-            f"{'' if self.losses == 'bce' else pairs} Adam had {self.describe_rate(self.lr, schedule)}."
+            f"{'' if self.losses == 'bce' else pairs} "
+            f"Adam had {self.describe_rate(self.lr, schedule)}."
         )

@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from thoraxnet.common.stats.dealing import deal
+from thoraxnet.common.stats.splitting import stratified_group_split
 from thoraxnet.papers.radiomics_ensemble.learners import Learners, new_learners, vote
 from thoraxnet.papers.radiomics_ensemble.selection import Folds, Selection, select
 
@@ -154,7 +154,7 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
 
 
 def _dealt(patients: np.ndarray, labels: np.ndarray, shares: Any, seed: int) -> np.ndarray:
-    parts = deal(patients, labels, shares, seed)
+    parts = stratified_group_split(patients, labels, shares, seed)
     return np.array([parts[patient] for patient in patients])
 
 

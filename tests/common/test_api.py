@@ -4,8 +4,8 @@ import pytest
 
 import thoraxnet
 from tests.support import rows_of, save, scores_of, speckle
-from thoraxnet.data.layout import Layout
-from thoraxnet.data.loose import loose_cohort
+from thoraxnet.data.cohort.columns import Layout
+from thoraxnet.data.cohort.loose_images import loose_cohort
 
 
 def test_a_run_its_predictions_and_a_comparison(run, phantoms):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import table_file
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.outputs import in_place, staged, write_beside
+from thoraxnet.data.storage.outputs import in_place, staged, write_beside
 
 
 def publish(out, files, command="prepare test", **options):

@@ -1,10 +1,10 @@
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from thoraxnet.data.cohort_table import read_cohort
-from thoraxnet.data.masks import read_mask
-from thoraxnet.data.phantom import write_phantoms
-from thoraxnet.data.pictures import read_frames
+from thoraxnet.data.cohort.reading import read_cohort
+from thoraxnet.data.images.reading import read_frames
+from thoraxnet.data.masks.image_masks import read_mask
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 
 def sign(row):

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.support import rows_of
-from thoraxnet.data.cohort_table import read_cohort
-from thoraxnet.data.masks import read_mask
+from thoraxnet.data.cohort.reading import read_cohort
+from thoraxnet.data.masks.image_masks import read_mask
 from thoraxnet.data.radiomics.extraction import extract, read_extractor
 
 

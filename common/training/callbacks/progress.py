@@ -17,7 +17,7 @@ class ShortProgressBar(TQDMProgressBar):
 
 
 class ProgressLines(ProgressBar):
-    """Prints a line now and then, where the bars of several trainings would overwrite each other."""
+    """Prints a line now and then, where the bars of several trainings would collide."""
 
     def __init__(self, name: str) -> None:
         super().__init__()

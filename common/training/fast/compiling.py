@@ -12,7 +12,7 @@ from thoraxnet.common.loading.batch import Batch
 
 
 class Compiling(Callback):
-    """Compiles the loss for full batches, which all folds share. A GPU replays it as CUDA graphs."""
+    """Compiles the loss for full batches, which all folds share. A GPU uses CUDA graphs."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -25,7 +25,7 @@ def best_precision(accelerator: object) -> str:
 
 
 class FastPath(Callback):
-    """Trains with fused optimizers and, on a CPU, with quicker layers. It undoes that afterwards."""
+    """Trains with fused optimizers and, on a CPU, with quicker layers. It undoes that after."""
 
     def __init__(self) -> None:
         self.quickened: list[nn.Module] = []

@@ -8,12 +8,12 @@ from tests.support import save, speckle, table_file
 from thoraxnet.common.loading.copies import with_copies_grouped
 from thoraxnet.common.loading.inputs import gather_inputs
 from thoraxnet.common.loading.seen import Seen, earlier_splits, record_seen
-from thoraxnet.data.cache import cached_frames
-from thoraxnet.data.cohort_table import read_cohort
-from thoraxnet.data.cropping import Recipe
+from thoraxnet.data.cohort.reading import read_cohort
+from thoraxnet.data.cohort.survey import survey
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.geometry import Geometry
-from thoraxnet.data.survey import survey
+from thoraxnet.data.images.cache import cached_frames
+from thoraxnet.data.images.cropping import Recipe
+from thoraxnet.data.images.geometry import Geometry
 
 
 def loaded(folder, frames, labels=None):

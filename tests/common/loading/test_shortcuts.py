@@ -8,13 +8,13 @@ import pytest
 from thoraxnet.common.loading.input_audit import audit_inputs
 from thoraxnet.common.loading.inputs import gather_inputs
 from thoraxnet.common.loading.shortcuts import audit, refuse_shortcuts
-from thoraxnet.data.cohort import Case, Cohort, Row
-from thoraxnet.data.cohort_table import read_cohort
+from thoraxnet.data.cohort.cases import Case, Cohort, Row
+from thoraxnet.data.cohort.reading import read_cohort
+from thoraxnet.data.cohort.traits import file_traits
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.files import is_volume
-from thoraxnet.data.frames import Frames
-from thoraxnet.data.pictures import read_frames
-from thoraxnet.data.traits import file_traits
+from thoraxnet.data.images.frames import Frames
+from thoraxnet.data.images.reading import read_frames
+from thoraxnet.data.storage.files import is_volume
 
 RNG = np.random.default_rng(0)
 LABELS = np.repeat([0, 1], 50)

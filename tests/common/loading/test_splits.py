@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from thoraxnet.common.loading.folds import Design, plan_folds
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
-from thoraxnet.data.cohort import Case, Cohort, Row
+from thoraxnet.data.cohort.cases import Case, Cohort, Row
 from thoraxnet.data.errors import InputError
 
 

@@ -22,7 +22,7 @@ from tests.support import (
     scores_of,
     thoraxnet,
 )
-from thoraxnet.data.phantom import write_phantoms
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 TINY = (*QUICK, "--data.modes", "gray", "--trainer.max_epochs", 2, "--folds", 3)
 

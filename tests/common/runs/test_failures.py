@@ -16,7 +16,10 @@ from thoraxnet.papers.ebusnet.module import EBUSNetModule
 SLOW_CACHE = """
 import sys, time
 from pathlib import Path
-from thoraxnet.data import cache, cohort_table, cropping, geometry
+from thoraxnet.data.images import cache
+from thoraxnet.data.cohort import reading as cohort_table
+from thoraxnet.data.images import cropping
+from thoraxnet.data.images import geometry
 crop = cache.crop_file
 cache.crop_file = lambda *job: time.sleep(0.02) or crop(*job)
 rows = [row for row in cohort_table.read_cohort(sys.argv[1]).rows if row.mode == "gray"]

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from tests.support import edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
-from thoraxnet.data.phantom import write_phantoms
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 
 def score(command, run, out, *options):

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from tests.ct import saved, volume
 from tests.support import ROOT, edited, refusal, rows_of, scores_of, table_file, thoraxnet
-from thoraxnet.data.cohort_table import read_cohort
+from thoraxnet.data.cohort.reading import read_cohort
 
 
 def with_a_second_label(mask, path):

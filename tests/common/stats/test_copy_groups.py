@@ -8,7 +8,7 @@ import pytest
 from tests.support import predictions, table_file
 from thoraxnet.common.stats.clinical import cross_fitted
 from thoraxnet.common.stats.froc import Froc, sensitivities
-from thoraxnet.common.stats.overlap import compare_dice, mean_figures, read_overlaps
+from thoraxnet.common.stats.overlap import compare_dice, mean_metrics, read_overlaps
 from thoraxnet.common.stats.pairs import aligned, compare_pairs
 from thoraxnet.common.stats.predictions import linked_patients, texts
 from thoraxnet.common.stats.reading import read_predictions
@@ -48,7 +48,7 @@ def test_segmentation(tmp_path):
         read("a.csv", patient=CASES, **{"Copy Group": GROUPS}),
         read("b.csv", patient=MERGED),
     )
-    assert mean_figures(grouped[0]) == mean_figures(merged[0]) | {"patients": {"value": 60}}
+    assert mean_metrics(grouped[0]) == mean_metrics(merged[0]) | {"patients": {"value": 60}}
     assert compare_dice([grouped]) == compare_dice([merged])
 
 

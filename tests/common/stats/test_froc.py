@@ -7,7 +7,7 @@ from sklearn.metrics import roc_curve
 from tests.support import metrics_of, predictions, refusal, thoraxnet
 from thoraxnet.common.stats.froc import match
 from thoraxnet.common.stats.resampling import sensitivity_at
-from thoraxnet.data.luna16.tables import points_of
+from thoraxnet.data.importers.luna16.tables import points_of
 
 
 def along_x(*rows):

@@ -4,7 +4,7 @@ import torch
 import yaml
 
 from tests.support import QUICK, in_a_process, metrics_of, rows_of, scores_of, thoraxnet
-from thoraxnet.data.phantom import write_phantoms
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 TWO = ("--trainer.accelerator", "cpu", "--trainer.devices", 2)
 

@@ -7,6 +7,7 @@ import yaml
 from tests.ct import ball, tissue, volume
 from tests.support import table_file
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.masks.volume_masks import outline_of
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.comparison import bin_width_difference, settings_difference
 from thoraxnet.data.radiomics.extraction import Extractor
@@ -15,7 +16,6 @@ from thoraxnet.data.radiomics.provenance import (
     settings_file,
     write_table_settings,
 )
-from thoraxnet.data.volume_masks import outline_of
 
 
 def extractor(text, engine="builtin"):

@@ -10,13 +10,13 @@ from scipy import ndimage
 from tests.ct import ball, tissue, volume
 from tests.support import rows_of
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.masks.volume_masks import outline_of, read_outline
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.eigen import _tridiagonal, largest_magnitude
 from thoraxnet.data.radiomics.extraction import PAPER
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.radiomics.resample import patch_around
-from thoraxnet.data.volume_masks import outline_of, read_outline
-from thoraxnet.data.volumes import read_volume
+from thoraxnet.data.volumes.volume import read_volume
 
 PARAMS = yaml.safe_load(PAPER.read_text())
 

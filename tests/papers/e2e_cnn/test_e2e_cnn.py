@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support import metrics_of, rows_of, scores_of, thoraxnet
-from thoraxnet.data.luna16.phantom import write_candidate_phantoms
+from thoraxnet.data.phantoms.candidates import write_candidate_phantoms
 from thoraxnet.papers.e2e_cnn.network import EndToEndNet
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import stats
 
 from tests.support import edited, metrics_of, predictions, refusal, rows_of, thoraxnet
-from thoraxnet.common.stats.overlap import compare_dice, mean_figures
+from thoraxnet.common.stats.overlap import compare_dice, mean_metrics
 from thoraxnet.common.stats.predictions import texts
 from thoraxnet.papers.ebusnet.segmenter import TITLES, bce_dice, rate_share
 from thoraxnet.papers.ebusnet.unets import UNet
@@ -64,7 +64,7 @@ def test_the_mean_and_the_paired_test_are_students():
     first, second = np.random.default_rng(0).uniform(0.3, 0.7, (2, 20))
     a, b = (predictions([0] * 20, own) for own in (first, second))
     a.columns["dice"] = texts(first)
-    figure = mean_figures(a)["dice"]
+    figure = mean_metrics(a)["dice"]
     assert (figure["low"], figure["high"]) == pytest.approx(
         stats.ttest_1samp(first, 0).confidence_interval()
     )

@@ -1,0 +1,50 @@
+"""`check`, for the rows of one volume's file or DICOM folder."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.images.geometry import Geometry
+from thoraxnet.data.masks.volume_masks import read_outline
+from thoraxnet.data.volumes.hounsfield import not_hounsfield
+from thoraxnet.data.volumes.positions import misplaced_in_air, require_inside_mask
+from thoraxnet.data.volumes.scans import read_scans
+from thoraxnet.data.volumes.volume import locate, upright, volume_print
+
+
+def check_volume(rows: list[Row]) -> list[tuple[list[np.ndarray], list[Problem]]]:
+    """Give each row's problems, and a scan's fingerprint with each patient's first row in it."""
+    opened: dict[int, tuple[list[np.ndarray], list[Problem]]] = {}
+    for group, volume in read_scans(rows, hounsfield=False):
+        if isinstance(volume, str):
+            opened |= {row.number: ([], [Problem(row.number, volume)]) for row in group}
+            continue
+        image = upright(volume)
+        unprinted, scan_print = {row.patient for row in group}, volume_print(image)
+        odd, in_air = not_hounsfield(image), misplaced_in_air(image, group)
+        for row in group:
+            problems = _place_problems(row, image, in_air.get(row.number, ""))
+            if odd:  # `features` with a parameter file of the user's may still serve
+                message = f"image {row.image}: {odd}. A CT model would stop here"
+                problems.append(Problem(row.number, message, stops_run=False))
+            opened[row.number] = [scan_print] if row.patient in unprinted else [], problems
+            unprinted.discard(row.patient)
+    return [opened[row.number] for row in rows]
+
+
+def _place_problems(row: Row, image: sitk.Image, in_air: str) -> list[Problem]:
+    try:
+        if (world := row.position()) is not None:
+            locate(image, world, Geometry.field_of_view / 2)
+        outline = read_outline(row.mask, image, row.segment) if row.mask else None
+        require_inside_mask(image, world, outline)
+    except InputError as error:
+        return [Problem(row.number, str(error))]
+    if in_air:
+        return [Problem(row.number, in_air)]
+    if outline is not None and outline.inside.size <= 1:
+        found = "has only one voxel" if outline.inside.size else "is empty"
+        message = f"mask {row.mask} {found}, so radiomics would stop here"
+        return [Problem(row.number, message, stops_run=False)]
+    return []

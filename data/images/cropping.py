@@ -1,0 +1,122 @@
+"""One file's rows to the squares that a network sees. The cache and exported models come here."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.images.clips import FrameChoice
+from thoraxnet.data.images.fingerprints import digest_of, fingerprint
+from thoraxnet.data.images.geometry import Geometry, apply_geometry
+from thoraxnet.data.images.pixels import Pixels
+from thoraxnet.data.images.reading import Reading, numbered_frames
+from thoraxnet.data.masks.image_masks import read_mask
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything but the files that decides what the squares hold."""
+
+    geometry: Geometry
+    frames_per_clip: int
+    masks: bool
+    channels: int = 3
+    ct: bool = False
+    frame_choice: FrameChoice = "best"
+    reading: Reading = "displayed"
+    bit_depth: int | None = None
+    """That of the training cohort's deep images, from `cohort_bit_depth`."""
+
+    def frames_of(self, image: Path) -> dict[int, Pixels]:
+        """Read an image's frames, under their numbers, as this recipe's model sees them."""
+        return numbered_frames(
+            image, self.frames_per_clip, self.frame_choice, self.reading, self.bit_depth
+        )
+
+    def reads_masks(self) -> bool:
+        return self.masks or self.geometry.roi or self.ct
+
+
+@dataclass
+class Cropped:
+    """The squares of one file. Rows are named by their place in the list that was given."""
+
+    squares: list[np.ndarray] = field(default_factory=list)
+    """With `masks`, each has its mask as one more channel."""
+    frames: list[tuple[int, bytes, float, int]] = field(default_factory=list)
+    """For each square: its row, its digest, its share of padding, and its number in a clip."""
+    source_sizes: list[tuple[int, int]] = field(default_factory=list)
+    """For each square of a 2D image, the width and height that it was cut from."""
+    prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
+    """Cut the squares of rows that all name one image."""
+    cropped = Cropped()
+    try:
+        (_crop_scan if recipe.ct else _crop_pictures)(recipe, rows, cropped)
+    except InputError as error:
+        cropped.problems.append(Problem(min(row.number for row in rows), str(error)))
+    return cropped
+
+
+def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
+    image = rows[0].image
+    for number, frame in recipe.frames_of(image).items():
+        frame_print = fingerprint(frame)
+        for place, row in enumerate(rows):
+            try:
+                mask = (
+                    read_mask(row.mask, frame.shape, image, row.segment)
+                    if row.mask and recipe.reads_masks()
+                    else None
+                )
+                square, mask = apply_geometry(frame, mask, recipe.geometry, recipe.channels)
+            except InputError as error:
+                cropped.problems.append(Problem(row.number, str(error)))
+                continue
+            if recipe.masks:
+                square = np.dstack(
+                    [square, np.zeros_like(square[..., 0]) if mask is None else mask]
+                )
+            cropped.squares.append(square)
+            cropped.frames.append((place, frame_print["digest"].item(), 0, number))
+            cropped.source_sizes.append(_source_size(frame, recipe.geometry))
+            cropped.prints.append((place, frame_print))
+
+
+def _source_size(frame: Pixels, geometry: Geometry) -> tuple[int, int]:
+    """Give the size of the frame, or of the user's box in it. A crop to a mask has none."""
+    if geometry.roi:
+        return 0, 0
+    if isinstance(geometry.crop, str):
+        return frame.shape[1], frame.shape[0]
+    left, top, right, bottom = geometry.crop
+    return right - left, bottom - top
+
+
+def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
+    from thoraxnet.data.volumes.planes import Scan, scans_for
+    from thoraxnet.data.volumes.volume import volume_print
+
+    place_of = {id(row): place for place, row in enumerate(rows)}
+    for group, volume in scans_for(rows, recipe.geometry):
+        if isinstance(volume, str):
+            cropped.problems.append(Problem(min(row.number for row in group), volume))
+            continue
+        scan = Scan(volume, recipe.geometry)
+        scan_print = volume_print(scan.image)
+        firsts = {row.patient: place_of[id(row)] for row in reversed(group)}
+        cropped.prints += [(place, scan_print) for place in firsts.values()]
+        for row, found in zip(group, scan.places(group), strict=True):
+            if isinstance(found, str):
+                cropped.problems.append(Problem(row.number, found))
+                continue
+            square, place = scan.square(found[0]), place_of[id(row)]
+            cropped.frames.append((place, digest_of(square), scan.padded(found[0]), -1))
+            cropped.squares.append(
+                np.dstack([square, scan.mask(*found)]) if recipe.masks else square
+            )

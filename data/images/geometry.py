@@ -1,0 +1,113 @@
+"""From a frame to the square that a network sees. Training and prediction both come here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.images.pixels import Box, Mask, Pixels, bounding_box
+from thoraxnet.data.images.scan_area import isolate_scan
+
+MIN_SIZE, MAX_SIZE = 16, 2048
+
+Crop = Literal["scan", "none"] | Box
+Square = Literal["centre", "whole", "stretched"]
+Planes = Literal["axial", "adjacent", "orthogonal"]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    image_size: int = 224
+    crop: Crop = "scan"
+    roi: bool = False
+    roi_margin: float = 0.0
+    square: Square = "centre"
+    # The rest is for CT, whose squares `planes.py` cuts.
+    field_of_view: float = 48.0
+    planes: Planes = "axial"
+    window: tuple[float, float] = (-1000.0, 400.0)
+
+    def __post_init__(self) -> None:
+        view = self.field_of_view
+        require(1 <= view <= 1000, "data.field_of_view", view, "1 to 1000 millimetres")
+        require(self.window[0] < self.window[1], "data.window", self.window, "[lowest, highest]")
+        size = self.image_size
+        require(MIN_SIZE <= size <= MAX_SIZE, "data.image_size", size, f"{MIN_SIZE} to {MAX_SIZE}")
+        require(0 <= self.roi_margin <= 10, "data.roi_margin", self.roi_margin, "0 to 10")
+        if not isinstance(self.crop, str):
+            left, top, right, bottom = self.crop
+            in_order = 0 <= left < right and 0 <= top < bottom
+            require(in_order, "data.crop", self.crop, "scan, none or [left, top, right, bottom]")
+
+
+def channels_of(mode: str) -> int:
+    """Grey scale has one channel, so that no coloured mark or tint reaches a network."""
+    return 1 if mode == "gray" else 3
+
+
+def apply_geometry(
+    frame: Pixels, mask: Mask | None, geometry: Geometry, channels: int
+) -> tuple[Pixels, Mask | None]:
+    """Crop, make square and scale: (size, size, channels)."""
+    frame, box = _cropped(frame, mask, geometry)
+    square = _scaled(frame, box, geometry.image_size)
+    if square.ndim == 3 and channels == 1:
+        square = cv2.cvtColor(square, cv2.COLOR_RGB2GRAY)
+    elif square.ndim == 2 and channels == 3:
+        square = cv2.cvtColor(square, cv2.COLOR_GRAY2RGB)
+    if mask is not None:
+        mask = _scaled(mask * np.uint8(255), box, geometry.image_size) > 127
+    return np.atleast_3d(square), mask
+
+
+def undo_geometry(square: np.ndarray, frame: Pixels, geometry: Geometry) -> np.ndarray:
+    """A map of the square, at the frame's size. It is 0 where the network did not look."""
+    _, (left, top, right, bottom) = _cropped(frame, None, geometry)
+    part = cv2.resize(square, (right - left, bottom - top), interpolation=cv2.INTER_LINEAR)
+    return _cut(part, (-left, -top, frame.shape[1] - left, frame.shape[0] - top))
+
+
+def _cropped(frame: Pixels, mask: Mask | None, geometry: Geometry) -> tuple[Pixels, Box]:
+    """The box may reach outside the frame."""
+    height, width = frame.shape[:2]
+    box = (0, 0, width, height)
+    if geometry.roi:
+        if mask is None or not mask.any():
+            found = "has no mask" if mask is None else "has an empty mask"
+            raise InputError(
+                f"this row {found}, and the picture is cropped to it (--data.roi); "
+                "name one in the `mask` column, or for a single image with --data.mask"
+            )
+        box = bounding_box(mask, geometry.roi_margin)
+    elif geometry.crop == "scan":
+        frame, box = isolate_scan(frame)
+    elif geometry.crop != "none":
+        box = geometry.crop
+        if box[2] > width or box[3] > height:
+            raise InputError(f"--data.crop {list(box)} does not fit its {width}×{height} image")
+        if geometry.square == "whole":  # what the user left out stays out
+            frame = _cut(_cut(frame, box), (-box[0], -box[1], width - box[0], height - box[1]))
+    if geometry.square == "stretched":
+        return frame, box
+    left, top, right, bottom = box
+    side = (min if geometry.square == "centre" else max)(right - left, bottom - top)
+    left, top = (left + right - side) // 2, (top + bottom - side) // 2
+    return frame, (left, top, left + side, top + side)
+
+
+def _cut(pixels: np.ndarray, box: Box) -> np.ndarray:
+    """Black where the box reaches outside."""
+    left, top, right, bottom = box
+    beyond = np.maximum(0, (-top, bottom - pixels.shape[0], -left, right - pixels.shape[1]))
+    part = pixels[max(top, 0) : bottom, max(left, 0) : right]
+    return (
+        np.pad(part, np.append(beyond, (0, 0)).reshape(3, 2)[: part.ndim]) if beyond.any() else part
+    )
+
+
+def _scaled(pixels: np.ndarray, box: Box, size: int) -> np.ndarray:
+    part = _cut(pixels, box)
+    method = cv2.INTER_AREA if max(part.shape[:2]) > size else cv2.INTER_LINEAR
+    return cv2.resize(part, (size, size), interpolation=method)

@@ -1,0 +1,1 @@
+"""Make a cohort table from a folder for each class."""
