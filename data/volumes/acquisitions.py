@@ -64,7 +64,7 @@ def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
         np.count_nonzero((one >= other.min()) & (one <= other.max()))
         for one, other in ((first, second), (second, first))
     )
-    return shared >= OVERLAP or shared == len(first) == len(second) > 1
+    return bool(shared >= OVERLAP or shared == len(first) == len(second) > 1)
 
 
 def _interleaved_by_design(first: Slice, heights: np.ndarray) -> bool:

@@ -49,7 +49,7 @@ def _too_high(values: np.ndarray) -> bool:
         return False
     no_lung_or_fat = np.mean(body < -50) < 0.02 and np.percentile(body, 99) > 600
     shifted_tissue = np.mean((body > 900) & (body < 1150))
-    return bool(no_lung_or_fat or shifted_tissue > max(0.1, np.mean(body < -50)))
+    return bool(no_lung_or_fat or shifted_tissue > max(0.1, float(np.mean(body < -50))))
 
 
 def _only_padding_is_negative(values: np.ndarray, lowest: float) -> bool:

@@ -31,7 +31,7 @@ def in_order(slices: Sequence[Slice]) -> tuple[list[Slice], np.ndarray]:
     if np.ptp([piece.grid for piece in slices], axis=0).max() > SAME_GRID:
         raise InputError("its slices differ in size, spacing or orientation, as a scout does")
     heights = heights_of(slices)
-    order = np.lexsort(([piece.number for piece in slices], heights.round(3)))
+    order = np.lexsort(np.array([[piece.number for piece in slices], heights.round(3)]))
     kept = order[np.unique(heights[order].round(3), return_index=True)[1]]
     return [slices[place] for place in kept], heights[kept]
 
