@@ -9,5 +9,7 @@ __getattr__, __all__ = lazy_exports(
         "scans": "read_scans",
         "studies": "list_series",
         "planes": "Scan",
+        "lungs": "find_lungs",
+        "candidates": "Candidates find_candidates",
     },
 )

@@ -1,0 +1,90 @@
+"""Find the aerated lungs in a CT scan."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import SimpleITK as sitk
+
+from thoraxnet.data.errors import InputError
+from thoraxnet.data.volumes.isotropic import Grid, resample
+from thoraxnet.data.volumes.volume import upright
+
+VOXEL_MM = 2.5
+WINDOW = (-1024, 200)
+TISSUE, PARENCHYMA, OPEN_AIR, PADDING = -400, -550, -955, -1020
+"""In Hounsfield units. Lung lies between the second and the third, and padding below the last."""
+LEAST_ML = 40
+"""A scan with less parenchyma than this has no lungs."""
+LEAST_SHARE = 0.05
+"""A pocket of air with less parenchyma than this share of the largest is bowel or sinus."""
+SQUARE = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True)
+class Lungs:
+    """The aerated lungs with their airways and small vessels. A large nodule is a hole in them."""
+
+    scan: sitk.Image
+    """The scan, turned upright."""
+    mask: Grid
+
+    def box(self, margin_mm: float) -> tuple[np.ndarray, np.ndarray]:
+        """Give the start and stop (x, y, z) of the scan's voxels around the lungs."""
+        filled = [np.flatnonzero(self.mask.voxels.any(axis=a)) for a in ((0, 1), (0, 2), (1, 2))]
+        low, high = self.mask.first + np.array([f[[0, -1]] for f in filled]).T * self.mask.step
+        margin = margin_mm / np.array(self.scan.GetSpacing())
+        start, stop = np.floor(low - margin), np.ceil(high + margin) + 1
+        return start.clip(0).astype(int), np.minimum(stop, self.scan.GetSize()).astype(int)
+
+    def sides(self, world: np.ndarray) -> np.ndarray:
+        """Say "left" or "right" for each position, or "" if the scan shows only one lung."""
+        profile = self.mask.voxels.sum(axis=(0, 1))
+        rims = np.minimum(
+            np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1]
+        )
+        midline = np.argmax(rims - profile)
+        if rims[midline] - profile[midline] < 0.5 * rims[midline] + 0.05 * profile.max():
+            return np.full(len(world), "")
+        return np.where(self.mask.to_indices(self.scan, world)[:, 0] > midline, "left", "right")
+
+
+def find_lungs(volume: sitk.Image) -> Lungs:
+    """Find the lungs in a scan of Hounsfield units, or raise InputError if it has none."""
+    scan = upright(volume)
+    grid = resample(scan, VOXEL_MM, WINDOW, np.zeros(3, int), np.array(scan.GetSize()))
+    air = np.stack([_air_in_body(plane) for plane in grid.voxels])
+    # The small vessels are left out here, and with them the diaphragm over a loop of bowel.
+    aerated = sitk.GetImageFromArray(air & (grid.voxels < PARENCHYMA))
+    pockets = sitk.GetArrayFromImage(sitk.ConnectedComponent(aerated))
+    # Where gas meets tissue, voxels have the density of lung. So only a pocket's core counts.
+    core = np.stack([cv2.erode(plane, SQUARE) for plane in air]) > 0
+    core[1:] &= air[:-1] > 0
+    core[:-1] &= air[1:] > 0
+    core &= (grid.voxels > OPEN_AIR) & (grid.voxels < PARENCHYMA)
+    millilitres = np.bincount(pockets[core], minlength=pockets.max() + 1) * VOXEL_MM**3 / 1000
+    if millilitres.max() < LEAST_ML:
+        raise InputError(
+            f"it shows no lungs: {millilitres.max():.0f} ml have the density of lung, and "
+            f"{LEAST_ML} ml are needed; give a CT scan of the chest, in Hounsfield units"
+        )
+    lungs = (millilitres > LEAST_SHARE * millilitres.max()).astype(np.uint8)[pockets]
+    closed = np.stack([cv2.morphologyEx(plane, cv2.MORPH_CLOSE, SQUARE) for plane in lungs])
+    return Lungs(scan, replace(grid, voxels=closed > 0))
+
+
+def _air_in_body(plane: np.ndarray) -> np.ndarray:
+    """Mark the air of one slice, without that around the patient and in the table.
+
+    Air that reaches the edge is kept if it has the density of lung: a small field of view cuts it.
+    """
+    body = cv2.morphologyEx((plane > TISSUE).astype(np.uint8), cv2.MORPH_OPEN, SQUARE)
+    count, regions = cv2.connectedComponents(1 - body, connectivity=4)
+    at_edge = np.zeros(count, bool)
+    at_edge[regions[[0, -1]]] = at_edge[regions[:, [0, -1]]] = True
+    measured = np.bincount(regions[plane > PADDING], minlength=count)
+    like_lung = np.bincount(regions[(plane > OPEN_AIR) & (plane < PARENCHYMA)], minlength=count)
+    inside = ~at_edge | (like_lung > 0.6 * measured)
+    return (inside[regions] & (body == 0) & ~(at_edge[regions] & (plane <= PADDING))).astype(
+        np.uint8
+    )
