@@ -13,6 +13,9 @@ import pytest
 from PIL import Image
 
 from thoraxnet.common.commands.main import main
+from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.model_info import InputSpec, ModelInfo
 from thoraxnet.common.stats.predictions import Predictions, texts
 from thoraxnet.data.tables.table import write_table
 
@@ -92,3 +95,10 @@ def table_file(path, **columns):
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     write_table(path, list(columns), rows)
     return path
+
+
+def built(module, channels, **inputs):
+    """The module with its network, for these modes, as `setup` would leave it."""
+    config = RunConfig(model=module.settings, data=ImageSettings())
+    module.build(ModelInfo(InputSpec(channels, **inputs), config))
+    return module

@@ -4,19 +4,18 @@ import pytest
 
 from tests.support import SMALL, in_a_process, metrics_of, rows_of, thoraxnet
 from thoraxnet.common.formats.config_files import read_config, shipped_configs
-from thoraxnet.common.runs.stored import flat
+from thoraxnet.common.formats.roles import dotted
 
 
 @pytest.mark.parametrize("paper", shipped_configs())
 def test_smoke_training(paper, phantoms, ct_phantoms, tmp_path):
-    data = flat(read_config(shipped_configs()[paper]))
+    data = dotted(read_config(shipped_configs()[paper]))
     if data.get("data.class_path", "").endswith("FeatureData"):
         options = ("--data.cohort", ct_phantoms)
     else:
         options = ("--data.cohort", ct_phantoms if data.get("data.phantoms") else phantoms, *SMALL)
-    options += ("--model.pretrained", "false") * ("model.pretrained" in data)
-    options += ("--model.backbone", "test_resnet") * ("model.backbone" in data)
-    options += ("--model.backbones", "test_resnet,test_vit") * ("model.backbones" in data)
+    tiny = {"pretrained": "false", "backbone": "test_resnet", "backbones": "test_resnet,test_vit"}
+    options += tuple(f"--model.{name}={v}" for name, v in tiny.items() if f"model.{name}" in data)
     thoraxnet("fit", "--config", paper, *options, "--out", tmp_path)
     tested = [row["case"] for row in rows_of(tmp_path / "splits.csv") if row["split"] == "test"]
     assert [row["case"] for row in rows_of(tmp_path / "predictions.csv")] == tested

@@ -5,14 +5,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thoraxnet.common.loading.balance import Balance, Epochs
-from thoraxnet.common.loading.frame_index import FrameIndex
+from thoraxnet.common.formats.data_settings import Balance
+from thoraxnet.common.loading.balance import BalancedEpochs
+from thoraxnet.common.loading.inputs import FrameIndex
 from thoraxnet.common.loading.sampling import TrainingSampler, evaluation_batches
 
 
 def epochs_of(cases, labels=None, balance=None):
     labels = np.arange(cases.max() + 1) % 2 if labels is None else labels
-    return Epochs(SimpleNamespace(targets=labels), cases, balance or Balance())
+    return BalancedEpochs(SimpleNamespace(targets=labels), cases, balance or Balance())
 
 
 def index_of(counts):

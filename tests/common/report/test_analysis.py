@@ -1,21 +1,22 @@
-from pathlib import Path
-
 import pytest
 
-from tests.support import predictions
+from tests.support import ROOT, predictions
+from thoraxnet.common.formats.config import ModelSettings, RunConfig
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.common.report.analysis import COPIES, SHARED_TRAINING, operating_point, statistics
-from thoraxnet.common.report.record import About, Record
 from thoraxnet.common.stats.delong import EXCESS_BY_AUC
 
 
-@pytest.mark.parametrize(
-    ("kind", "version", "steadied"),
-    [("fit", "0.3.0", True), ("crossval", "0.2.0", False), ("external", "0.3.0", False)],
-)
-def test_a_run_is_described_as_its_release_made_it(kind, version, steadied):
-    config = {"threshold": "youden", "calibrate": True, "versions": {"thoraxnet": version}}
-    text = operating_point(Record(Path(), About("", kind, ("0", "1"), [], ""), config))
+@pytest.mark.parametrize("steadied", [True, False])
+def test_the_operating_point_is_described_as_it_was_chosen(steadied):
+    config = RunConfig(model=ModelSettings("a.B"), data=ImageSettings(), steadied=steadied)
+    text = operating_point(config)
     assert ("prior" in text, "logistic fit" in text) == (steadied, steadied)
+
+
+def test_a_run_of_an_earlier_release_was_not_steadied():
+    assert not RunFolder(ROOT / "tests/stored/format2/run").config.steadied
 
 
 def test_the_statistics_name_what_the_table_needed():

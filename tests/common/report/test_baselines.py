@@ -3,12 +3,13 @@ import re
 
 import numpy as np
 import pytest
+import yaml
 from sklearn.metrics import roc_auc_score
 
-from tests.support import rows_of, table_file
-from thoraxnet.common.report.record import About, Record
-from thoraxnet.common.report.reporting import compare, report
+from tests.support import ROOT, rows_of, table_file
+from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.common.report.single import shortcuts_allowed
+from thoraxnet.common.tasks.reporting import compare, report
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(200) % 2
@@ -62,8 +63,12 @@ def test_a_comparison_keeps_the_strongest_shortcuts_and_crowns_no_mirror_image(t
 @pytest.mark.parametrize("setting", ["allow_shortcuts", "allow_padding"])
 def test_allowed_shortcuts_are_stated(tmp_path, setting):
     def record(allowed):
-        about = About("ebusnet", "fit", ("0", "1"), [], "")
-        return Record(tmp_path, about, {"data": {"init_args": {setting: allowed}}})
+        config = yaml.safe_load((ROOT / "tests/stored/format2/run/config.yaml").read_text())
+        del config["data"]["init_args"]["allow_padding"]
+        config["data"]["init_args"][setting] = allowed
+        run = RunFolder.create(tmp_path / str(allowed), "", shared=True)
+        (run / "config.yaml").write_text(yaml.safe_dump(config))
+        return run
 
     assert not shortcuts_allowed([None, record(allowed=False)])
     (warning,) = shortcuts_allowed([record(allowed=False), record(allowed=True)])

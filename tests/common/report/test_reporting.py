@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from tests.support import metrics_of, refusal, table_file, thoraxnet
-from thoraxnet.common.report.reporting import compare, report
+from thoraxnet.common.tasks.reporting import compare, report
 from thoraxnet.data.errors import InputError
 
 SCORES = [0.1, 0.2, 0.3, 0.6, 0.4, 0.7, 0.8, 0.9]

@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from tests.support import QUICK, rows_of, thoraxnet
-from thoraxnet.common.formats.model_info import Card
+from tests.support import QUICK, built, rows_of, thoraxnet
 from thoraxnet.common.inference import attribution
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.papers.dcef.module import DCEFModule
@@ -11,15 +10,15 @@ from thoraxnet.papers.e2e_cnn.module import EndToEndModule
 from thoraxnet.papers.ebusnet.module import EBUSNetModule
 
 
-def built(module, *modes):
+def with_batch(module, *modes):
     torch.manual_seed(0)
-    module.build(Card(dict.fromkeys(modes, 1), inputs={"size": 64}))
+    built(module, dict.fromkeys(modes, 1), size=64)
     images = {mode: 255 * torch.rand(2, 1, 64, 64) for mode in modes}
     return module.eval(), Batch(images, {}, torch.ones(2, len(modes), dtype=bool), None, None, None)
 
 
 def test_with_a_linear_head_the_map_is_the_classic_one():
-    model, batch = built(EBUSNetModule(), "gray")
+    model, batch = with_batch(EBUSNetModule(), "gray")
     levels, _ = model.network.branch(batch.images["gray"])
     weights = model.head().weight[1] - model.head().weight[0]
     classic = torch.nn.functional.interpolate(
@@ -39,7 +38,7 @@ def test_with_a_linear_head_the_map_is_the_classic_one():
     ],
 )
 def test_each_network_has_a_map_for_each_mode(make, modes):
-    model, batch = built(make(), *modes)
+    model, batch = with_batch(make(), *modes)
     for name, parameter in model.named_parameters():
         if "head" in name:
             torch.nn.init.normal_(parameter)
@@ -49,7 +48,7 @@ def test_each_network_has_a_map_for_each_mode(make, modes):
 
 
 def test_the_modes_contributions_sum_to_the_logit_and_a_missing_mode_has_none():
-    model, batch = built(EBUSNetModule(), *"abc")
+    model, batch = with_batch(EBUSNetModule(), *"abc")
     batch.present[1, 0] = False
     found = attribution.mode_contributions(model, batch)
     torch.testing.assert_close(found.sum(dim=1), model.predict_step(batch))
@@ -57,7 +56,7 @@ def test_the_modes_contributions_sum_to_the_logit_and_a_missing_mode_has_none():
 
 
 def test_the_networks_contributions_sum_to_the_probability():
-    model, batch = built(DCEFModule("test_resnet,test_vit", False, width=8), "a")
+    model, batch = with_batch(DCEFModule("test_resnet,test_vit", False, width=8), "a")
     model.network.pi = torch.tensor([0.8, 0.2])
     expected = model.predict_step(batch)[:, 0].abs().sigmoid()
     torch.testing.assert_close(attribution.part_contributions(model, batch).sum(dim=1), expected)

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from thoraxnet.common.training.fast import batch_norm as narrow
-from thoraxnet.common.training.fast import pooling, quicken
+from thoraxnet.common.training.fast import pooling
+from thoraxnet.common.training.fast.fast_path import quicken
 from thoraxnet.papers.ebusnet.network import ENet
 
 

@@ -8,9 +8,10 @@ import pytest
 import torch
 
 from tests.support import QUICK, SMALL, edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
-from thoraxnet.common.loading.balance import Balance, Epochs
+from thoraxnet.common.formats.data_settings import Balance
+from thoraxnet.common.loading.balance import BalancedEpochs
+from thoraxnet.common.loading.case_columns import read_targets, standardised
 from thoraxnet.common.loading.datamodule import CohortData
-from thoraxnet.common.loading.extra_targets import read_targets, standardised
 from thoraxnet.common.networks.backbone import MapBackbone
 from thoraxnet.common.training.test_time_augmentation import VIEWS, in_views, mean_map, mean_score
 
@@ -38,7 +39,7 @@ def test_cosine_warms_up_falls_and_keeps_the_last_epoch(phantoms, tmp_path):
 def test_hard_cases_are_drawn_by_their_losses():
     inputs, hardness = SimpleNamespace(targets=np.arange(12) < 2), np.zeros(12)
     hardness[5] = 1
-    epochs = Epochs(inputs, np.arange(12), Balance(hard=0.5), hardness)
+    epochs = BalancedEpochs(inputs, np.arange(12), Balance(hard=0.5), hardness)
     drawn = np.concatenate([epochs.draw(np.random.default_rng(n))[0] for n in range(500)])
     assert np.bincount(drawn) / 500 == pytest.approx([1, 1, *[0.5] * 3, 5.5, *[0.5] * 6], abs=0.2)
 
@@ -58,8 +59,7 @@ def test_mining_sees_only_training_cases_and_resumes_exactly(phantoms, tmp_path)
 
 def soft_labels_of(table, **options):
     data = CohortData(cohort=str(table), image_size=16, soft_labels=True, **options)
-    data.load(data.read_cohort())
-    return data.soft
+    return data.read().soft_labels
 
 
 def test_soft_labels_never_overrule_another_truth(ct_phantoms, phantoms, tmp_path, capsys):

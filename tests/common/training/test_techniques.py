@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from tests.support import QUICK, rows_of, thoraxnet
-from thoraxnet.common.loading.balance import Balance, Epochs
+from thoraxnet.common.formats.data_settings import Balance
+from thoraxnet.common.loading.balance import BalancedEpochs
+from thoraxnet.common.loading.batch import FrameStore
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.loading.sampling import TrainingSampler
-from thoraxnet.common.loading.store import FrameStore
 from thoraxnet.common.training.callbacks.moving_average import MovingAverage
 from thoraxnet.common.training.losses import complement_cross_entropy
 from thoraxnet.common.training.piecewise import sum_in_pieces
@@ -58,13 +59,11 @@ def test_snapshots_restart_the_rate_and_keep_each_cycles_end(phantoms, tmp_path)
 
 def test_smote_blends_training_pictures_of_the_smaller_class(phantoms):
     data = CohortData(cohort=str(phantoms), modes="gray", image_size=16)
-    inputs = data.load(data.read_cohort())
+    inputs = data.read().inputs
     smaller, larger = np.flatnonzero(inputs.targets)[:4], np.flatnonzero(inputs.targets == 0)[:14]
-    epochs = Epochs(inputs, np.append(smaller, larger), Balance(smote=1))
+    epochs = BalancedEpochs(inputs, np.append(smaller, larger), Balance(smote=1))
     (pick,) = TrainingSampler(inputs.index, epochs, 99, 0)
-    batch = FrameStore(inputs.frames, inputs.index.counts > 0, inputs.targets, torch.device("cpu"))[
-        pick
-    ]
+    batch = FrameStore(inputs, torch.device("cpu"))[pick]
     (others, amounts), frames = pick.blend, inputs.frames["gray"]
     blended = amounts[:, 0] > 0
     assert (blended.sum(), batch.target.sum()) == (10, 14)

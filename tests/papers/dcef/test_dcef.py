@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import (
     SMALL,
+    built,
     edited,
     in_a_process,
     metrics_of,
@@ -14,7 +15,6 @@ from tests.support import (
     scores_of,
     thoraxnet,
 )
-from thoraxnet.common.formats.model_info import Card
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.papers.dcef.module import DCEFModule
 from thoraxnet.papers.dcef.network import SubNetwork, roi_weighted
@@ -84,7 +84,7 @@ def test_tokens_and_other_layouts_become_maps_and_every_weight_learns(name):
 
 def module_of(*names, **options):
     module = DCEFModule(list(names), False, width=8, **options)
-    module.build(Card({"gray": 1}, inputs={"size": 32}))
+    built(module, {"gray": 1}, size=32)
     return module
 
 

@@ -6,8 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import edited, refusal, rows_of, thoraxnet
-from thoraxnet.common.formats.model_info import Card
+from tests.support import built, edited, refusal, rows_of, thoraxnet
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.papers.dual_loss.module import DualLossModule
 from thoraxnet.papers.dual_loss.network import WeightedFusion
@@ -71,7 +70,7 @@ def test_the_fusion_by_hand(mode, expected):
 @pytest.mark.parametrize("fusion", ["summation", "none"])
 def test_each_picture_passes_once_and_the_losses_add_up(fusion):
     module, passed = DualLossModule("test_resnet", False, fusion=fusion, pairs=9), []
-    module.build(Card({"image": 1}))
+    built(module, {"image": 1})
     module.network.register_forward_hook(lambda _, pixels, __: passed.append(len(pixels[0])))
     places = torch.arange(6)
     batch = Batch({"image": 255 * torch.rand(6, 1, 32, 32)}, {}, None, places % 2, places, None)

@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from thoraxnet.common.formats.model_info import Card
-from thoraxnet.common.loading.augment import Augment, augmented
+from tests.support import built
+from thoraxnet.common.formats.data_settings import Augment
+from thoraxnet.common.loading.augment import augmented
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.runs.study_file import read_study
 from thoraxnet.data.errors import InputError
@@ -16,7 +17,7 @@ MODES = {"doppler": 3, "elastography": 3, "gray": 1}
 def module_for(channels, **options):
     torch.manual_seed(0)
     module = EBUSNetModule(**options)
-    module.build(Card(channels))
+    built(module, channels)
     return module
 
 

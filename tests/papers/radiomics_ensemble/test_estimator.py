@@ -5,7 +5,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils.estimator_checks import check_estimator
 from xgboost import XGBClassifier
 
-from thoraxnet.common.formats.model_info import Card
+from tests.support import built
 from thoraxnet.common.networks.fitted import FittedHolder
 from thoraxnet.common.training.estimator import Sample
 from thoraxnet.papers.radiomics_ensemble import learners
@@ -58,7 +58,7 @@ def test_of_two_correlated_features_the_stronger_stays():
 def test_the_stored_tensors_score_as_the_estimators_do():
     train, val, test = sample(0, 150), sample(1, 45), sample(2, 90)
     module = RadiomicsEnsembleModule()
-    module.build(Card({"features": 20}, inputs={"kind": "features", "names": [*range(20)]}))
+    built(module, {"features": 20}, kind="features", names=[*range(20)])
     module.slot.fill(module.fit_estimator(train, val, seed=1))
     loaded = FittedHolder()
     loaded.load_state_dict(module.slot.state_dict())
@@ -78,7 +78,7 @@ def test_the_stored_regressors_score_as_the_estimators_do_and_learn_soft_labels(
     test.rows[0, 3] = 1e6
     options = {"learners": "regressors", "lasso": False, "balanced": False}
     module = RadiomicsEnsembleModule("equal", **options)
-    module.build(Card({"features": 20}, inputs={"kind": "features", "names": [*range(20)]}))
+    built(module, {"features": 20}, kind="features", names=[*range(20)])
     scores = module.fit_estimator(train, val, seed=1)(torch.from_numpy(test.rows)).numpy()
     fitted = DiversityEnsemble("equal", random_state=1, **options)
     fitted.fit(train.rows, train.labels, train.patients, val.rows, val.labels, train.soft_labels)
