@@ -122,6 +122,7 @@ def made(tmp_path_factory):
         "cohort.csv": lambda: one_mode("cohort", 30, 0),
         "modes.csv": lambda: write_phantoms(root / "modes", 24, frames=1),
         "new_cases.csv": lambda: one_mode("new", 6, 1),
+        "new_site.csv": lambda: one_mode("site", 24, 2),
         "other_hospital.csv": lambda: make("new_cases.csv"),
         "new_scan.png": lambda: Path(rows_of(make("new_cases.csv"))[0]["image"]),
         "scan.png": lambda: make("new_scan.png"),
@@ -163,7 +164,7 @@ def made(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if commands(page) or page.stem == "python"],
+    [page for page in PAGES if commands(page) or page.stem in ("python", "lightning")],
     ids=lambda p: str(p.relative_to(ROOT)),
 )
 def test_what_a_page_shows_runs(page, made, tmp_path, monkeypatch):

@@ -122,7 +122,7 @@ class DataSettings:
     soft_labels: Stored[bool] = False
     extra_targets: Stored[list[str] | str | None] = None
     allow_shortcuts: Annotated[bool, Role.STORED | Role.PER_COHORT | Role.LOCAL] = False
-    allow_similar: PerCohort[bool] = False
+    allow_similar: Annotated[bool, Role.STORED | Role.PER_COHORT | Role.LOCAL] = False
     test_draws: Annotated[int, Adjustable] = 5
     val_fraction: Stored[float] = 1 / 6
     test_fraction: Stored[float] = 1 / 6
