@@ -12,9 +12,10 @@ from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
-from thoraxnet.papers.dual_loss.network import Fusion, MultiscaleNet
+from thoraxnet.papers.dual_loss.network import STAGES, Fusion, MultiscaleNet
 from thoraxnet.papers.dual_loss.pairs import contrastive_loss, draw_pairs
 
+NARROWEST = 8
 LOSSES = {
     "dual": "the sum of the binary cross-entropy and a contrastive loss",
     "bce": "the binary cross-entropy",
@@ -32,11 +33,12 @@ class DualLossModule(Classifier):
         fusion: How the four stages are combined. `none` reads the last one alone.
         width: The channels that each stage is reduced to.
         losses: With `contrastive`, the cross-entropy trains the head and nothing else.
-        margin: The distance that pictures of different classes are pushed to.
+        margin: The distance that images of different classes are pushed to.
         pair_weight: The weight of the contrastive loss, beside the cross-entropy's 1.
-        pairs: How many pairs of each kind each picture starts.
+        pairs: How many pairs of each kind each image starts.
         lr: Adam's first learning rate.
         patience: The epochs without a lower validation loss after which the rate halves.
+        stage_widths: The channels of a ResNet's four stages, for a narrower one than timm's.
     """
 
     network: MultiscaleNet
@@ -55,6 +57,7 @@ class DualLossModule(Classifier):
         lr: float = 1e-3,
         patience: int = 3,
         pair_weight: float = 1.0,
+        stage_widths: list[int] | None = None,
     ) -> None:
         super().__init__()
         for name, value in {"width": width, "margin": margin, "pairs": pairs, "lr": lr}.items():
@@ -65,13 +68,20 @@ class DualLossModule(Classifier):
         self.losses, self.margin, self.pairs = losses, margin, pairs
         require(pair_weight > 0, "model.pair_weight", pair_weight, "above 0")
         self.lr, self.patience, self.pair_weight = lr, patience, pair_weight
+        self.stage_widths = stage_widths
+        if stage_widths is not None:
+            four = len(stage_widths) == len(STAGES) and min(stage_widths) >= NARROWEST
+            require(four, "model.stage_widths", stage_widths, f"four of {NARROWEST} or more")
+            fits = backbone.startswith("resnet") and not backbone.startswith("resnetv2")
+            allowed = "left out, but for a ResNet with --model.pretrained false"
+            require(fits and not self.pretrained, "model.stage_widths", stage_widths, allowed)
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
         extra = self.info.config.data.extra_target_names
         reaches = self.losses != "contrastive" or not extra
         require(reaches, "data.extra_targets", extra, "left out with the contrastive loss alone")
-        return MultiscaleNet(self.backbone, self.fusion, self.width)
+        return MultiscaleNet(self.backbone, self.fusion, self.width, self.stage_widths)
 
     def head(self) -> nn.Module:
         return self.network.head
@@ -104,10 +114,12 @@ class DualLossModule(Classifier):
 
     def describe(self) -> str:
         start = self.describe_start()
+        if self.stage_widths:
+            start = f"narrowed to {', '.join(map(str, self.stage_widths))} channels, {start}"
         fused = "" if self.fusion == "none" else f", whose four stages were fused by {self.fusion}"
         schedule = f"began at {self.lr:g}, and halved whenever the validation loss stalled"
         pairs = (
-            f" Each picture was paired with {self.pairs} of its class and {self.pairs} of the "
+            f" Each image was paired with {self.pairs} of its class and {self.pairs} of the "
             f"other in its batch, with a margin of {self.margin:g} and a weight of "
             f"{self.pair_weight:g}."
         )
