@@ -26,6 +26,12 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def usable_threads() -> int:
+    """Count the threads for this process. joblib gives each worker its share as OpenMP's."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return int(share) if share.isdigit() else min(usable_cores(), MOST_WORKERS)
+
+
 def in_parallel(
     work: Callable[[Item], Result], items: Sequence[Item], title: str
 ) -> Iterator[Result]:
@@ -50,6 +56,15 @@ def in_processes(
     return iter(
         with_progress(_here_or_there(work, items, min(usable_cores(), most)), title, len(items))
     )
+
+
+def in_processes_at_once(
+    work: Callable[[Item], Result], items: Sequence[Item], title: str, most: int
+) -> Iterable[Result]:
+    """Map in order, for items that take seconds each: a few already repay starting processes."""
+    workers = min(usable_cores(), most, len(items))
+    results = _there(work, items, workers) if workers > 1 and len(items) > 2 else map(work, items)
+    return with_progress(results, title, len(items))
 
 
 def in_jobs(work: Callable[[Item], Result], items: Sequence[Item], title: str) -> Iterable[Result]:

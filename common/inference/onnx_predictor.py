@@ -14,7 +14,7 @@ from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.sampling import BatchIndices
 from thoraxnet.common.tasks import TASKS
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.parallel import with_progress
+from thoraxnet.data.parallel import usable_threads, with_progress
 
 KEY = "thoraxnet"
 """The entry of the file's metadata that describes its models."""
@@ -26,6 +26,9 @@ class OnnxPredictor(Predictor):
     def __init__(self, model: Path | bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
+        # onnxruntime would take every core of the machine, also in each of several processes.
+        options.intra_op_num_threads = usable_threads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         onnxruntime.disable_telemetry_events()  # on Windows, the environment's setting misses these
         self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         stored = json.loads(self.session.get_modelmeta().custom_metadata_map.get(KEY, "{}"))

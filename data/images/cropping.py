@@ -115,8 +115,7 @@ def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
             if isinstance(found, str):
                 cropped.problems.append(Problem(row.number, found))
                 continue
-            square, place = scan.square(found[0]), place_of[id(row)]
-            cropped.frames.append((place, digest_of(square), scan.padded(found[0]), -1))
-            cropped.squares.append(
-                np.dstack([square, scan.mask(*found)]) if recipe.masks else square
-            )
+            square = scan.cut(*found, with_mask=recipe.masks)
+            digest = digest_of(square[..., :-1] if recipe.masks else square)
+            cropped.frames.append((place_of[id(row)], digest, scan.padded(found[0]), -1))
+            cropped.squares.append(square)

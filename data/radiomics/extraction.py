@@ -107,6 +107,12 @@ def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
     return Features(engine.names, [row for row, _ in done], stored[:, 1:], problems)
 
 
+def features_of(extractor: Extractor, image: sitk.Image, outline: Outline) -> dict[str, float]:
+    """Measure one lesion of a scan that is in memory."""
+    engine = _engine(extractor)
+    return dict(zip(engine.names, engine(image, outline), strict=True))
+
+
 @cache
 def _engine(extractor: Extractor) -> BuiltIn | PyRadiomics:
     return (BuiltIn if extractor.engine == "builtin" else PyRadiomics)(json.loads(extractor.params))

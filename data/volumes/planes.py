@@ -68,6 +68,11 @@ class Scan:
             )
         return (self.size - 1) / 2
 
+    def cut(self, centre: np.ndarray, outline: Outline | None, *, with_mask: bool) -> np.ndarray:
+        """Cut what a network is given: the square, and on request its mask as one more channel."""
+        square = self.square(centre)
+        return np.dstack([square, self.mask(centre, outline)]) if with_mask else square
+
     def square(self, centre: np.ndarray) -> np.ndarray:
         """Cut (size, size, channels), from 0 to 255 over the window, and 0 outside the scan."""
         low, high = self.geometry.window

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from thoraxnet.data.errors import InputError
 from thoraxnet.data.images.reading import SUFFIXES
 from thoraxnet.data.masks.points import SUFFIXES as POINT_SUFFIXES
 from thoraxnet.data.parallel import in_processes
@@ -22,6 +23,7 @@ PASSED_OVER = (".", "__MACOSX", "DICOMDIR", MERGED_MASKS)
 DICOM_TAGS = ("Modality", "Rows", "PatientID", "StudyInstanceUID", "PatientName")
 
 Kind = Literal["2d", "3d", "labelme", "points", "dicom mask"]
+Headers = tuple[list["Series"], dict[Path, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,11 @@ class Entry:
         return self.series if self.shares_folder else ""
 
 
-def list_entries(root: Path) -> tuple[list[Entry], list[Path]]:
-    """List what may be an image or a mask under a folder, in order, and the other files."""
+def list_entries(root: Path, *, keep_damaged: bool = False) -> tuple[list[Entry], list[Path]]:
+    """List what may be an image or a mask under a folder, in order, and the other files.
+
+    With `keep_damaged`, a folder with an unreadable DICOM header is one scan, and no error.
+    """
     entries, others, dicom_files = [], [], defaultdict(list)
     for path in _walk(root):
         if entry := _by_name(path, root):
@@ -63,7 +68,7 @@ def list_entries(root: Path) -> tuple[list[Entry], list[Path]]:
         else:
             others.append(path)
     if dicom_files:
-        found, unused = _dicom_entries([*dicom_files.values()], root)
+        found, unused = _dicom_entries([*dicom_files.values()], root, keep_damaged=keep_damaged)
         entries, others = entries + found, others + unused
     return sorted(entries, key=lambda entry: (entry.name, entry.series)), sorted(others)
 
@@ -117,13 +122,20 @@ def _by_name(path: Path, root: Path) -> Entry | None:
     return None
 
 
-def _dicom_entries(folders: Sequence[list[Path]], root: Path) -> tuple[list[Entry], list[Path]]:
+def _dicom_entries(
+    folders: Sequence[list[Path]], root: Path, *, keep_damaged: bool
+) -> tuple[list[Entry], list[Path]]:
     """Sort DICOM files, given folder by folder, and return those that are of no use too."""
-    read = [*in_processes(_read_headers, folders, "Headers")]
+    results = [
+        *in_processes(_headers_or_none if keep_damaged else _read_headers, folders, "Headers")
+    ]
+    damaged = [files[0].parent for files, found in zip(folders, results, strict=True) if not found]
+    read = [*filter(None, results)]
     every_series = [series for found, _ in read for series in found]
     axial = {_examination(series) for series in every_series if series.is_axial_ct}
     series_below = Counter(folder for series in every_series for folder in series.files[0].parents)
-    entries, unused = [], []
+    entries = [Entry(folder, folder.relative_to(root), "", "3d") for folder in damaged]
+    unused = []
     for found, headers in read:
         scans = []
         for series in found:
@@ -159,7 +171,14 @@ def _dicom_entries(folders: Sequence[list[Path]], root: Path) -> tuple[list[Entr
     return entries, unused
 
 
-def _read_headers(files: list[Path]) -> tuple[list["Series"], dict[Path, list[str]]]:
+def _headers_or_none(files: list[Path]) -> Headers | None:
+    try:
+        return _read_headers(files)
+    except InputError:
+        return None
+
+
+def _read_headers(files: list[Path]) -> Headers:
     """Find the scans among one folder's files, and read `DICOM_TAGS` from the other files."""
     import pydicom
 

@@ -44,9 +44,9 @@ class Paired:
     others: list[Path]
 
 
-def pair_files(root: Path) -> Paired:
+def pair_files(root: Path, *, keep_damaged: bool = False) -> Paired:
     """Find the images under a folder, and give each its masks."""
-    entries, others = list_entries(root)
+    entries, others = list_entries(root, keep_damaged=keep_damaged)
     images, masks, doubtful = [], [], []
     for entry in entries:
         channel = CHANNEL.search(entry.stem) if _lies_in(entry, NNUNET_IMAGES) else None
