@@ -1,8 +1,8 @@
 """Parse layers of settings with LightningCLI's parser, into one `RunConfig`."""
 
 import argparse
-import json
 import os
+import pkgutil
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,13 +17,13 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from thoraxnet.common.formats.config import SECTIONS, FoldSettings, ModelSettings, RunConfig, plain
 from thoraxnet.common.formats.config_files import shipped_configs
-from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.data_settings import FeatureSettings, ImageSettings
 from thoraxnet.common.formats.migrations import migrate_settings
 from thoraxnet.common.formats.roles import Settings
 from thoraxnet.common.inference.checkpoint_predictor import model_class
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.training.model import Model
-from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.errors import InputError, listing, require
 
 TRAINER_DEFAULTS = {
     "devices": 1,  # more would multiply the paper's batch size, so the user has to ask
@@ -78,6 +78,7 @@ def parse(layers: Sequence[Layer], *, crossval: bool) -> RunConfig:
         raise _no_paper()
     if isinstance(settings["seed_everything"], bool):
         settings["seed_everything"] = int(os.environ.get("PL_GLOBAL_SEED", 0))
+    settings["data"]["class_path"] = _data_class(settings["data"]["class_path"])
     config = RunConfig.from_dict(migrate_settings(settings))
     module = model_class(config.model.class_path)
     return replace(config, model=ModelSettings.of(module, config.model.arguments))
@@ -90,8 +91,8 @@ def _stack(parser: Parser, layer: Layer | None, stacked: Namespace) -> Namespace
         ActionConfigFile.apply_config(parser, stacked, "config", str(layer))
     elif layer:
         for name, value in layer.items():  # in turn, so that a class comes before its arguments
-            ActionConfigFile.apply_config(
-                parser, stacked, "config", json.dumps({name: plain(value)})
+            stacked = parser.parse_object(
+                {name: plain(value)}, stacked, defaults=False, _skip_validation=True
             )
     return stacked
 
@@ -117,6 +118,15 @@ def _parser(*, crossval: bool) -> Parser:
     parser.add_argument("--phantom", type=dict | None, help="Settings for a run with no cohort.")
     parser.add_argument("--versions", type=dict[str, str] | None, help="A record in config.yaml.")
     return parser
+
+
+def _data_class(class_path: str) -> str:
+    """Give the stored name of a data module, which jsonargparse may have shortened."""
+    kind = pkgutil.resolve_name(class_path)
+    name = f"{kind.__module__}.{kind.__qualname__}"
+    is_ours = name in (ImageSettings.class_path, FeatureSettings.class_path)
+    require(is_ours, "data", class_path, "thoraxnet.CohortData or thoraxnet.FeatureData")
+    return name
 
 
 def _no_paper() -> InputError:

@@ -83,8 +83,7 @@ def test_a_script_with_no_main_guard_cross_validates_side_by_side(phantoms, tmp_
 
 
 def test_the_help_on_data_lists_the_image_options(capsys):
-    with pytest.raises(SystemExit):
-        command("fit", "--data.help")
+    command("fit", "--data.help")
     shown = capsys.readouterr().out
     for name in ("image_size", "crop", "roi", "planes", "window", "augment", "balance"):
         assert f"--data.{name}" in shown

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support import QUICK, refusal, scores_of, thoraxnet
 from thoraxnet.common.formats.run_folder import RunFolder
-from thoraxnet.common.runs.dashboard import public
 
 PAPER = """
 from thoraxnet.common.formats.roles import Stored
@@ -28,7 +27,7 @@ def test_a_new_papers_path_option_stays_on_this_machine(phantoms, tmp_path, monk
     cohort = ("--data.cohort", phantoms, "--data.modes", "gray")
     thoraxnet("fit", *QUICK[2:], *named, *options, *cohort, "--out", run)
     thoraxnet("export", run, "--config", run / "config.yaml", "--out", tmp_path / "model.onnx")
-    sent = json.dumps(public(RunFolder(run).config)).encode()
+    sent = json.dumps(RunFolder(run).config.stored()).encode()
     for content in (
         sent,
         *(p.read_bytes() for p in (*run.glob("*.ckpt"), *tmp_path.glob("model.*"))),

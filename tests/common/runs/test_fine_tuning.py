@@ -73,7 +73,8 @@ def test_calibrate_changes_only_the_operating_point(run, site, both, tmp_path, c
 def test_the_clinical_model_is_not_fitted_on_the_test_cohort(run, phantoms, site, tmp_path, capsys):
     def aged(table, name, sign):
         def change(rows):
-            return [r | {"age": 60 + sign * 9 * (r["label"] == "malignant")} for r in rows]
+            shifts = {"benign": 0, "malignant": 20 * sign}
+            return [r | {"age": 50 + int(r["patient"][-1]) + shifts[r["label"]]} for r in rows]
 
         return edited(table, tmp_path / name, change)
 
