@@ -14,8 +14,8 @@ from thoraxnet.data.volumes.lungs import Lungs, find_lungs
 
 MOST_CANDIDATES = 300
 VOXEL_MM, MARGIN_MM = 1.0, 15
-WINDOW = (-1000, 0)
-"""In Hounsfield units. Bone and contrast medium count as soft tissue."""
+WINDOW = (-1000, -300)
+"""In Hounsfield units. With so low a top, ground glass is not far fainter than a vessel."""
 SIGMAS = (1.15, 1.15 * math.sqrt(2))
 """In voxels: the two scales of each octave. The next octave has voxels twice as wide."""
 OCTAVES = 5

@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.volumes.hounsfield import WIDEST_CROP
 from thoraxnet.data.volumes.isotropic import Grid, resample
 from thoraxnet.data.volumes.volume import upright
 
@@ -76,15 +77,25 @@ def find_lungs(volume: sitk.Image) -> Lungs:
 def _air_in_body(plane: np.ndarray) -> np.ndarray:
     """Mark the air of one slice, without that around the patient and in the table.
 
-    Air that reaches the edge is kept if it has the density of lung: a small field of view cuts it.
+    A small field of view cuts the lungs. So air that reaches the edge is kept if most of it has
+    the density of lung, and lies within the body's convex hull.
     """
     body = cv2.morphologyEx((plane > TISSUE).astype(np.uint8), cv2.MORPH_OPEN, SQUARE)
     count, regions = cv2.connectedComponents(1 - body, connectivity=4)
     at_edge = np.zeros(count, bool)
     at_edge[regions[[0, -1]]] = at_edge[regions[:, [0, -1]]] = True
-    measured = np.bincount(regions[plane > PADDING], minlength=count)
-    like_lung = np.bincount(regions[(plane > OPEN_AIR) & (plane < PARENCHYMA)], minlength=count)
-    inside = ~at_edge | (like_lung > 0.6 * measured)
-    return (inside[regions] & (body == 0) & ~(at_edge[regions] & (plane <= PADDING))).astype(
-        np.uint8
-    )
+    like_lung = (plane > OPEN_AIR) & (plane < PARENCHYMA)
+    if min(plane.shape) * VOXEL_MM > WIDEST_CROP:
+        like_lung &= _convex_hull(body)
+    measured = plane > PADDING
+    lung, whole = (np.bincount(regions[part], minlength=count) for part in (like_lung, measured))
+    cut_lung = (lung > whole / 2)[regions] & measured
+    return ((body == 0) & (cut_lung | ~at_edge[regions])).astype(np.uint8)
+
+
+def _convex_hull(body: np.ndarray) -> np.ndarray:
+    """Fill the convex hull of a slice's largest part, which leaves the table out."""
+    hull = np.zeros_like(body)
+    if contours := cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        cv2.fillConvexPoly(hull, cv2.convexHull(max(contours, key=cv2.contourArea)), [1])
+    return hull > 0
