@@ -9,7 +9,7 @@ from thoraxnet.common.formats.run_folder import COHORT, require_unused
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.importers.folders.importer import import_folder
 from thoraxnet.data.importers.luna16.importer import import_luna16
-from thoraxnet.data.importers.luna16.tables import EXCLUDED, NODULES
+from thoraxnet.data.importers.luna16.tables import EXCLUDED, NODULES, SCANS
 from thoraxnet.data.phantoms.kinds import PhantomKind, phantom_writer
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
 from thoraxnet.data.storage.outputs import in_place, staged
@@ -20,7 +20,9 @@ MOST_REASONS = 12
 
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
-    sources = parser.add_subparsers(required=True, metavar="{folder,lidc,luna16,phantom}")
+    sources = parser.add_subparsers(
+        required=True, metavar="{folder,lidc,luna16,candidates,phantom}"
+    )
 
     folder = sources.add_parser(
         "folder", help="from class folders of images or scans, with their masks"
@@ -44,6 +46,18 @@ def run(command: str, argv: list[str]) -> None:
     luna16.add_argument("source", type=Path, help="holds the subsets and the CSV files")
     luna16.add_argument("--candidates", type=Path, help="by default V2's file, or else the first")
 
+    candidates = sources.add_parser("candidates", help="from CT scans and their annotated nodules")
+    candidates.set_defaults(prepare=_candidates)
+    add = candidates.add_argument
+    add("source", type=Path, help="a folder of scans, or a table with patient and image")
+    add(
+        "--annotations",
+        type=Path,
+        required=True,
+        help="seriesuid, coordX, coordY, coordZ and diameter_mm",
+    )
+    add("--excluded", type=Path, help="findings that count neither way, in the same columns")
+
     drawn = sources.add_parser("phantom", help="synthetic ultrasound or CT")
     drawn.set_defaults(prepare=_phantom)
     drawn.add_argument("--kind", choices=get_args(PhantomKind), default="ultrasound")
@@ -51,7 +65,7 @@ def run(command: str, argv: list[str]) -> None:
     drawn.add_argument("--frames", type=int, help="of ultrasound, for each case and mode")
     drawn.add_argument("--seed", type=int)
 
-    for source in (folder, lidc, luna16, drawn):
+    for source in (folder, lidc, luna16, candidates, drawn):
         source.add_argument("--out", type=Path, required=True, help="gets cohort.csv")
     args = parser.parse_args(argv)
     table = args.prepare(args)
@@ -68,6 +82,18 @@ def _luna16(args: argparse.Namespace) -> Path:
     inputs = [args.candidates] if args.candidates else []
     with in_place(args.out, "prepare luna16", (COHORT, NODULES, EXCLUDED), inputs=inputs):
         imported = import_luna16(args.source, args.out, args.candidates)
+    print(*imported.notes, sep="\n")
+    return imported.table
+
+
+def _candidates(args: argparse.Namespace) -> Path:
+    from thoraxnet.data.importers.candidates import import_candidates
+
+    inputs = [path for path in (args.source, args.annotations, args.excluded) if path]
+    with in_place(
+        args.out, "prepare candidates", (COHORT, NODULES, EXCLUDED, SCANS), inputs=inputs
+    ):
+        imported = import_candidates(args.source, args.annotations, args.out, args.excluded)
     print(*imported.notes, sep="\n")
     return imported.table
 

@@ -56,7 +56,7 @@ def import_luna16(
         else:
             notes.append(f"There is no {Path(target).name}, which the official FROC needs.")
     shared = {
-        scan: {"patient": scan, "image": _relative(path, out), "synthetic": "true"}
+        scan: {"patient": scan, "image": relative_path(path, out), "synthetic": "true"}
         | {"subset": [*"?", *SUBSET.findall(str(path.absolute().parent))][-1]}
         for scan, path in headers.items()
     }
@@ -91,7 +91,7 @@ def _headers(files: list[Path]) -> tuple[dict[str, Path], list[str]]:
     return {scan: paths[0] for scan, paths in found.items()}, notes
 
 
-def _relative(path: Path, out: Path) -> str:
-    """Windows has no relative path from one drive to another."""
+def relative_path(path: Path, out: Path) -> str:
+    """Give a file's path from the folder `out`. On Windows, that to another drive is absolute."""
     path, out = path.resolve(), out.resolve()
     return Path(os.path.relpath(path, out) if path.drive == out.drive else path).as_posix()

@@ -13,6 +13,9 @@ SCAN, COORDINATES = "seriesuid", ("coordX", "coordY", "coordZ")
 DIAMETER, PROBABILITY = "diameter_mm", "probability"
 NODULES, EXCLUDED = "froc/annotations.csv", "froc/annotations_excluded.csv"
 """Beside a cohort's table, or in a run folder. With the first, a report has a FROC curve."""
+SCANS = "froc/seriesuids.csv"
+UNMEASURED = 10
+"""In millimetres: the diameter of an excluded finding whose own is negative."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,12 @@ class Points:
     def within(self, scans: Collection[str]) -> "Points":
         kept = np.array([scan in scans for scan in self.scans], bool)
         return Points(self.scans[kept], self.places[kept], self.values[kept])
+
+    def hit_by(self, marks: np.ndarray) -> np.ndarray:
+        """Tell whether each mark (x, y, z) lies inside each finding, as (findings, marks)."""
+        diameters = np.where(self.values < 0, UNMEASURED, self.values)
+        squared = np.square(self.places[:, None] - marks).sum(axis=2)
+        return squared < (diameters[:, None] / 2) ** 2
 
     def write(self, path: Path, value: str) -> None:
         columns = (SCAN, *COORDINATES, value)
