@@ -10,7 +10,7 @@ from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
-from thoraxnet.papers.e2e_cnn.network import EndToEndNet
+from thoraxnet.papers.e2e_cnn.network import DENSE, WIDTHS, EndToEndNet
 
 
 class EndToEndModule(Classifier):
@@ -23,6 +23,8 @@ class EndToEndModule(Classifier):
         backbone: A timm network, in place of the five convolutions.
         pretrained: Start that from ImageNet weights, which are downloaded.
         weights_file: Start it from this file of weights instead.
+        widths: The channels of each of the five convolutions.
+        dense: The units of the dense layer.
     """
 
     network: EndToEndNet
@@ -36,18 +38,26 @@ class EndToEndModule(Classifier):
         backbone: Stored[str | None] = None,
         pretrained: bool = True,
         weights_file: StartingWeights[str | None] = None,
+        widths: tuple[int, ...] = WIDTHS,
+        dense: int = DENSE,
     ) -> None:
         super().__init__()
         require(lr > 0, "model.lr", lr, "above 0")
         require(0 <= dropout < 1, "model.dropout", dropout, "at least 0 and below 1")
         require(weight_decay >= 0, "model.weight_decay", weight_decay, "0 or more")
+        fits = len(widths) == len(WIDTHS) and min(widths) > 0
+        require(fits, "model.widths", widths, "five numbers above 0")
+        require(dense > 0, "model.dense", dense, "above 0")
+        self.widths, self.dense = widths, dense
         self.lr, self.dropout = lr, dropout
         self.weight_decay, self.backbone = weight_decay, backbone
         self.start_from(backbone, pretrained, weights_file)
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
-        return EndToEndNet(self.info.inputs.size, self.dropout, self.backbone)
+        return EndToEndNet(
+            self.info.inputs.size, self.dropout, self.backbone, self.widths, self.dense
+        )
 
     def head(self) -> nn.Module:
         return self.network.head
