@@ -1,5 +1,6 @@
 """The base of every paper's LightningModule, whether it classifies or segments."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -53,9 +54,13 @@ class Model(LightningModule, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.save_hyperparameters()
-        self._given = dict(self.hparams)
-        roles = self.settings.roles
-        self.save_hyperparameters(ignore=[name for name in roles if Role.STORED not in roles[name]])
+        # Lightning also collects what a subclass passes to its parent, and does not take itself.
+        takes = inspect.signature(type(self)).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
+        self._given = {k: v for k, v in self.hparams.items() if takes_any or k in takes}
+        roles = ModelSettings.of(type(self), self._given).roles
+        unstored = [name for name in self.hparams if Role.STORED not in roles.get(name, Role.NONE)]
+        self.save_hyperparameters(ignore=unstored)
 
     @abstractmethod
     def build_network(self, channels: dict[str, int]) -> nn.Module:
