@@ -12,6 +12,17 @@ def is_first_process() -> bool:
     return getattr(rank_zero_only, "rank", 0) == 0  # Lightning sets it, once it is imported
 
 
+@contextmanager
+def as_process(rank: int) -> Iterator[None]:
+    """Take this rank within the block. Left alone, Lightning takes it from SLURM's task number."""
+    before = getattr(rank_zero_only, "rank", 0)
+    rank_zero_only.rank = rank  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        rank_zero_only.rank = before  # type: ignore[attr-defined]
+
+
 def say(*lines: str) -> None:
     """Print lines. With several processes, only the first speaks."""
     if lines and is_first_process():

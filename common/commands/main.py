@@ -46,9 +46,12 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def dispatch(name: str, argv: list[str]) -> None:
+    from thoraxnet.data.console import as_process
+
     if name in ("crossval", "study") and not any(map(ONE_PROCESS.match, argv)):
         importlib.import_module("thoraxnet.common.runs.scheduling.processes").start_importing()
-    importlib.import_module(f"{__package__}.{COMMANDS[name].module}").run(name, argv)
+    with as_process(0):
+        importlib.import_module(f"{__package__}.{COMMANDS[name].module}").run(name, argv)
 
 
 def _restart_in_utf8() -> None:

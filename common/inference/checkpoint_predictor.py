@@ -22,6 +22,7 @@ from thoraxnet.common.loading.sampling import BatchIndices
 from thoraxnet.common.tasks import CaseTables
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_info
 from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.common.training.devices import accelerator_for
 from thoraxnet.common.training.model import Model
 from thoraxnet.common.training.test_time_augmentation import mean_score
 from thoraxnet.data.errors import InputError, require
@@ -125,10 +126,8 @@ def _reading_head(module: Classifier, *, wanted: bool) -> Iterator[list[Tensor]]
 
 def _device_for(trainer: Settings) -> torch.device:
     """Choose the device that `--trainer.accelerator` and `--trainer.devices` ask for."""
-    wanted, devices = trainer.get("accelerator", "auto"), trainer.get("devices")
-    if wanted in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+    kind, devices = accelerator_for(str(trainer.get("accelerator", "auto"))), trainer.get("devices")
+    require(kind in ("cpu", "cuda", "mps"), "trainer.accelerator", kind, "cpu, cuda or mps")
+    if kind == "cuda":
         return torch.device(f"cuda:{devices[0] if isinstance(devices, list) else 0}")
-    if wanted in ("auto", "gpu", "mps") and torch.backends.mps.is_available():
-        return torch.device("mps")
-    require(wanted in ("auto", "cpu"), "trainer.accelerator", wanted, "one that this machine has")
-    return CPU
+    return torch.device(kind)

@@ -7,11 +7,12 @@ from pathlib import Path
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.run_folder import LAST, STARTED, RunFolder, require_unused
 from thoraxnet.common.runs.evaluate import say_results
+from thoraxnet.common.runs.scheduling.slurm import process_rank
 from thoraxnet.common.runs.trainer import new_trainer, techniques
 from thoraxnet.common.runs.training import Experiment, Training, train
 from thoraxnet.data.cohort.cases import SPLITS
 from thoraxnet.data.cohort.check import describe
-from thoraxnet.data.console import is_first_process, say
+from thoraxnet.data.console import as_process, is_first_process, say
 from thoraxnet.data.errors import require
 
 NOWHERE = RunFolder(Path(os.devnull))
@@ -20,6 +21,11 @@ NOWHERE = RunFolder(Path(os.devnull))
 
 def fit(config: RunConfig) -> RunFolder:
     """Train and test. The folder is claimed only when the input has passed every check."""
+    with as_process(process_rank(config.trainer)):
+        return _fit(config)
+
+
+def _fit(config: RunConfig) -> RunFolder:
     resume, out = Path(config.ckpt_path) if config.ckpt_path else None, config.out
     fold_column = config.data.fold_column
     require(not fold_column, "data.fold_column", fold_column, "left to `crossval`")

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from lightning.pytorch.utilities.seed import isolate_rng
 
-from thoraxnet.data.console import environment, quiet_loggers
+from thoraxnet.data.console import as_process, environment, quiet_loggers
 from thoraxnet.data.errors import OUT_OF_MEMORY, InputError, OutOfMemory
 
 NOISE = (
@@ -25,6 +25,7 @@ NOISE = (
 CAUSED_BY_SETTINGS = {
     "Early stopping conditioned on metric": "",
     "Expected more than 1 value per channel": "; raise --data.image_size or --data.batch_size",
+    "CUDA error: CUDA-capable device(s) is/are busy": "; another process has the GPU to itself",
 }
 
 
@@ -36,6 +37,7 @@ def isolated() -> Iterator[None]:
         warnings.catch_warnings(),
         quiet_loggers("lightning.pytorch", "lightning.fabric"),
         environment(),
+        as_process(0),
         _explained(),
     ):
         for message in NOISE:

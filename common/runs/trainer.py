@@ -7,15 +7,22 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins.environments import ClusterEnvironment
 
 from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.inference.checkpoint_predictor import model_class
+from thoraxnet.common.runs.scheduling.slurm import cluster_environment, devices_asked
 from thoraxnet.common.training.callbacks.cosine_schedule import CosineCycles
 from thoraxnet.common.training.callbacks.moving_average import MovingAverage
 from thoraxnet.common.training.callbacks.progress import ShortProgressBar
 from thoraxnet.common.training.callbacks.reseeding import Reseeding
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO, instantiated
+from thoraxnet.common.training.devices import (
+    accelerator_for,
+    best_precision,
+    hide_gpus_that_cannot_start,
+)
 from thoraxnet.common.training.fast.compiling import Compiling
-from thoraxnet.common.training.fast.fast_path import best_precision
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.errors import InputError, require
 
@@ -33,8 +40,11 @@ def new_trainer(
     callbacks = [*callbacks, *users]
     if given["enable_progress_bar"] is not False and not _has(callbacks, ProgressBar):
         callbacks = [*callbacks, ShortProgressBar()]
+    given |= _hardware(config)
     if given["precision"] is None and not plugins:
         options["precision"] = best_precision(given["accelerator"])
+    if not _has(plugins, ClusterEnvironment) and isinstance(given["strategy"], str):
+        plugins += _listed(cluster_environment(config.trainer))
     options |= {
         "callbacks": callbacks,
         "logger": _listed(given["logger"]) or False,
@@ -80,6 +90,21 @@ def techniques(model: Model, config: RunConfig, seed: int) -> list[Callback]:
     if config.compile:
         callbacks.append(Compiling(config.data.cache / "compiled"))
     return callbacks
+
+
+def _hardware(config: RunConfig) -> dict[str, Any]:
+    """Settle the accelerator. Where a GPU gives way to the CPU, its number has no meaning."""
+    wanted = config.trainer["accelerator"]
+    if not isinstance(wanted, str):
+        return {}
+    accelerator = accelerator_for(wanted)
+    if accelerator == "mps" and not model_class(config.model.class_path).in_epochs:
+        accelerator = "cpu"  # an estimator computes in float64, which Apple's GPU lacks
+    if accelerator == "cpu":
+        hide_gpus_that_cannot_start()
+    if accelerator == "cpu" and wanted != "cpu":
+        return {"accelerator": "cpu", "devices": devices_asked(config.trainer)}
+    return {"accelerator": accelerator}
 
 
 def _listed(value: Any) -> list[Any]:

@@ -54,6 +54,12 @@ class EstimatorModule(Classifier):
     def default_epochs(self) -> int:
         return 1
 
+    def setup(self, stage: str) -> None:
+        device = self.trainer.strategy.root_device.type
+        allowed = "cpu for an estimator, since Apple's GPU has no float64"
+        require(device != "mps", "trainer.accelerator", device, allowed)
+        super().setup(stage)
+
     def configure_optimizers(self) -> None:
         processes = self.trainer.world_size
         require(processes == 1, "trainer.devices", processes, "1 for a scikit-learn estimator")

@@ -16,6 +16,7 @@ from thoraxnet.common.loading.sampling import evaluation_batches
 from thoraxnet.common.networks.backbone import MapBackbone
 from thoraxnet.common.networks.output_cache import ROOM
 from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan
+from thoraxnet.common.training.devices import accelerator_for, is_exclusive
 from thoraxnet.common.training.model import Model
 from thoraxnet.data.parallel import usable_cores
 
@@ -76,8 +77,8 @@ def memory_here() -> int:
 
 
 def gpus_for(trainer: Settings) -> list[int]:
-    """List the GPUs that are visible, unless the settings name one."""
-    if trainer["accelerator"] not in ("auto", "gpu", "cuda"):
+    """List the NVIDIA GPUs that folds may use: those that the settings name, or else all."""
+    if accelerator_for(str(trainer["accelerator"])) != "cuda":
         return []
     visible, named = range(torch.cuda.device_count()), trainer["devices"]
     return [gpu for gpu in visible if not isinstance(named, list) or gpu in named]
@@ -88,8 +89,7 @@ def plan_workers(needs: MemoryNeeds, jobs: int, asked: int | None, trainer: Sett
     cores, memory = threads_here(), SHARE_OF_MEMORY * memory_here()
     if gpus := gpus_for(trainer):
         each = CUDA_CONTEXT + needs.model + needs.frames
-        sizes = [torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus]
-        fitting = [min(MOST_ON_A_GPU, max(1, int(SHARE_OF_MEMORY * s / each))) for s in sizes]
+        fitting = [_processes_on(gpu, each) for gpu in gpus]
         places: list[int | None] = [
             gpu
             for n in range(MOST_ON_A_GPU)
@@ -97,10 +97,18 @@ def plan_workers(needs: MemoryNeeds, jobs: int, asked: int | None, trainer: Sett
             if n < most
         ]
         most = min(len(places), int(memory / (CUDA_PROCESS + needs.cohort)))
-    elif trainer["accelerator"] != "cpu" and torch.backends.mps.is_available():
+    elif accelerator_for(str(trainer["accelerator"])) == "mps":
         places, most = [None], 1
     else:
         places, most = [None], int(memory / (PROCESS + needs.cohort + needs.model))
     count = max(1, min(asked or min(most, max(cores, len(gpus))), jobs))
     workers = [Worker(max(1, cores // count), places[n % len(places)]) for n in range(count)]
     return WorkerPlan(workers, 0 if asked else max(0, most - count))
+
+
+def _processes_on(gpu: int, each: int) -> int:
+    """Count the trainings of `each` bytes that a GPU takes at a time."""
+    if is_exclusive(gpu):
+        return 1
+    room = SHARE_OF_MEMORY * torch.cuda.get_device_properties(gpu).total_memory
+    return min(MOST_ON_A_GPU, max(1, int(room / each)))

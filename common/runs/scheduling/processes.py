@@ -24,6 +24,8 @@ FORKS = sys.platform == "linux"
 ENVIRONMENT = threading.Lock()
 """A Dask worker's threads start jobs side by side."""
 
+SECONDS_TO_END = 60
+
 Job = TypeVar("Job")
 
 
@@ -78,6 +80,8 @@ def side_by_side(
             for pipe in wait(running):
                 process, place, worker = running.pop(pipe)
                 error = _outcome(pipe, process)
+                if worker.gpu is not None:  # a GPU in exclusive mode is taken until it has ended
+                    process.join(SECONDS_TO_END)
                 if error is None:
                     done.append(jobs[place])
                     continue
@@ -128,7 +132,7 @@ def _start(work: Callable[[Job, Worker], object], job: Job, worker: Worker) -> t
 
 
 def _outcome(pipe: Any, process: Any) -> BaseException | None:
-    """Receive a job's error, if any. Its process may live on, but holds nothing that is needed."""
+    """Receive a job's error, if any, without waiting for its process to end."""
     with pipe:
         try:
             return pipe.recv()

@@ -37,13 +37,13 @@ def forward(layer: Any, maps: Tensor) -> Tensor:
         layer.running_mean.lerp_(mean, layer.momentum)
         layer.running_var.lerp_(variance * count / (count - 1), layer.momentum)
         layer.num_batches_tracked += 1
-    tiled = (own.repeat(joined) for own in (mean, variance, layer.weight, layer.bias))
+    tiled = (values.repeat(joined) for values in (mean, variance, layer.weight, layer.bias))
     wide = _OfTheBatch.apply(wide, *tiled, layer.eps, joined)
     return wide.view(cases, rows, columns, channels).permute(0, 3, 1, 2)
 
 
 class _OfTheBatch(torch.autograd.Function):
-    """The mean and the variance are the batch's own, so the gradient passes through them too."""
+    """Normalises by the batch's mean and variance, and passes the gradient through those too."""
 
     @staticmethod
     def forward(context: Any, wide: Tensor, *rest: Any) -> Tensor:
@@ -60,7 +60,8 @@ class _OfTheBatch(torch.autograd.Function):
         )
         factor = -weight * (variance + eps).rsqrt() / len(wide)
         slope, offset = (
-            factor * own.view(joined, -1).mean(dim=0).repeat(joined) for own in (of_weight, of_bias)
+            factor * gradient.view(joined, -1).mean(dim=0).repeat(joined)
+            for gradient in (of_weight, of_bias)
         )
         direct += F.batch_norm(wide, mean, variance, slope, offset, eps=eps)
         return direct, None, None, of_weight, of_bias, None, None

@@ -12,18 +12,6 @@ from thoraxnet.common.training.fast import batch_norm, pooling, relu
 from thoraxnet.data.allocation import keep_freed_memory, return_freed_memory
 
 
-def best_precision(accelerator: object) -> str:
-    """Choose bf16 where the hardware computes in it. Emulated, it is slower than float32."""
-    if accelerator != "cpu" and torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    elif accelerator != "cpu" and torch.backends.mps.is_available():
-        native = False
-    else:
-        features = torch.cpu.get_capabilities()
-        native = features.get("avx512_bf16", False) or features.get("amx_bf16", False)
-    return "bf16-mixed" if native else "32-true"
-
-
 class FastPath(Callback):
     """Trains with fused optimizers and, on a CPU, with quicker layers. It undoes that after."""
 
