@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from thoraxnet.common.networks.adaptive_pooling import AdaptiveAveragePool
 from thoraxnet.common.networks.output_cache import OutputCache
 from thoraxnet.common.networks.weights_check import mismatch, recording_loads
 from thoraxnet.data.errors import OUT_OF_MEMORY, InputError
@@ -84,7 +85,11 @@ class Backbone(nn.Module):
 
             name = self.name.removeprefix(TORCHVISION)
             if name in models.list_models(models):
-                return models.get_model(name, num_classes=self.classes)
+                network = models.get_model(name, num_classes=self.classes)
+                grid = getattr(getattr(network, "avgpool", None), "output_size", None)
+                if isinstance(grid, tuple) and grid != (1, 1):  # VGG's and AlexNet's
+                    network.avgpool = AdaptiveAveragePool(*grid)
+                return network
         else:
             import timm
 
@@ -113,6 +118,8 @@ class MapBackbone(Backbone):
         super().__init__(name, 0, **sized)
         self.frozen, self.memory = frozen, OutputCache()
         self.requires_grad_(not frozen).train()
+        for layer in _after_the_map(self.network):  # DDP rejects a weight that gets no gradient
+            layer.requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.frozen)
@@ -135,6 +142,14 @@ class MapBackbone(Backbone):
         for unused in {"pre_logits", "head", "fc_norm"} & dict(network.named_children()).keys():
             setattr(network, unused, nn.Identity())  # VGG's alone has 120 million weights
         return network
+
+
+def _after_the_map(network: Any) -> list[nn.Module]:
+    """List the layers of a timm network that follow its last map, and that checkpoints hold."""
+    names = {"attn_pool", "head_dist"}
+    if getattr(network, "head_hidden_size", network.num_features) != network.num_features:
+        names |= {"conv_head", "norm_head"}  # MobileNetV3's. EfficientNet's makes the map.
+    return [layer for name, layer in network.named_children() if name in names]
 
 
 def _file_overlay(file: str) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
+from sklearn.base import is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from xgboost import XGBClassifier, XGBRegressor
 
 from thoraxnet.common.networks.fitted import (
     Chain,
@@ -54,11 +54,11 @@ def freeze(model: Any, rows: np.ndarray, targets: np.ndarray) -> Fitted:
             )
         case RandomForestClassifier() | ExtraTreesClassifier() | ExtraTreesRegressor():
             return Chain(_trees([_grown(tree.tree_) for tree in model.estimators_]), Mean())
-        case XGBClassifier() | XGBRegressor():
+        case _ if type(model).__name__ in ("XGBClassifier", "XGBRegressor"):  # with no import
             learner = json.loads(model.get_booster().save_raw("json"))["learner"]
             trees = [_boosted(tree) for tree in learner["gradient_booster"]["model"]["trees"]]
             start, ones = np.float64(model.intercept_[0]), np.ones(len(trees))
-            if isinstance(model, XGBRegressor):
+            if is_regressor(model):
                 return Chain(_trees(trees), Linear(weights=ones, bias=start))
             return Chain(_trees(trees), Logistic(weights=ones, bias=logit(start)))
     raise TypeError(f"{type(model).__name__} cannot be stored without pickle")

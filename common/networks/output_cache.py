@@ -1,4 +1,4 @@
-"""What a frozen network gave for a picture, so that the next epoch need not compute it again."""
+"""What a frozen network gave for an image, so that the next epoch need not compute it again."""
 
 import hashlib
 from collections.abc import Callable
@@ -11,9 +11,10 @@ ROOM = 2**29
 
 
 class OutputCache:
-    """It goes by the pixels, so it is right under any augmentation, and helps under flips alone.
+    """Looks up a frozen network's maps by the image's pixels, and computes those that are new.
 
-    A GPU computes anew, since reading its pixels would make each step wait.
+    So it is right under any augmentation, and helps under flips alone. A GPU computes anew,
+    since reading its pixels would make each step wait.
     """
 
     def __init__(self) -> None:
@@ -24,7 +25,7 @@ class OutputCache:
         if pixels.device.type != "cpu" or torch.compiler.is_compiling():
             return compute(pixels)
         precision = b"half" if torch.is_autocast_enabled("cpu") else b"full"
-        keys = [hashlib.sha256(own.numpy().tobytes() + precision).digest() for own in pixels]
+        keys = [hashlib.sha256(image.numpy().tobytes() + precision).digest() for image in pixels]
         new = {key: place for place, key in enumerate(keys) if key not in self.known}
         found: dict[bytes, Tensor] = {}
         if new:

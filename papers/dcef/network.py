@@ -4,42 +4,46 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from thoraxnet.common.networks.adaptive_pooling import AdaptiveAveragePool, adaptive_average
 from thoraxnet.common.networks.backbone import MapBackbone
 
 BINS = (1, 2, 3, 6)
 
 
 class PyramidPooling(nn.Module):
-    """As PSPNet's: the map itself, beside its averages over four grids."""
+    """Sets a map beside its averages over four grids, as PSPNet does."""
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         # The backbones' outputs differ a hundredfold in scale, which a softmax would feel.
         self.norm = nn.GroupNorm(1, channels, affine=False)
         self.branches = nn.ModuleList(
-            nn.Sequential(nn.AdaptiveAvgPool2d(bins), nn.Conv2d(channels, width // 4, 1), nn.ReLU())
+            nn.Sequential(
+                AdaptiveAveragePool(bins, bins), nn.Conv2d(channels, width // 4, 1), nn.ReLU()
+            )
             for bins in BINS
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        own = self.norm(maps)
+        maps = self.norm(maps)
         pooled = (
-            F.interpolate(branch(own), own.shape[-2:], mode="bilinear") for branch in self.branches
+            F.interpolate(branch(maps), maps.shape[-2:], mode="bilinear")
+            for branch in self.branches
         )
-        return torch.cat([own, *pooled], dim=1)
+        return torch.cat([maps, *pooled], dim=1)
 
 
 def roi_weighted(maps: Tensor, mask: Tensor | None) -> Tensor:
     """Equations 3 and 4, for each channel, over the cells that the mask touches, or over all."""
     responses = scores = maps.float().flatten(2)
     if mask is not None:
-        inside = F.adaptive_avg_pool2d(mask.float(), (maps.shape[2], maps.shape[3])).flatten(2) > 0
+        inside = adaptive_average(mask.float(), maps.shape[2], maps.shape[3]).flatten(2) > 0
         scores = responses.masked_fill(~inside & inside.any(dim=2, keepdim=True), -1e9)
     return (scores.softmax(dim=2) * responses).sum(dim=2)
 
 
 class SubNetwork(nn.Module):
-    """With `outline`, the mask passes through it too, as a picture of the lesion's shape."""
+    """Gives an image's two logits. With `outline` it also sees the mask, as a second image."""
 
     def __init__(
         self, name: str, image_size: int, width: int, frozen: bool = False, outline: bool = False
@@ -61,6 +65,8 @@ class SubNetwork(nn.Module):
 
 
 class Fusion(nn.Module):
+    """Holds the sub-networks and their weights π."""
+
     pi: Tensor
 
     def __init__(self, names: list[str], image_size: int, width: int, **options: bool) -> None:
