@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.common.formats.run_folder import FRAMES_USED, MISSING_MODES, PART, SHARE, SHORTCUT
-from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.inputs import Inputs, parameter_label
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
@@ -28,7 +28,9 @@ def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Colu
     for name in cohort.other_columns:
         is_taken = name in RESERVED or name.startswith((PART, SHARE))
         columns[f"cohort_{name}" if is_taken else name] = texts(case.cell(name) for case in cases)
-    sizes = lesion_sizes(cohort, cache) if cache and SIZE not in columns else {}
+    sizes = {}
+    if cache and SIZE not in columns:
+        sizes = lesion_sizes(cohort, cache, parameter_label(inputs.spec))
     ours = {
         SIZE: texts(sizes.get(case.name, "") for case in cases),
         MISSING_MODES: texts(inputs.missing_modes() if len(inputs.frames) > 1 else []),

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -124,3 +125,9 @@ def gather_inputs(cohort: Cohort, frames: dict[str, Frames], spec: InputSpec) ->
     used = {row.case for of_mode in frames.values() for row in of_mode.rows}
     cases = [case for case in cohort.cases if case.name in used]
     return Inputs(cohort, cases, frames, index_frames(cases, list(frames.values())), spec)
+
+
+def parameter_label(spec: InputSpec) -> int | None:
+    """Give the mask value that a radiomics model's parameter file picks, if it picks one."""
+    params = json.loads(spec.extractor["params"]) if spec.extractor else {}
+    return (params.get("setting") or {}).get("label")

@@ -101,7 +101,11 @@ def test_pretrained_weights_are_loaded_by_setup(phantoms):
 def test_the_tuner_sets_the_rate_and_the_batch_size_that_are_then_stored(phantoms):
     module, data, tuned = MODULES["dual_loss"](), images(phantoms), trainer(max_epochs=3)
     size = Tuner(tuned).scale_batch_size(module, datamodule=data, steps_per_trial=1, max_trials=2)
-    rate = Tuner(tuned).lr_find(module, datamodule=data, num_training=15, early_stop_threshold=None).suggestion()
+    rate = (
+        Tuner(tuned)
+        .lr_find(module, datamodule=data, num_training=15, early_stop_threshold=None)
+        .suggestion()
+    )
     tuned.fit(module, datamodule=data)
     assert (module.lr, data.batch_size) == (rate, size)
     assert tuned.optimizers[0].defaults["lr"] == rate

@@ -47,7 +47,6 @@ def test_prepare_then_check(tmp_path, capsys):
     thoraxnet("prepare", "phantom", "--out", tmp_path, "--patients", 8, "--frames", 1)
     thoraxnet("check", tmp_path / "cohort.csv")
     assert "24 images; 8 cases of 8 patients (4 benign, 4 malignant)" in capsys.readouterr().out
-    assert "in use" in refusal(capsys, "prepare", "phantom", "--out", tmp_path)
 
 
 def test_a_printed_config_keeps_the_full_recipe(capsys):

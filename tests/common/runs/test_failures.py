@@ -42,7 +42,7 @@ def test_a_cache_that_was_killed_is_finished_to_the_same_bytes(phantoms, tmp_pat
         data = CohortData(
             cohort=str(phantoms), modes="gray", image_size=32, cache_dir=str(tmp_path / name)
         )
-        data.load(data.read_cohort())
+        data.read()
     assert not unfinished.exists()
     killed, whole = (
         [p.read_bytes() for p in sorted(tmp_path.glob(f"{n}/frames/*/*"))]

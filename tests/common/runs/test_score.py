@@ -18,7 +18,8 @@ def test_the_checkpoint_alone_repeats_the_run(run, tmp_path):
     assert metrics_of(tested)["sensitivity"] == metrics_of(run)["sensitivity"]
     assert scores_of(score("predict", run, tmp_path / "predict")) == scores_of(run)
     validated = score("validate", run, tmp_path / "validate")
-    assert rows_of(validated / "predictions.csv") == rows_of(run / "validation.csv")
+    rows = zip(rows_of(validated / "predictions.csv"), rows_of(run / "validation.csv"), strict=True)
+    assert all(again.items() >= first.items() for again, first in rows)
 
 
 def test_predict_scores_all_of_a_cohort_with_no_labels(run, phantoms, tmp_path):

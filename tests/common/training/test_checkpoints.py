@@ -15,7 +15,7 @@ def changed(run, path, change):
 
 def test_a_checkpoint_has_a_version_and_no_identifier_or_path(run, phantoms):
     for path in (run / "best.ckpt", run / "last.ckpt"):
-        assert torch.load(path, weights_only=True)["format_version"] == 2
+        assert torch.load(path, weights_only=True)["format_version"] == 3
         for private in ("phantom0-", str(phantoms.parent), str(run), "cohort.csv"):
             assert private.encode() not in path.read_bytes()
 

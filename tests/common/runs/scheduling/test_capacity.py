@@ -15,23 +15,23 @@ def machine(monkeypatch, cores, memory, *gpus):
     monkeypatch.setattr(torch.cuda, "get_device_properties", sizes.__getitem__)
 
 
-def lanes(gib, asked=None, devices=1):
+def workers(gib, asked=None, devices=1):
     found = plan_workers(
         MemoryNeeds(gib * GIB, 0, 0), 5, asked, {"accelerator": "auto", "devices": devices}
     )
-    return [(lane.threads, lane.gpu) for lane in found.lanes]
+    return [(worker.threads, worker.gpu) for worker in found.workers]
 
 
 def test_memory_limits_the_folds_and_the_cores_are_shared_out(monkeypatch):
     machine(monkeypatch, 16, 16)
-    assert lanes(0) == [(3, None)] * 5
-    assert lanes(3) == [(8, None)] * 2
-    assert lanes(20) == [(16, None)]
-    assert lanes(20, asked=4) == [(4, None)] * 4
+    assert workers(0) == [(3, None)] * 5
+    assert workers(3) == [(8, None)] * 2
+    assert workers(20) == [(16, None)]
+    assert workers(20, asked=4) == [(4, None)] * 4
 
 
 def test_folds_spread_over_the_gpus_before_they_share_one(monkeypatch):
     machine(monkeypatch, 8, 128, 12, 24)
-    assert [gpu for _, gpu in lanes(4)] == [0, 1, 1]
-    assert [gpu for _, gpu in lanes(30)] == [0, 1]
-    assert [gpu for _, gpu in lanes(4, devices=[1])] == [1, 1]
+    assert [gpu for _, gpu in workers(4)] == [0, 1, 1]
+    assert [gpu for _, gpu in workers(30)] == [0, 1]
+    assert [gpu for _, gpu in workers(4, devices=[1])] == [1, 1]
