@@ -30,6 +30,8 @@ class Classifier(Model):
     task = CLASSIFICATION
     reads_masks = False
     """Whether each mode's mask follows the images, when `--data.masks` is true."""
+    training_logits: Tensor | None = None
+    """`loss` may leave its batch's detached log-odds here, for the curve of training accuracy."""
     taken: Tensor
 
     @abstractmethod

@@ -7,15 +7,16 @@ import torch
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.metrics import log_loss
 from torch import Tensor, nn
-from xgboost import XGBClassifier
 
 from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.networks.backbone import Backbone
+from thoraxnet.common.networks.boosting import import_xgboost
 from thoraxnet.common.networks.fitted import Beside, Chain, Fitted, Mean
 from thoraxnet.common.networks.freezing import freeze
 from thoraxnet.common.stats.splitting import stratified_group_split
 from thoraxnet.common.training.estimator import EstimatorModule, Sample
 from thoraxnet.data.errors import require
+from thoraxnet.papers.dcef.module import load_from_folder
 
 FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 FOLDS, MOST_LAYERS = 3, 5
@@ -33,7 +34,7 @@ class Cascade(Fitted):
 
 
 def deep_forest(train: Sample, validation: Sample, seed: int) -> Fitted:
-    """Zhou and Feng's cascade. It grows while the validation loss falls.
+    """Fit Zhou and Feng's cascade, which grows while the validation loss falls.
 
     A training case's votes come from forests that did not see its patient.
     """
@@ -69,6 +70,7 @@ class FrozenFeatures(EstimatorModule):
         backbone: A timm name.
         pretrained: Use ImageNet weights, which are downloaded.
         weights_file: Use this file of weights instead.
+        weights_dir: Or use the file `NAME.safetensors` in this folder, as DCEF does.
     """
 
     network: Backbone
@@ -79,10 +81,18 @@ class FrozenFeatures(EstimatorModule):
         backbone: Stored[str] = "resnet50.a1_in1k",
         pretrained: bool = True,
         weights_file: StartingWeights[str | None] = None,
+        weights_dir: StartingWeights[str | None] = None,
     ) -> None:
         super().__init__()
         self.estimator, self.backbone = estimator, backbone
-        self.start_from(backbone, pretrained, weights_file)
+        self.weights_dir = weights_dir
+        self.start_from(backbone, pretrained or bool(weights_dir), weights_file)
+
+    def load_pretrained(self) -> None:
+        if self.pretrained and not self.weights_file:
+            load_from_folder(self.network, self.weights_dir)
+        else:
+            super().load_pretrained()
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this baseline")
@@ -92,7 +102,7 @@ class FrozenFeatures(EstimatorModule):
         if self.estimator == "deep_forest":
             return deep_forest(train, validation, seed)
         odds = (1 - train.labels.mean()) / train.labels.mean()
-        boosted = XGBClassifier(scale_pos_weight=odds, random_state=seed)
+        boosted = import_xgboost().XGBClassifier(scale_pos_weight=odds, random_state=seed)
         return freeze(boosted.fit(train.rows, train.labels), train.rows, train.labels)
 
     def describe(self) -> str:

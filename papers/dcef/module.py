@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from thoraxnet.common.formats.roles import Local, StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.training.classifier import Classifier, mixed
 from thoraxnet.common.training.losses import complement_cross_entropy
 from thoraxnet.common.training.piecewise import sum_in_pieces
@@ -32,6 +33,12 @@ PIXELS_AT_ONCE = 32 * 224**2
 STEPS_TO_SETTLE = 300
 
 
+def load_from_folder(backbone: Backbone, folder: str | None) -> None:
+    """Load a backbone's `NAME.safetensors` from a folder, or with no folder download it."""
+    file = folder and str(Path(folder, f"{backbone.name}.safetensors"))
+    backbone.load_pretrained(file, "--model.weights_dir, as NAME.safetensors")
+
+
 class DCEFModule(Classifier):
     """Several networks under one cross-entropy, whose weights π are learned with them.
 
@@ -48,10 +55,10 @@ class DCEFModule(Classifier):
         momentum: SGD's momentum.
         weight_decay: SGD's weight decay.
         width: The channels that the pyramid pooling adds.
-        at_once: How many pictures pass through a network together. It sets the memory that is
+        at_once: How many images pass through a network together. It sets the memory that is
             needed, and not the batch. By default 32 at 224 pixels.
         frozen: Keep the backbones as they are, and train only what follows them.
-        outline: If every picture has a mask, each network also sees that as a picture.
+        outline: If every image has a mask, each network also sees that as an image.
     """
 
     network: Fusion
@@ -100,12 +107,11 @@ class DCEFModule(Classifier):
 
     def load_pretrained(self) -> None:
         members: Any = self.network.members
-        for name, member in zip(self.names, members, strict=True) if self.pretrained else ():
-            file = self.weights_dir and str(Path(self.weights_dir, f"{name}.safetensors"))
-            member.backbone.load_pretrained(file, "--model.weights_dir, as NAME.safetensors")
+        for member in members if self.pretrained else ():
+            load_from_folder(member.backbone, self.weights_dir)
 
     def _logits(self, member: nn.Module, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        """(cases, 2). Several modes share the network, and their logits are averaged."""
+        """Give one network's logits, (cases, 2), as the mean over the modes that a case has."""
         modes = present.shape[1]
         masks = [*images[modes:], *[None] * modes][:modes]
         each = torch.stack(
@@ -123,10 +129,11 @@ class DCEFModule(Classifier):
         return torch.column_stack([mixed(each, pi), each, mixed(each, torch.ones_like(pi))])
 
     def loss(self, batch: Batch) -> Tensor:
-        """Equation 2. It leaves each network's own loss as the gradient of π."""
+        """Compute equation 2. It leaves each network's own loss as the gradient of π."""
         images, pi = self.images_of(batch), on_simplex(self.network.pi)
         weights = self.class_weights[batch.target]
         weights, losses = weights / weights.sum(), torch.zeros_like(pi)
+        fused = torch.zeros_like(weights)
         count = math.ceil(len(weights) / (self.at_once or 1))
         ends = [len(weights) * part // count for part in range(count + 1)]
 
@@ -138,11 +145,12 @@ class DCEFModule(Classifier):
                     )
                     loss = (weights[some] * self._criterion(logits, batch.target[some])).sum()
                     losses[k] += loss.detach()
+                    fused[some] += pi[k] * logits.detach().softmax(dim=1)[:, 1]
                     yield pi[k] * loss
 
         scaler = self._trainer and getattr(self.trainer.precision_plugin, "scaler", None)
         total = sum_in_pieces(pieces(), self.network.parameters(), scaler)
-        self.losses = losses
+        self.losses, self.training_logits = losses, fused.logit(eps=1e-6)
         return total
 
     def _criterion(self, logits: Tensor, target: Tensor) -> Tensor:

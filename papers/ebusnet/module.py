@@ -30,8 +30,9 @@ ENET, EBUSNET = Scheme(0.005, 150), Scheme(0.004, 450)
 
 
 def decay_done(epoch: int, epochs: int, scheme: Scheme) -> float:
-    """From 0 to 1, in steps at the paper's epochs 20, 25 and so on, up to 20 before its last.
+    """Give the share of the rate's decay that is done, from 0 to 1.
 
+    It rises at the paper's epochs 20, 25 and so on, up to 20 before its last.
     A run of another length passes through the same schedule, stretched to fit.
     """
     steps = (scheme.epochs - 2 * HOLD) // DECAY_EVERY + 1
@@ -132,8 +133,9 @@ class EBUSNetModule(Classifier):
         return positive - negative
 
     def loss(self, batch: Batch) -> Tensor:
-        """The sum of each head's weighted cross-entropy, over the cases that have its mode."""
+        """Sum each head's weighted cross-entropy, over the cases that have its mode."""
         logits = self.network(list(batch.images.values()), batch.present).float()
+        self.training_logits = (logits[-1, :, 1] - logits[-1, :, 0]).detach()
         heads = len(logits)
         losses = F.cross_entropy(logits.mT, batch.target.expand(heads, -1), reduction="none")
         counted = F.pad(batch.present.T, (0, 0, 0, 1), value=True)[-heads:]
@@ -151,7 +153,7 @@ class EBUSNetModule(Classifier):
         return [optimizer], [schedule]
 
     def tracked(self) -> dict[str, Tensor]:
-        """The fusion weights: each mode's share of a block, and the central path's."""
+        """Give the fusion weights: each mode's share of a block, and the central path's."""
         if not isinstance(self.network, EBUSNet):
             return {}
         tracked = {}

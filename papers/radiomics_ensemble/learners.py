@@ -11,8 +11,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
-from xgboost import XGBClassifier, XGBRegressor
 
+from thoraxnet.common.networks.boosting import import_xgboost
 from thoraxnet.papers.radiomics_ensemble.selection import Folds
 
 COLUMNS = ("svm", "knn", "lda", "rf", "xgb")
@@ -33,7 +33,7 @@ def new_learners(kind: Learners, shape: tuple[int, ...], folds: Folds, seed: int
             KNeighborsClassifier(min(5, cases)),
             LinearDiscriminantAnalysis("lsqr", shrinkage="auto"),
             RandomForestClassifier(random_state=seed),
-            XGBClassifier(n_jobs=1, random_state=seed),
+            import_xgboost().XGBClassifier(n_jobs=1, random_state=seed),
         ]
     slow = {"n_estimators": 150, "learning_rate": 0.04, "max_depth": 3, "max_bin": 32}
     return [
@@ -41,7 +41,9 @@ def new_learners(kind: Learners, shape: tuple[int, ...], folds: Folds, seed: int
         KNeighborsRegressor(min(15, max(1, cases // 4))),
         Ridge(alpha=0.7 * features),
         ExtraTreesRegressor(max_features=0.3, min_samples_leaf=3, random_state=seed),
-        XGBRegressor(**slow, subsample=0.7, colsample_bytree=0.3, n_jobs=1, random_state=seed),
+        import_xgboost().XGBRegressor(
+            **slow, subsample=0.7, colsample_bytree=0.3, n_jobs=1, random_state=seed
+        ),
     ]
 
 

@@ -93,7 +93,10 @@ class ClassificationMetrics(EpochMetrics):
             module.log_dict(module.tracked())
         point = module.info.point if is_ours else getattr(self, "point", OperatingPoint())
         found = rates(Predictions.plain(labels, point.probabilities(logits), point.threshold))
-        return {"auc": auc, "loss": loss} | {name: rate["value"] for name, rate in found.items()}
+        metrics = {"auc": auc, "loss": loss} | {name: rate["value"] for name, rate in found.items()}
+        if choosing:  # to set beside the training accuracy, which has no chosen threshold either
+            metrics["uncalibrated_accuracy"] = float(np.mean((logits >= 0) == labels))
+        return metrics
 
 
 class SegmentationMetrics(EpochMetrics):

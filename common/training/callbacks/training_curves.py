@@ -1,4 +1,4 @@
-"""Log each epoch's training loss and learning rate."""
+"""Log each epoch's training loss, accuracy and learning rate."""
 
 import math
 from typing import Any
@@ -11,7 +11,9 @@ from thoraxnet.common.tasks.scores import not_finite
 
 
 class TrainingCurves(Callback):
-    """Averages the loss on the device, and reads it once an epoch.
+    """Averages the loss and the accuracy on the device, and reads them once an epoch.
+
+    The accuracy is that of the augmented batches, where a module keeps its `training_logits`.
 
     Lightning's `sync_dist` reduces when a value is first read. The progress bar reads in one
     process alone, which then waits for the others while they wait for a checkpoint.
@@ -19,6 +21,7 @@ class TrainingCurves(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.loss = MeanMetric(nan_strategy="disable").to(module.device)
+        self.accuracy = MeanMetric(nan_strategy="disable").to(module.device)
         groups = [group for optimizer in trainer.optimizers for group in optimizer.param_groups]
         self.lr = groups[0]["lr"] if groups else None
 
@@ -28,6 +31,9 @@ class TrainingCurves(Callback):
         if self.lr is not None:  # a fitted estimator takes no steps
             loss = outputs["loss"] * trainer.accumulate_grad_batches
             self.loss.update(loss, loss.new_full((), len(batch.target)))
+        if (logits := getattr(module, "training_logits", None)) is not None:
+            right = ((logits >= 0) == batch.target).float()
+            self.accuracy.update(right, right.new_ones(right.shape))
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self.lr is None:
@@ -37,3 +43,5 @@ class TrainingCurves(Callback):
             raise not_finite("loss is")
         module.log("train/loss", loss, prog_bar=True)
         module.log("train/lr", self.lr)
+        if self.accuracy.update_called:
+            module.log("train/accuracy", float(self.accuracy.compute()))
