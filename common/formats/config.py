@@ -75,6 +75,7 @@ class FoldSettings:
         repeats: How often to split the patients into folds anew.
         fold: Run only this one, from 0 to folds × repeats − 1.
         fixed_test: Score one held-out test set with every fold. By default, if `split` names one.
+        holdout: In place of folds, train on the one split that `fit` uses, `repeats` times.
         jobs: How many folds train at a time. By default, what the cores, GPUs and memory allow.
         scheduler: A Dask scheduler's address, such as tcp://host:8786. Its workers do the work.
     """
@@ -83,6 +84,7 @@ class FoldSettings:
     repeats: int = 1
     fold: PerCommand[int | None] = None
     fixed_test: bool | None = None
+    holdout: bool = False
     jobs: PerCommand[int | None] = None
     scheduler: PerCommand[str | None] = None
 
@@ -134,6 +136,7 @@ class RunConfig(ReportSettings):
         cosine: Warm the learning rate up, let it fall by a cosine, and keep the last epoch.
         views: Also score images mirrored, or turned.
         compile: Compile the network, for a long run.
+        training_roc: Also score the training cases, and draw their ROC curve in the report.
     """
 
     model: ModelSettings
@@ -156,6 +159,7 @@ class RunConfig(ReportSettings):
     cosine: Stored[bool] = False
     views: Stored[Views] = "one"
     compile: Local[bool] = False
+    training_roc: Local[bool] = False
 
     def __post_init__(self) -> None:
         seed = self.seed_everything

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import platform
+import re
 import shutil
 import time
 from dataclasses import asdict, dataclass, field
@@ -29,6 +30,7 @@ CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
 SPLITS_TABLE, STUDY, VALIDATION = "splits.csv", "study.yaml", "validation.csv"
 IMPORTANCES, MARKS, COMPARISON = "importances.csv", "marks.csv", "comparison.json"
+TRAINING = "training.csv"
 BEST, LAST = "best.ckpt", "last.ckpt"
 PAGE, COHORT, GALLERY = "report.html", "cohort.csv", "gallery"
 FRAMES_USED, MISSING_MODES, SHORTCUT = "frames_used", "missing_modes", "shortcut_score"
@@ -111,6 +113,10 @@ class RunFolder:
 
     def fold(self, number: int) -> "RunFolder":
         return RunFolder(self / f"fold-{number}")
+
+    def variant(self, name: str) -> "RunFolder":
+        """Name the folder of one of a study's variants."""
+        return RunFolder(self / (re.sub(r"[^\w+=.-]+", "_", name).strip("._")[:100] or "variant"))
 
     @property
     def folds(self) -> list["RunFolder"]:

@@ -10,7 +10,7 @@ from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.loading.case_columns import Columns, case_columns, read_targets
 from thoraxnet.common.loading.copies import with_copies_grouped
-from thoraxnet.common.loading.folds import Design, Fold, plan_folds
+from thoraxnet.common.loading.folds import Design, Fold, plan_folds, repeated_holdout
 from thoraxnet.common.loading.input_audit import audit_inputs
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.seen import USED, earlier_splits
@@ -19,7 +19,7 @@ from thoraxnet.common.loading.splits import split_cohort
 from thoraxnet.common.loading.truth import Truth, read_inputs
 from thoraxnet.data.cohort.cases import SPLITS, Cohort
 from thoraxnet.data.cohort.ratings import soft_labels
-from thoraxnet.data.errors import InputError, counted, listing, stop_on
+from thoraxnet.data.errors import InputError, counted, listing, require, stop_on
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
 
 
@@ -50,6 +50,10 @@ class CheckedCohort:
     def folds(self, wanted: FoldSettings, seed: int) -> list[Fold]:
         """Plan a cross-validation. Inherited patients are in every fold's training."""
         settings = self.settings
+        if wanted.holdout:
+            column = settings.fold_column
+            require(not column, "data.fold_column", column, "left out with --holdout")
+            return repeated_holdout(self.split(seed), wanted.repeats)
         shares = (settings.val_fraction, settings.test_fraction)
         fixed_test = self.has_fixed_test(wanted)
         design = Design(

@@ -68,6 +68,12 @@ def plan_folds(cohort: Cohort, design: Design) -> list[Fold]:
     return folds
 
 
+def repeated_holdout(splits: dict[str, str], repeats: int) -> list[Fold]:
+    """Plan several trainings on one split. They differ in their seeds alone."""
+    require(1 <= repeats <= MOST_FOLDS, "repeats", repeats, f"1 to {MOST_FOLDS}")
+    return [Fold(repeat, repeat, "0", splits) for repeat in range(repeats)]
+
+
 def _given_folds(cohort: Cohort, cases: list[Case], column: str) -> dict[str, str]:
     if column not in cohort.other_columns:
         raise InputError(

@@ -8,8 +8,10 @@ import numpy as np
 from thoraxnet.common.formats.run_folder import CASES, EXCLUDED, FRAMES_USED, PART, SHARE, RunFolder
 from thoraxnet.common.report.baselines import SHORTCUT
 from thoraxnet.common.report.page import Section, Table
+from thoraxnet.common.report.wording import p_value
+from thoraxnet.common.stats.characteristics import class_difference
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
-from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
+from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, numbered, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import as_categories, as_measurement
 from thoraxnet.data.cohort.cases import POSITION
@@ -61,9 +63,13 @@ def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) 
         ["Cases", *(f"{members.sum():,}" for members in parts.values())],
         ["Patients", *(f"{len(set(columns['patient'][members])):,}" for members in parts.values())],
     ]
-    for name, cells in columns.items():
-        if name not in NOT_DESCRIBED and not name.startswith((PART, SHARE)):
-            body += _describe(name, cells, parts)
+    described = {
+        name: cells
+        for name, cells in columns.items()
+        if name not in NOT_DESCRIBED and not name.startswith((PART, SHARE))
+    }
+    for name, cells in described.items():
+        body += _describe(name, cells, parts)
     caption = "Measurements are the median (quartiles). Categories are cases (%)."
     if SIZE in columns:
         caption += f" {SIZE_FROM_MASKS}"
@@ -74,9 +80,37 @@ def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) 
         text = text or ["No case of the cohort was left out."]
     if COPY_GROUP in columns and any(columns[COPY_GROUP]):
         text.append(_copies_sentence(columns["patient"], columns[COPY_GROUP]))
-    return Section(
-        "Cohort", text, tables=[Table("cohort", caption, ["Characteristic", *parts], body)]
+    tables = [Table("cohort", caption, ["Characteristic", *parts], body)]
+    if set(labels) == {"0", "1"}:
+        groups = columns.get(COPY_GROUP, texts([""] * len(labels)))
+        clusters = numbered(np.where(groups == "", columns["patient"], groups))[1]
+        tables += _by_class(described, labels == "1", clusters, classes)
+    return Section("Cohort", text, tables=tables)
+
+
+def _by_class(
+    columns: Mapping[str, np.ndarray], positive: np.ndarray, clusters: np.ndarray, classes: Classes
+) -> list[Table]:
+    """Set the two classes side by side, with a p-value for each characteristic."""
+    parts = {f"Label: {classes[0]}": ~positive, f"Label: {classes[1]}": positive}
+    body = []
+    for name, cells in columns.items():
+        if rows := [*_describe(name, cells, parts)]:
+            p = p_value(class_difference(cells, positive, clusters))
+            body += [[*rows[0], p], *([*row, ""] for row in rows[1:])]
+    tests = (
+        "Mann-Whitney's test for measurements, Fisher's exact test for two categories, and "
+        "Pearson's χ² for more"
     )
+    if len(set(clusters)) < len(clusters):
+        tests = "a score test on ranks or categories, with the patient as the unit"
+    caption = (
+        f"The classes, over all splits. Each p is for a whole characteristic, by {tests}. It "
+        "leaves out missing values, and is not corrected for the number of tests."
+    )
+    counts = ["Cases", *(f"{members.sum():,}" for members in parts.values()), ""]
+    header = ["Characteristic", *parts, "p"]
+    return [Table("classes", caption, header, [counts, *body])] if body else []
 
 
 def _copies_sentence(patient: np.ndarray, copy_group: np.ndarray) -> str:

@@ -24,6 +24,7 @@ from thoraxnet.common.report.single import (
     shortcuts_allowed,
     subgroup_requests,
 )
+from thoraxnet.common.report.training import compared_trainings
 from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
 from thoraxnet.common.report.wording import in_sentence, number, sample, with_interval
 from thoraxnet.common.stats.delong import auc
@@ -53,7 +54,7 @@ def write_comparison(
     """Write the report on several scorers, and return its `comparison.json`.
 
     `tested` says which pairs to test. `run` describes the cohort and the methods. `compared` are
-    the runs of all the tables, whose warnings the report repeats.
+    the runs of all the tables, whose warnings and training curves the report repeats.
     """
     models = [table for table in tables if len(set(table.reader)) == 1]
     main = aligned([*models, *_panels([table for table in tables if len(set(table.reader)) > 1])])
@@ -110,6 +111,7 @@ def write_comparison(
         methods = methods_section(main[0], run, [ACROSS_FOLDS, which])
     else:
         methods = Section("Methods", [f"{statistics(main)} {ACROSS_FOLDS}"])
+    trained = {t.name: folder for t, folder in zip(tables, compared, strict=False) if folder}
     page = Page(
         title=title,
         result=f"On {sample(overall)}, the highest AUC is that of {in_sentence(best)}: {area}.",
@@ -119,6 +121,7 @@ def write_comparison(
             cohort_section(main[0], classes, run),
             Section("Performance", plots=drawn, tables=results),
             performance.calibration(shown),
+            compared_trainings(trained),
             methods,
         ],
     )

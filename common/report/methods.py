@@ -91,9 +91,11 @@ def _design(table: Predictions, run: RunFolder, *, stratified: bool) -> str:
     by = "by patient and stratified by class" if stratified else "by patient"
     drawn = f"{by}, with seed {config.split_seed}"
     if kind == "fit":
+        models = len(set(table.repeat))
+        by_each = f" by each of {models} models, trained from different seeds" if models > 1 else ""
         return (
             f"The cohort was split into training, validation and test cases {drawn}, except where "
-            "its table fixed the split. The test cases were scored once."
+            f"its table fixed the split. The test cases were scored once{by_each}."
         )
     if kind == "crossval":
         repeats = len(set(table.repeat))
@@ -110,17 +112,17 @@ def _design(table: Predictions, run: RunFolder, *, stratified: bool) -> str:
             f"The cohort was divided into {folds} {how}. Each fold was scored by a model trained "
             f"on the others, of which {data.val_fraction:.0%} was set aside for validation."
         )
-    models = (
+    applied = (
         "The model was" if run.about.models == 1 else f"The mean of {run.about.models} models was"
     )
     if kind == "calibrate":
-        return f"{models} kept as trained. Its calibration and threshold were set on these cases."
+        return f"{applied} kept as trained. Its calibration and threshold were set on these cases."
     cases = {
         "validate": "its own validation cases",
         "test": "patients that it was not trained or chosen on",
     }
     whom = cases.get(kind, "another cohort")
-    return f"{models} applied unchanged, at its stored threshold, to {whom}."
+    return f"{applied} applied unchanged, at its stored threshold, to {whom}."
 
 
 def _target(run: RunFolder) -> list[str]:

@@ -14,7 +14,7 @@ from thoraxnet.common.formats.run_folder import PAGE
 from thoraxnet.data.storage.atomic import write_text
 from thoraxnet.data.tables.table import write_table
 
-LINKED_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z_]+\.(?:svg|csv))"')
+LINKED_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z0-9_]+\.(?:svg|csv))"')
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
-    """How many of the first columns hold words, not figures."""
+    """How many of the first columns hold words, not numbers."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from thoraxnet.common.formats.run_folder import IMPORTANCES, PART, RunFolder
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Plot, Section, Table
+from thoraxnet.common.report.performance import decision_plot, roc_plot
 from thoraxnet.common.report.versus import pairs_table, scorers_table
 from thoraxnet.common.report.wording import number
 from thoraxnet.common.stats.pairs import compare_pairs
@@ -34,8 +35,10 @@ def parts_section(table: Predictions, run: RunFolder) -> tuple[Section | None, d
     tests = compare_pairs([(table, part) for part in parts])
     scorers = replace(scorers_table(figures), name="parts")
     text = ["Each part comes from the same training, and is called at the model's threshold."]
+    drawn = [*roc_plot([table, *parts]), decision_plot([table, *parts])]
+    drawn = [replace(plot, name=f"parts_{plot.name}") for plot in drawn]
     section = Section(
-        "Parts of the model", text, tables=[scorers, pairs_table(tests, "part_pairs")]
+        "Parts of the model", text, drawn, [scorers, pairs_table(tests, "part_pairs")]
     )
     return section, {test["b"]: figures[test["b"]] | {"pair": test} for test in tests}
 

@@ -73,23 +73,11 @@ def calibration(
     placed = [(colour, table) for colour, table in enumerate(tables) if table.probabilities]
     if not placed:
         return None
-    points, benefits = [DIAGONAL], []
+    points = [DIAGONAL]
     for colour, table in placed:
-        found, name = risk_groups(table), scorer(table.name)
-        points.append(Line(found.predicted, found.observed, name, colour, "o"))
-        benefits.append(Line(RISKS, curves.net_benefit(table, RISKS), name, colour))
-    share = float(np.average(tables[0].label, weights=tables[0].weights))
-    guides = [
-        Line(RISKS, share - (1 - share) * RISKS / (1 - RISKS), "Call all positive, or none", None),
-        Line((0, 1), (0, 0), colour=None),
-    ]
-    top = max(share, 1e-3)
+        found = risk_groups(table)
+        points.append(Line(found.predicted, found.observed, scorer(table.name), colour, "o"))
     reliability = plots.lines(points, ("Predicted probability", "Observed share"))
-    decision = plots.lines(
-        [*benefits, *guides],
-        ("Threshold probability", "Net benefit"),
-        (UNIT, (-0.2 * top, 1.1 * top)),
-    )
     text = []
     if test and test["value"] is None:
         text = [f"The Hosmer-Lemeshow test is undefined: {test['undefined']}."]
@@ -100,13 +88,29 @@ def calibration(
         ]
     drawn = [
         Plot("calibration", "Calibration curve, by groups of equal size.", reliability),
-        Plot(
-            "decision_curve",
-            "Decision curve. A model helps where it is above both guides.",
-            decision,
-        ),
+        decision_plot(tables),
     ]
     return Section("Calibration and clinical use", text, drawn)
+
+
+def decision_plot(tables: Sequence[Predictions]) -> Plot:
+    """Draw the net benefit of those scorers that give probabilities."""
+    benefits = [
+        Line(RISKS, curves.net_benefit(table, RISKS), scorer(table.name), colour)
+        for colour, table in enumerate(tables)
+        if table.probabilities
+    ]
+    share = float(np.average(tables[0].label, weights=tables[0].weights))
+    guides = [
+        Line(RISKS, share - (1 - share) * RISKS / (1 - RISKS), "Call all positive, or none", None),
+        Line((0, 1), (0, 0), colour=None),
+    ]
+    top = max(share, 1e-3)
+    axes = ("Threshold probability", "Net benefit")
+    svg = plots.lines([*benefits, *guides], axes, (UNIT, (-0.2 * top, 1.1 * top)))
+    return Plot(
+        "decision_curve", "Decision curve. A model helps where it is above both guides.", svg
+    )
 
 
 def fold_boxes(tables: Sequence[Predictions]) -> list[Plot]:

@@ -89,7 +89,7 @@ def write_report(
             performance.calibration([table, *others], figures["hosmer_lemeshow"]),
             performance.folds(table),
             performance.subgroup_section(by_subgroup, table.has_folds),
-            training_section(run) if run else None,
+            training_section(run, table) if run else None,
             methods_section(table, run, how),
         ],
     )

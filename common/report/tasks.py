@@ -1,5 +1,6 @@
 """The report on a study of several tasks, in each of which a model meets one of its parts."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,9 @@ from thoraxnet.common.formats.run_folder import COMPARISON, RunFolder, write_jso
 from thoraxnet.common.report import performance
 from thoraxnet.common.report.baselines import SHORTCUT, baselines_in, separation
 from thoraxnet.common.report.comparison import all_cautions
+from thoraxnet.common.report.distance_error import distance_errors, distance_tables
 from thoraxnet.common.report.methods import methods_section
-from thoraxnet.common.report.page import Page, Section, Table, write_page
+from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
 from thoraxnet.common.report.parts import part_of, ranked_features
 from thoraxnet.common.report.single import is_synthetic
 from thoraxnet.common.report.versus import ALPHA
@@ -27,15 +29,21 @@ RATES = ("balanced_accuracy", "sensitivity", "specificity")
 BASELINES = {SIZE: "size_alone", SHORTCUT: "shortcuts_alone"}
 TESTS = (
     "In each task the two are compared by DeLong's test for the AUC, and by Wilcoxon's signed-rank "
-    "test across folds for the other figures. On five folds, Wilcoxon's has little power."
+    "test across folds for the other metrics. On five folds, Wilcoxon's has little power."
 )
 
 Figures = Mapping[str, Mapping[str, Any]]
 
 
 def write_tasks(
-    tables: Sequence[Predictions], runs: Sequence[RunFolder], against: str, out: Path, title: str
+    tables: Sequence[Predictions],
+    runs: Sequence[RunFolder],
+    against: str,
+    out: Path,
+    title: str,
+    notes: Sequence[str] = (),
 ) -> dict[str, Any]:
+    """Write the report on a study of tasks, and return its `comparison.json`."""
     other = runs[0].about.parts[against]
     rivals = [part_of(table, against, f"{table.name}, {other}") for table in tables]
     pairs = compare_pairs([*zip(tables, rivals, strict=True)])
@@ -49,6 +57,7 @@ def write_tasks(
         for scorer in (table, rival):
             shifted = scorer if run.config.calibrate else _at_prevalence(scorer)
             figures[scorer.name]["hosmer_lemeshow_at_prevalence"] = hosmer_lemeshow(shifted)
+            figures[scorer.name] |= distance_errors(scorer, run.config.data.task)
     for name in (f"p_{rate}" for rate in RATES):
         for pair, adjusted in zip(pairs, holm([pair[name] for pair in pairs]), strict=True):
             pair[f"{name}_holm"] = adjusted
@@ -66,14 +75,20 @@ def write_tasks(
             f"Over the tasks, the mean difference is {gaps.mean():+.4f} (Wilcoxon, "
             f"{p_equals(overall['p_wilcoxon'])}). The tasks share cases, so that p is a guide.",
             "“Clearly” is DeLong's test at 5%, after Holm's correction for the number of tasks.",
+            *notes,
         ],
         warnings=all_cautions(tables, runs),
         sections=[
             Section(
                 "Performance",
                 plots=performance.fold_boxes(tables),
-                tables=[_areas(pairs, figures, other), _rates(pairs, figures, other)],
+                tables=[
+                    _areas(pairs, figures, other),
+                    _rates(pairs, figures, other),
+                    *distance_tables(pairs, figures, other),
+                ],
             ),
+            Section("Curves", plots=_curves(tables, rivals)),
             Section("Tasks", tables=[_tasks(tables, runs, figures)]),
             methods_section(tables[0], runs[0], [TESTS, which]),
         ],
@@ -83,6 +98,17 @@ def write_tasks(
     result = {"pairs": pairs, "over_tasks": overall, "scorers": figures, "synthetic": synthetic}
     write_json(out / COMPARISON, result)
     return result
+
+
+def _curves(tables: Sequence[Predictions], rivals: Sequence[Predictions]) -> list[Plot]:
+    """Draw each task's ROC curves and decision curves, of the model and of its part."""
+    drawn = []
+    for both in zip(tables, rivals, strict=True):
+        task = both[0].name
+        file = re.sub("[^a-z0-9]", "_", task.lower())
+        for plot in (*performance.roc_plot(both), performance.decision_plot(both)):
+            drawn.append(Plot(f"{plot.name}_{file}", f"{task}. {plot.caption}", plot.svg))
+    return drawn
 
 
 def _at_prevalence(table: Predictions) -> Predictions:

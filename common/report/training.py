@@ -3,31 +3,49 @@
 import csv
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import FEATURES, RunFolder
+from thoraxnet.common.formats.run_folder import FEATURES, TRAINING, RunFolder
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Plot, Section
+from thoraxnet.common.report.performance import roc_plot
 from thoraxnet.common.report.plots import Line
+from thoraxnet.common.stats.predictions import Predictions, texts
+from thoraxnet.common.stats.scores import numbers
 
-CURVES = {"train/loss": "Training loss", "val/loss": "Validation loss", "val/auc": "Validation AUC"}
-CURVES["val/dice"] = "Validation Dice"
+CURVES = {
+    "train/loss": "Training loss",
+    "val/loss": "Validation loss",
+    "val/auc": "Validation AUC",
+    "val/dice": "Validation Dice",
+}
+ACCURACIES = {
+    "train/accuracy": "Training accuracy",
+    "val/uncalibrated_accuracy": "Validation accuracy",
+}
+ACCURACY_RULE = (
+    " Accuracy is at an uncalibrated probability of 0.5. In training it is that of the batches, "
+    "as they were balanced and augmented."
+)
+
+Log = dict[str, dict[int, float]]
+"""Each logged name's value by epoch."""
 
 
-def training_section(run: RunFolder) -> Section | None:
+def training_section(run: RunFolder, test: Predictions | None = None) -> Section | None:
+    """Make the section on one model's training. `test` goes beside the training cases' ROC."""
     trainings = run.trainings
-    logs = [_log(training) for training in trainings]
+    logs = [_log(training) for training in trainings] if run.about.in_epochs else []
     drawn = []
     for name, title in CURVES.items():
-        curves = [list(zip(*sorted(log[name].items()), strict=True)) for log in logs if log[name]]
-        marker = "o" if all(len(epochs) == 1 for epochs, _ in curves) else ""
-        each = [Line(x, y, marker=marker, faint=len(curves) > 1) for x, y in curves]
-        if each and run.about.in_epochs:
-            caption = f"{title} by epoch" + (", one line a fold." if len(each) > 1 else ".")
-            svg = plots.lines(each, ("Epoch", title), (None, None))
-            drawn.append(Plot(name.replace("/", "_"), caption, svg))
-    drawn += _tracked(logs) if run.about.in_epochs else []
+        drawn += _by_epoch(name.replace("/", "_"), title, {"": [log[name] for log in logs]})
+    both = {title: [log[name] for log in logs] for name, title in ACCURACIES.items()}
+    drawn += _by_epoch("accuracy", "Accuracy", both, ACCURACY_RULE)
+    drawn += _tracked(logs) if logs else []
+    drawn += _training_roc(trainings, test) if test else []
     areas = [row["auc"] for training in trainings for row in training.rows(FEATURES, "auc")]
     if areas:
         strength = 0.5 + np.abs(np.array(areas, float) - 0.5)
@@ -41,35 +59,83 @@ def training_section(run: RunFolder) -> Section | None:
     return Section("Training", plots=drawn) if drawn else None
 
 
-def _tracked(logs: list[dict[str, dict[int, float]]]) -> list[Plot]:
-    """A plot for each group of learned numbers, such as `pi/resnet50` and `pi/vgg16`."""
-    names = [name for name, own in logs[0].items() if own and name.count("/") == 1]
+def compared_trainings(runs: Mapping[str, RunFolder]) -> Section | None:
+    """Draw the training curves of several models, each as the mean over its folds."""
+    logs = {
+        model: [_log(training) for training in run.trainings]
+        for model, run in runs.items()
+        if run.about.in_epochs
+    }
+    averaged = " Each line is the mean over a model's trainings."
+    averaged = averaged if any(len(folds) > 1 for folds in logs.values()) else ""
+    drawn = []
+    for name, title in (ACCURACIES | {"train/loss": CURVES["train/loss"]}).items():
+        means = {model: [_mean([log[name] for log in folds])] for model, folds in logs.items()}
+        rule = ACCURACY_RULE if name in ACCURACIES else " Only losses of one kind can be compared."
+        drawn += _by_epoch(name.replace("/", "_"), title, means, averaged + rule)
+    return Section("Training", plots=drawn) if drawn else None
+
+
+def _mean(curves: Sequence[Mapping[int, float]]) -> dict[int, float]:
+    """Average curves over the epochs that all of them reached."""
+    epochs = [epoch for epoch in curves[0] if all(epoch in curve for curve in curves)]
+    return {epoch: float(np.mean([curve[epoch] for curve in curves])) for epoch in epochs}
+
+
+def _by_epoch(
+    file: str, title: str, series: Mapping[str, Sequence[Mapping[int, float]]], remark: str = ""
+) -> list[Plot]:
+    """Draw each series in one colour, with a line for each of its folds that logged it."""
+    lines = []
+    for colour, (label, folds) in enumerate(series.items()):
+        for fold, curve in enumerate(filter(None, folds)):
+            epochs, values = zip(*sorted(curve.items()), strict=True)
+            marker = "o" if len(epochs) == 1 else ""
+            lines.append(
+                Line(epochs, values, "" if fold else label, colour, marker, faint=len(folds) > 1)
+            )
+    if not lines:
+        return []
+    ending = ", one line a fold." if any(line.faint for line in lines) else "."
+    svg = plots.lines(lines, ("Epoch", title), (None, None))
+    return [Plot(file, f"{title} by epoch{ending}{remark}", svg)]
+
+
+def _tracked(logs: Sequence[Log]) -> list[Plot]:
+    """Draw a plot for each group of learned numbers, such as `pi/resnet50` and `pi/vgg16`."""
+    names = [name for name, curve in logs[0].items() if curve and name.count("/") == 1]
     drawn = []
     for group in sorted({name.split("/")[0] for name in names} - {"train", "val"}):
-        own = [name for name in names if name.startswith(f"{group}/")]
-        each = [
-            Line(
-                sorted(log[name]),
-                [v for _, v in sorted(log[name].items())],
-                name.split("/")[1] * (not fold),
-                colour,
-                faint=fold > 0,
-            )
-            for colour, name in enumerate(own)
-            for fold, log in enumerate(logs)
-        ]
-        title = "Weight π" if group == "pi" else group
-        caption = f"{title} by epoch" + (". Later folds are faint." if len(logs) > 1 else ".")
+        series = {
+            name.split("/")[1]: [log[name] for log in logs]
+            for name in names
+            if name.startswith(f"{group}/")
+        }
         file = re.sub("[^a-z]", "_", group.lower())
-        drawn.append(
-            Plot(f"learned_{file}", caption, plots.lines(each, ("Epoch", title), (None, None)))
-        )
+        drawn += _by_epoch(f"learned_{file}", "Weight π" if group == "pi" else group, series)
     return drawn
 
 
-def _log(training: RunFolder) -> dict[str, dict[int, float]]:
-    """A resumed run has several logs. Where they overlap, the later one stands."""
-    found: dict[str, dict[int, float]] = defaultdict(dict)
+def _training_roc(trainings: Sequence[RunFolder], test: Predictions) -> list[Plot]:
+    """Draw the ROC curve of the training cases beside the test's, if the run scored them."""
+    scored = [training.rows(TRAINING, "label", "score") for training in trainings]
+    if not all(scored):
+        return []
+    rows = [row for fold in scored for row in fold]
+    labels, scores = (numbers([row[name] for row in rows]) for name in ("label", "score"))
+    models = texts(number for number, fold in enumerate(scored) for _ in fold)
+    fitted = replace(Predictions.plain(labels.astype(int), scores), name="Training", fold=models)
+    caption = (
+        "ROC curves of the training and the test cases. The model learned from the former, so "
+        "theirs is no measure of its performance."
+    )
+    drawn = roc_plot([fitted, replace(test, name="Test")])
+    return [Plot("roc_training", caption, plot.svg) for plot in drawn]
+
+
+def _log(training: RunFolder) -> Log:
+    """Read a training's logs. A resumed run has several, and the later overrides the earlier."""
+    found: Log = defaultdict(dict)
     for path in sorted(training.path.glob("logs/*/metrics.csv"), key=lambda p: (len(str(p)), p)):
         # Not `read_table`, which would refuse the empty or cut-off log of a killed run.
         for row in csv.DictReader(path.read_text().split("\n")[:-1]):

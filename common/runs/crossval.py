@@ -45,7 +45,8 @@ def crossval(config: RunConfig) -> RunFolder:
         names = {"group": group_of(folder), "job_type": "summary", "name": "summary"}
         with dashboard(config, folder, synthetic=metrics["synthetic"], **names) as board:
             board.show("crossval", plan.task, folder)
-        say_results("Cross-validation", plan.task, folder, metrics)
+        title = "Test" if config.crossval.holdout else "Cross-validation"
+        say_results(title, plan.task, folder, metrics)
     return folder
 
 
@@ -74,7 +75,8 @@ def begin(plan: Plan, folder: RunFolder) -> None:
         if not folder.is_finished:
             _write_plan(plan, folder)
     cases = describe(inputs.cases, inputs.cohort.classes)
-    say(*experiment.notices(), f"{len(plan.folds)} folds of {cases}.")
+    design = "One split" if plan.settings.holdout else f"{len(plan.folds)} folds"
+    say(*experiment.notices(), f"{design} of {cases}.")
 
 
 def conclude(plan: Plan, folder: RunFolder) -> Metrics | None:
@@ -93,7 +95,8 @@ def conclude(plan: Plan, folder: RunFolder) -> Metrics | None:
         means = {
             name: {"value": float(np.mean([m[name]["value"] for m in each]))} for name in shared
         }
-        folder.write_about(replace(folds[0].about, kind="crossval", figures=means))
+        kind = "fit" if plan.settings.holdout else "crossval"
+        folder.write_about(replace(folds[0].about, kind=kind, figures=means))
         return plan.task.report(folder, Options.of(plan.experiment.config), folder.path)
 
 
@@ -124,7 +127,9 @@ def _write_plan(plan: Plan, folder: RunFolder) -> None:
     )
     write_table(folder / SPLITS_TABLE, columns, (dict(zip(columns, c, strict=True)) for c in cells))
     roles = dict.fromkeys(plan.folds[0].splits, "folds") | dict.fromkeys(checked.inherited, "train")
-    if checked.has_fixed_test(plan.settings):
+    if plan.settings.holdout:
+        roles = plan.folds[0].splits
+    elif checked.has_fixed_test(plan.settings):
         roles |= {
             patient: split for patient, split in plan.folds[0].splits.items() if split == "test"
         }

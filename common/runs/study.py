@@ -1,12 +1,13 @@
 """`study`: cross-validate each variant on the same folds, and compare them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.config_files import Config
-from thoraxnet.common.formats.roles import Settings, dotted
+from thoraxnet.common.formats.roles import Setting, dotted
 from thoraxnet.common.formats.run_folder import (
     PAGE,
     PREDICTIONS,
@@ -27,6 +28,7 @@ from thoraxnet.common.runs.training_settings import Options, training_config
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.tasks import Task
 from thoraxnet.data.cluster import connected
+from thoraxnet.data.cohort.cases import UNNAMED_MODE
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.storage.atomic import write_text
@@ -34,16 +36,12 @@ from thoraxnet.data.storage.atomic import write_text
 
 def study(spec: Study, configs: Sequence[Config], options: Options) -> RunFolder:
     """Check every variant, train the folds that are left, and write the comparison."""
-    configs = [*spec.configs, spec.settings, *configs]
-    base = training_config(configs, options, crossval=True)
+    base = training_config([*spec.configs, spec.settings, *configs], options, crossval=True)
     assert base.crossval
     with connected(base.crossval.scheduler):
-        cohort = model_class(base.model.class_path).task.truth.cohort(base.data, None)
-        modes = choose_modes(cohort, base.data.mode_names, None)
-        variants = spec.variants([mode.name for mode in modes])
-        # A variant may have a seed of its own, and the folds must not follow it.
-        options = [*options, {"data.split_seed": base.split_seed}]
-        plans = [_plan(variant, configs, options, spec.against) for variant in variants]
+        varied = variant_configs(spec, base, configs, options)
+        variants = [variant for variant, _ in varied]
+        plans = [_plan(variant, config, spec.against) for variant, config in varied]
         _require_comparable(spec, variants, plans)
 
         folder = RunFolder.create(base.out, f"{base.model.paper}-{spec.path.stem}", shared=True)
@@ -54,7 +52,7 @@ def study(spec: Study, configs: Sequence[Config], options: Options) -> RunFolder
         jobs, by_folder = [], {}
         for variant, plan in zip(variants, plans, strict=True):
             say(f"Variant: {variant.name}")
-            run = RunFolder.create(folder / variant.folder, "", shared=True)
+            run = RunFolder.create(folder.variant(variant.name).path, "", shared=True)
             begin(plan, run)
             by_folder[run] = plan
             jobs += fold_jobs(plan, run, group_of(folder), variant.name)
@@ -66,18 +64,43 @@ def study(spec: Study, configs: Sequence[Config], options: Options) -> RunFolder
     return folder
 
 
-def _plan(variant: Variant, configs: Sequence[Config], options: Options, part: str | None) -> Plan:
-    """Plan one variant. Its settings come last, so nothing overrides what it is there to vary."""
-    varied: list[Settings] = [dotted(settings) for settings in variant.settings]
+def variant_configs(
+    spec: Study, base: RunConfig, configs: Sequence[Config], options: Options
+) -> list[tuple[Variant, RunConfig]]:
+    """Settle each variant's config. `base` is what the study, `configs` and `options` give.
+
+    A variant's settings come last, so nothing overrides what it is there to vary.
+    """
+    cohort = model_class(base.model.class_path).task.truth.cohort(base.data, None)
+    configs, wanted = [*spec.configs, spec.settings, *configs], base.data.mode_names
+    # A variant may have a seed of its own, and the folds must not follow it.
+    shared: dict[str, Setting] = {"data.split_seed": base.split_seed}
+    if cohort.modes == [UNNAMED_MODE] and "data.modes" in dotted(spec.settings):
+        shared["data.modes"], wanted = None, ()  # the study's choice is for cohorts that have one
+    found = []
+    for variant in spec.variants([mode.name for mode in choose_modes(cohort, wanted, None)]):
+        layers = [*options, shared, *map(dotted, variant.settings)]
+        with _naming(variant):
+            found.append((variant, training_config(configs, layers, crossval=True)))
+    return found
+
+
+@contextmanager
+def _naming(variant: Variant) -> Iterator[None]:
     try:
-        config = training_config(configs, [*options, *varied], crossval=True)
+        yield
+    except InputError as error:
+        raise InputError(f"variant {variant.name!r}: {error}") from error
+
+
+def _plan(variant: Variant, config: RunConfig, part: str | None) -> Plan:
+    """Plan one variant's folds, and check that its model can be built and has the `part`."""
+    with _naming(variant):
         plan = Plan.checked(as_begun(config, config.out and Path(config.out, variant.folder)))
         model = plan.experiment.untrained()
         model.load_pretrained()
         parts = f"a part of the model: {listing([*model.parts()]) or 'it has none'}"
         require(part in (None, *model.parts()), "the study's `against`", part, parts)
-    except InputError as error:
-        raise InputError(f"variant {variant.name!r}: {error}") from error
     return plan
 
 
@@ -97,9 +120,10 @@ def _conclude(
 ) -> None:
     tables = [task.read(run / PREDICTIONS, variant.name) for run, variant in runs.items()]
     notes = ["Each variant's folder has its own report, with any subgroups and clinical models."]
+    notes += [spec.note] if spec.note else []
     result: Metrics
     if spec.against:
-        result = write_tasks(tables, [*runs], spec.against, folder.path, spec.title)
+        result = write_tasks(tables, [*runs], spec.against, folder.path, spec.title, notes)
     else:
         shared = reduce(Predictions.on_cases_of, tables)
         if not len(shared.case):

@@ -1,13 +1,13 @@
 """A study's YAML file: named variants of a config, crossed with a grid. No torch."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from thoraxnet.common.formats.config_files import find_config, read_config, shipped_configs
+from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.data.errors import InputError, listing
 
 KEYS = {
@@ -18,6 +18,7 @@ KEYS = {
     "grid": dict,
     "reference": str,
     "against": str,
+    "note": str,
 }
 MOST_VARIANTS = 64
 
@@ -34,7 +35,7 @@ class Variant:
 
     @property
     def folder(self) -> str:
-        return re.sub(r"[^\w+=.-]+", "_", self.name).strip("._")[:100] or "variant"
+        return RunFolder(Path()).variant(self.name).path.name
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,16 @@ class Study:
     reference: str | None
     against: str | None
     """A part of the model. Each variant is then a task of its own, tested against that part."""
+    note: str | None
+    """Something that the readers of its report should know."""
 
     def variants(self, modes: Sequence[str]) -> list[Variant]:
-        axes = [[(str(name), own or {}) for name, own in self.named.items()]] if self.named else []
+        """Cross the named variants with the grid, for a cohort with these modes."""
+        named = [(str(name), settings or {}) for name, settings in self.named.items()]
+        axes = [named] if named else []
         axes += [self._axis(key, values, modes) for key, values in self.grid.items()]
         found = [
-            Variant(tuple(name for name, _ in choice), [own for _, own in choice])
+            Variant(tuple(name for name, _ in choice), [settings for _, settings in choice])
             for choice in itertools.islice(itertools.product(*axes), MOST_VARIANTS + 1)
         ]
         if not 2 <= len(found) <= MOST_VARIANTS:
@@ -69,7 +74,7 @@ class Study:
         return found
 
     def tests(self, a: Variant, b: Variant) -> bool:
-        """A pair is tested if it differs in one thing, and in it one side is the reference."""
+        """Tell whether two variants differ in one thing alone, in which one is the reference."""
         differing = [pair for pair in zip(a.levels, b.levels, strict=True) if pair[0] != pair[1]]
         return len(differing) == 1 and (not self.reference or self.reference in differing[0])
 
@@ -87,13 +92,18 @@ class Study:
         return [(f"{key.split('.')[-1]}={str(value).lower()}", {key: value}) for value in values]
 
 
-def read_study(name: str) -> Study:
-    """A file, or a shipped study such as `ebusnet/modes`."""
-    shipped = {
+def shipped_studies() -> dict[str, Path]:
+    """Find each paper's studies, by names such as `ebusnet/modes`."""
+    return {
         f"{paper}/{path.stem}": path
         for paper, config in shipped_configs().items()
         for path in sorted(config.parent.glob("studies/*.yaml"))
     }
+
+
+def read_study(name: str) -> Study:
+    """Read a file, or a shipped study such as `ebusnet/modes`."""
+    shipped = shipped_studies()
     short = name.removeprefix("papers/").replace("/studies/", "/").removesuffix(".yaml")
     path = Path(name) if Path(name).is_file() else shipped.get(short)
     if path is None:
@@ -106,9 +116,9 @@ def read_study(name: str) -> Study:
             raise InputError(f"{path}: {key!r} cannot be {value!r}; see docs/studies.md")
     if "config" not in content:
         raise InputError(f"{path} needs `config`: a paper's name, or a config file")
-    for variant, own in content.get("variants", {}).items():
-        if not isinstance(own or {}, dict):
-            raise InputError(f"{path}: the variant {variant!r} must hold settings, not {own!r}")
+    for variant, given in content.get("variants", {}).items():
+        if not isinstance(given or {}, dict):
+            raise InputError(f"{path}: the variant {variant!r} must hold settings, not {given!r}")
     names = content["config"] if isinstance(content["config"], list) else [content["config"]]
     beside = [(path.parent / str(name), str(name)) for name in names]
     return Study(
@@ -120,4 +130,5 @@ def read_study(name: str) -> Study:
         grid=content.get("grid", {}),
         reference=content.get("reference"),
         against=content.get("against"),
+        note=content.get("note"),
     )

@@ -13,6 +13,7 @@ from thoraxnet.common.formats.run_folder import (
     PART,
     PREDICTIONS,
     SHORTCUT,
+    TRAINING,
     VALIDATION,
     Metrics,
     RunFolder,
@@ -52,6 +53,10 @@ class Classification(Task):
         )
         probabilities = point.probabilities(scores.logits)
         tables.write(VALIDATION, val, score=probabilities, threshold=point.threshold, **tables.fold)
+        (tables.folder / TRAINING).unlink(missing_ok=True)  # of the model before it trained on
+        if tables.config.training_roc and len(train):
+            fitted = point.probabilities(model.scores(tables, train, features=False)[0].logits)
+            tables.write(TRAINING, train, score=fitted, threshold=point.threshold, **tables.fold)
         clinical = None
         if covariates and len(train):
             image = np.zeros(len(labels))
@@ -124,7 +129,8 @@ class Classification(Task):
     ) -> Metrics:
         from thoraxnet.common.report.comparison import write_comparison
 
-        return write_comparison(tables, run.about.classes, out, title, tested, run, notes)
+        runs = [RunFolder(out).variant(table.name) for table in tables]
+        return write_comparison(tables, run.about.classes, out, title, tested, run, notes, runs)
 
 
 def _threshold(infos: Sequence[ModelInfo]) -> float:

@@ -35,6 +35,8 @@ class Task:
     classes: Classes
     label: Callable[[Sequence[int]], int | None]
     """None for a case in neither class."""
+    grades: tuple[Sequence[int], Sequence[int]]
+    """Those of the negative class, and those of the positive one."""
 
 
 def majority_malignant(ratings: Sequence[int]) -> int | None:
@@ -53,8 +55,13 @@ def _calcified(ratings: Sequence[int]) -> int:
 
 
 OTHERS = {
-    "Cal1": Task("calcification", ("not calcified", "calcified"), _calcified),
-    "Drop3": Task("malignancy", ("benign", "malignant"), median_malignant),
+    "Cal1": Task(
+        "calcification",
+        ("not calcified", "calcified"),
+        _calcified,
+        ([NO_CALCIFICATION], range(1, 6)),
+    ),
+    "Drop3": Task("malignancy", ("benign", "malignant"), median_malignant, ([1, 2], [4, 5])),
 }
 
 
@@ -69,9 +76,14 @@ def find_task(name: str) -> Task:
             "column with its positive and its negative grades, as in spiculation=4,5:1,2"
         )
     column, sides = rule[1].strip().lower(), (rule[3], rule[2])
-    labels = {int(grade): label for label, side in enumerate(sides) for grade in side.split(",")}
+    negative, positive = ([*map(int, side.split(","))] for side in sides)
+    labels = dict.fromkeys(negative, 0) | dict.fromkeys(positive, 1)
     classes = (f"{column} {sides[0]}", f"{column} {sides[1]}")
-    return Task(column, classes, lambda ratings: labels.get(math.ceil(statistics.median(ratings))))
+
+    def label(ratings: Sequence[int]) -> int | None:
+        return labels.get(math.ceil(statistics.median(ratings)))
+
+    return Task(column, classes, label, (negative, positive))
 
 
 def with_task(cohort: Cohort, task: Task, keep_all: bool) -> Cohort:
@@ -116,6 +128,9 @@ def by_reader(cell: str) -> list[str]:
     return [part for part in re.split(r"[|;]", cell) if part.strip()]
 
 
-def _ratings(case: Case, column: str) -> list[int]:
-    cell = case.cell(column) if column in case.rows[0].cells else ""
+def read_ratings(cell: str) -> list[int]:
     return [int(label_word(part)) for part in by_reader(cell)]
+
+
+def _ratings(case: Case, column: str) -> list[int]:
+    return read_ratings(case.cell(column) if column in case.rows[0].cells else "")

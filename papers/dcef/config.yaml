@@ -40,6 +40,8 @@ data:
       rotation: 15
       shift: 0.1
 
+training_roc: true # the paper's figure 3
+
 trainer:
   max_epochs: 100
 

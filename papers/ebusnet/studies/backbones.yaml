@@ -1,6 +1,5 @@
-# The paper's table 4, on elastography. For another mode, give --data.modes; a cohort with no
-# `mode` column has the mode `image`. The first four backbones download ImageNet weights, unless
-# you give --model.pretrained false.
+# The paper's table 4, on elastography. For another mode, give --data.modes. The first four
+# backbones download ImageNet weights, unless you give --model.pretrained false.
 title: ENet against mainstream networks
 config: ebusnet
 settings:

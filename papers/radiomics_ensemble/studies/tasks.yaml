@@ -1,4 +1,5 @@
-# The paper's tables 4 to 10. The cohort needs LIDC-IDRI's rating columns.
+# The paper's tables 1, 2 and 4 to 11, and its figures 2 to 8.
+# The cohort needs LIDC-IDRI's rating columns.
 title: "Radiomics ensemble: diversity weights (M2) against equal weights (M1)"
 config: radiomics_ensemble
 settings:
@@ -6,6 +7,10 @@ settings:
     folds: 3
     model.max_subsets: 1
 against: m1
+note: >-
+  The paper's positive class is the opposite of ours, as in its “45 [0]–12 [1]”, so set its
+  sensitivity beside our specificity, and its specificity beside our sensitivity. Mar2 and Mar3
+  appear to be the exceptions, and for Mal1 its text does not say.
 variants:
   Sph1: {data.task: Sph1}
   Lob1: {data.task: Lob1}
