@@ -138,7 +138,7 @@ def _no_paper() -> InputError:
 
 def _gist(message: str) -> str:
     """Keep the lines that say something, of why each type in a union failed."""
-    if f"{Model.__module__}.Model is abstract" in message:
+    if ".Model is abstract" in message:
         return str(_no_paper())
     lines = dict.fromkeys(line.strip(" -") for line in message.splitlines())
     return "\n".join(line for line in lines if line and not BOILERPLATE.match(line)) or message

@@ -1,15 +1,17 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.support import save, speckle, table_file
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.model_info import InputSpec, Seen
 from thoraxnet.common.loading.copies import with_copies_grouped
 from thoraxnet.common.loading.inputs import gather_inputs
-from thoraxnet.common.loading.seen import Seen, earlier_splits, record_seen
+from thoraxnet.common.loading.seen import earlier_splits, record_seen
 from thoraxnet.data.cohort.reading import read_cohort
-from thoraxnet.data.cohort.survey import survey
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.images.cache import cached_frames
 from thoraxnet.data.images.cropping import Recipe
@@ -17,19 +19,23 @@ from thoraxnet.data.images.geometry import Geometry
 
 
 def loaded(folder, frames, labels=None):
-    """The inputs and the surveyed frames of a cohort with one frame for each patient."""
+    """The inputs of a cohort with one frame for each patient."""
     names = [save(folder / f"{patient}.bmp", frame).name for patient, frame in frames.items()]
     labels = labels or "0" * len(names)
     cohort = read_cohort(table_file(folder / "c.csv", patient=frames, image=names, label=labels))
     cached = cached_frames(cohort.rows, Recipe(Geometry(image_size=16), 1, False), folder)
-    inputs, surveyed = gather_inputs(cohort, {"image": cached}, {}), survey(cohort, None)
-    inputs, _ = with_copies_grouped(inputs, surveyed, allow_similar=False, by_label=True)
-    return inputs, surveyed.frames
+    inputs = gather_inputs(cohort, {"image": cached}, InputSpec({"image": 1}))
+    return with_copies_grouped(inputs, ImageSettings(cohort=cohort.path), by_label=True)[0]
+
+
+def met(inputs, seen, same_patients=None, allow_similar=False):
+    models = [SimpleNamespace(seen=seen)]
+    return earlier_splits(inputs, models, same_patients, allow_similar=allow_similar)
 
 
 def seen_of(folder, frames, splits):
-    inputs, surveyed = loaded(folder, frames)
-    return record_seen(inputs, dict(zip(frames, splits, strict=True)), surveyed)
+    inputs = loaded(folder, frames)
+    return record_seen(inputs, dict(zip(frames, splits, strict=True)), signature="")
 
 
 @pytest.fixture(scope="module")
@@ -47,38 +53,38 @@ def test_changed_copies_are_known_from_the_record_alone(seen, tmp_path):
         "y": speckle(2),
         "z": speckle(3),
     }
-    inputs, surveyed = loaded(tmp_path, frames)
+    inputs = loaded(tmp_path, frames)
     again = Seen.from_stored(json.loads(stored))
-    found = earlier_splits(inputs, again, None, False, surveyed)
+    found = met(inputs, again)
     assert found == {"w": "train", "x": "val", "y": "test"}
-    assert earlier_splits(inputs, again, None, True, surveyed) == {"y": "test"}
+    assert met(inputs, again, allow_similar=True) == {"y": "test"}
 
 
 def test_a_record_with_no_landmarks_knows_a_brightened_copy(seen, tmp_path):
     stored = {k: v for k, v in seen.to_stored().items() if k not in ("landmarks", "earlier")}
-    inputs, surveyed = loaded(tmp_path, {"x": speckle(0) // 2 + 9, "y": speckle(3)})
-    assert earlier_splits(inputs, Seen.from_stored(stored), None, False, surveyed) == {"x": "train"}
+    inputs = loaded(tmp_path, {"x": speckle(0) // 2 + 9, "y": speckle(3)})
+    assert met(inputs, Seen.from_stored(stored)) == {"x": "train"}
 
 
 def test_a_model_has_met_what_its_start_had(seen, tmp_path):
     later = seen_of(tmp_path / "later", {"d": speckle(0), "e": speckle(4)}, ["test", "train"])
     merged = Seen.from_stored(json.loads(json.dumps(Seen().after(later.after(seen)).to_stored())))
-    inputs, surveyed = loaded(tmp_path, {"x": speckle(0)[8:], "y": speckle(4)[8:], "b": speckle(5)})
-    assert earlier_splits(inputs, merged, False, False, surveyed) == {"x": "train", "y": "train"}
+    inputs = loaded(tmp_path, {"x": speckle(0)[8:], "y": speckle(4)[8:], "b": speckle(5)})
+    assert met(inputs, merged, same_patients=False) == {"x": "train", "y": "train"}
     with pytest.raises(InputError, match="trained on patients named 'b'"):
-        earlier_splits(inputs, merged, None, False, surveyed)
+        met(inputs, merged)
 
 
 def test_a_whole_group_counts_as_met(seen, tmp_path):
-    inputs, _ = loaded(tmp_path, {"x": speckle(0), "y": speckle(7)})
+    inputs = loaded(tmp_path, {"x": speckle(0), "y": speckle(7)})
     inputs = replace(inputs, cohort=replace(inputs.cohort, copy_groups={"x": "x", "y": "x"}))
-    assert earlier_splits(inputs, seen, None, False) == {"x": "train", "y": "train"}
+    assert met(inputs, seen) == {"x": "train", "y": "train"}
 
 
 def test_leaving_copies_out_equals_never_listing_them(tmp_path):
     others = {"b": speckle(1), "d": speckle(2)}
-    inputs, _ = loaded(tmp_path / "all", {"a": speckle(0), "c": speckle(0)[8:], **others}, "0101")
-    clean, _ = loaded(tmp_path / "clean", others, "01")
+    inputs = loaded(tmp_path / "all", {"a": speckle(0), "c": speckle(0)[8:], **others}, "0101")
+    clean = loaded(tmp_path / "clean", others, "01")
     splits = dict.fromkeys(others, "train")
     assert inputs.signature(splits) == clean.signature(splits)
     assert [row.patient for row in inputs.all_prints()[0]] == ["b", "d"]

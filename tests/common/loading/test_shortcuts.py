@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
+from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.common.loading.input_audit import audit_inputs
 from thoraxnet.common.loading.inputs import gather_inputs
 from thoraxnet.common.loading.shortcuts import audit, refuse_shortcuts
@@ -151,8 +152,8 @@ def test_a_run_is_audited_on_its_own_cases_and_frames():
         prints=np.zeros(0),
         padded=padding,
     )
-    inputs = gather_inputs(cohort, {"gray": frames}, {"kind": "ct", "roi": False})
-    found = audit_inputs(replace(inputs, cases=inputs.cases[10:]), {})
+    inputs = gather_inputs(cohort, {"gray": frames}, InputSpec({"gray": 1}, kind="ct"))
+    found = audit_inputs(replace(inputs, cases=inputs.cases[10:]))
     assert "0% of benign and 100% of malignant" in found.objection()
     assert found.strict[-1].values == pytest.approx(padding[10:])
 

@@ -2,14 +2,15 @@ from types import SimpleNamespace
 
 import torch
 
-from thoraxnet.common.runs.scheduling import capacity as room
+from thoraxnet.common.runs.scheduling import capacity
 from thoraxnet.common.runs.scheduling.capacity import GIB, MemoryNeeds, plan_workers
 
 
 def machine(monkeypatch, cores, memory, *gpus):
-    monkeypatch.setattr(room, "threads_here", lambda: cores)
-    monkeypatch.setattr(room, "memory_here", lambda: memory * GIB)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(capacity, "threads_here", lambda: cores)
+    monkeypatch.setattr(capacity, "memory_here", lambda: memory * GIB)
+    monkeypatch.setattr(capacity, "accelerator_for", lambda _: "cuda" if gpus else "cpu")
+    monkeypatch.setattr(capacity, "is_exclusive", lambda _: False)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
     sizes = [SimpleNamespace(total_memory=size * GIB) for size in gpus]
     monkeypatch.setattr(torch.cuda, "get_device_properties", sizes.__getitem__)
