@@ -73,7 +73,7 @@ GRAPHS: dict[Task, type[Scorer | Outliner]] = {CLASSIFICATION: Scorer, SEGMENTAT
 def traced(graph: nn.Module, example: Feed, outputs: Sequence[str]) -> onnx.ModelProto:
     """Trace a graph for any batch size, without the stack traces that name local folders."""
     arrays = tuple(torch.from_numpy(np.concatenate([x[:1]] * 3)) for x in example.values())
-    cases = torch.export.Dim("cases")
+    cases = torch.export.Dim("cases", max=2**24)  # older torch needs a limit, which ONNX ignores
     quiet = quiet_loggers(
         "torch.onnx", "torch.export", "onnxscript", "onnx_ir", level=logging.ERROR
     )
