@@ -40,6 +40,9 @@ class Augment:
         gain: As a share of each pixel's value.
         contrast: As a share of each pixel's distance from its image's mean.
         mirror_edges: Fill what moves into view with a mirror image, and not with black.
+        smear: Blur half of the images from top to bottom, as thick CT slices blur a coronal plane.
+            It is the blur's standard deviation, as a share of the image's side.
+        noise: The standard deviation of noise in each pixel, as a share of white.
     """
 
     horizontal_flip: bool = False
@@ -50,10 +53,12 @@ class Augment:
     gain: float = 0.0
     contrast: float = 0.0
     mirror_edges: bool = False
+    smear: float = 0.0
+    noise: float = 0.0
 
     def __post_init__(self) -> None:
         require(0 <= self.rotation <= 180, "data.augment.rotation", self.rotation, "0 to 180")
-        for name in ("shift", "zoom", "gain", "contrast"):
+        for name in ("shift", "zoom", "gain", "contrast", "smear", "noise"):
             amount = getattr(self, name)
             require(0 <= amount < 1, f"data.augment.{name}", amount, "at least 0 and below 1")
 
@@ -199,6 +204,8 @@ class ImageSettings(DataSettings):
         square: How the crop becomes square: its `centre`, or the `whole` with what lies around
             it, or `stretched`.
         field_of_view: For CT: the side of the square, in millimetres.
+        grow_view: For CT: widen the square for a lesion whose mask would not fit into it. A
+            segmenter's always grows.
         planes: For CT: one axial slice, or three adjacent ones, or three orthogonal planes.
         window: For CT: the Hounsfield units that become black and white.
         masks: Put each frame's mask into the batch, for a model that takes one.
@@ -226,6 +233,7 @@ class ImageSettings(DataSettings):
     roi_margin: Input[float] = 0.0
     square: Input[Square] = "centre"
     field_of_view: Input[float] = Geometry.field_of_view
+    grow_view: Input[bool] = False
     planes: Input[Planes] = Geometry.planes
     window: Input[tuple[float, float]] = Geometry.window
     masks: Input[bool] = False
@@ -253,7 +261,7 @@ class ImageSettings(DataSettings):
 
     def recipe(self, *, roi: bool, bit_depth: int | None = None) -> Recipe:
         """Say how each file becomes a square, given what a training cohort decides."""
-        view = (self.square, self.field_of_view, self.planes, self.window)
+        view = (self.square, self.field_of_view, self.planes, self.window, self.grow_view)
         geometry = Geometry(self.image_size, self.crop, roi, self.roi_margin, *view)
         return Recipe(
             geometry,

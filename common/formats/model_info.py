@@ -31,6 +31,8 @@ class InputSpec:
     """That of the training cohort's images of more than 8 bits."""
     source_sizes: dict[str, int] = field(default_factory=dict)
     """The range of the training images' sizes, before they were scaled."""
+    every_slice: bool = False
+    """For CT: whether it learns from every slice of a lesion, as a segmenter does."""
     names: list[str] = field(default_factory=list)
     """The features, in order."""
     extractor: dict[str, str] | None = None

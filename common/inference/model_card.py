@@ -110,9 +110,13 @@ def _holds(info: ModelInfo, name: str, example: np.ndarray) -> str:
         return f"1 inside the lesion, on the same square; {lacking}"
     if spec.kind == "ct":
         low, high = settings.window
+        plane = f"{PLANES[settings.planes]} through the lesion's centre"
+        if spec.every_slice:
+            plane = "a slice with the lesion in its middle"
+        wider = " or wider for a large lesion" if settings.grow_view or spec.every_slice else ""
         return (
-            f"{PLANES[settings.planes]} through the lesion's centre, {settings.field_of_view:g} mm "
-            f"across, with DICOM's axes; round(255 × clip((HU − ({low:g})) / {high - low:g}, 0, 1))"
+            f"{plane}, {settings.field_of_view:g} mm across{wider}, "
+            f"with DICOM's axes; round(255 × clip((HU − ({low:g})) / {high - low:g}, 0, 1))"
         )
     crop = CROPS.get(str(settings.crop), f"the box {settings.crop} (left, top, right, bottom)")
     if spec.roi:

@@ -13,7 +13,7 @@ from thoraxnet.common.loading.batch import Batch
 
 def augmented(batch: Batch, augment: Augment) -> Batch:
     images, masks = dict(batch.images), dict(batch.masks)
-    moves = replace(augment, gain=0.0, contrast=0.0) != Augment()
+    moves = replace(augment, gain=0.0, contrast=0.0, smear=0.0, noise=0.0) != Augment()
     fill = "reflection" if augment.mirror_edges else "zeros"
     for mode, stored in batch.images.items():
         pixels = stored.float()
@@ -31,8 +31,20 @@ def augmented(batch: Batch, augment: Augment) -> Batch:
             mean = pixels.mean(dim=(1, 2, 3), keepdim=True)
             contrast = 1 + augment.contrast * _signed(pixels)
             pixels = mean.lerp(pixels, contrast[:, None, None, None]).clamp_(0, 255)
+        if augment.smear:
+            pixels = _smeared(pixels, augment.smear)
+        if augment.noise:
+            amount = 255 * augment.noise * _signed(pixels)[:, None, None, None]
+            pixels = (pixels + amount * torch.randn_like(pixels[:, :1])).clamp_(0, 255)
         images[mode] = pixels.contiguous(memory_format=torch.channels_last)
     return replace(batch, images=images, masks=masks)
+
+
+def _smeared(pixels: Tensor, share: float) -> Tensor:
+    """Blur each column with a Gaussian. Half of the images get one too narrow to matter."""
+    rows = torch.arange(pixels.shape[2], device=pixels.device)
+    sigma = (share * len(rows) * _signed(pixels)).clamp(min=0.1)[:, None, None, None]
+    return (-0.5 * ((rows[:, None] - rows) / sigma).square()).softmax(dim=-1) @ pixels
 
 
 def _signed(pixels: Tensor) -> Tensor:

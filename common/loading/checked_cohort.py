@@ -123,7 +123,9 @@ def check_for_training(
     """Read a cohort and run the leak guards. `start` is the model that training starts from."""
     cohort = truth.cohort(settings, start)
     stop_on(truth.missing(cohort.cases), cohort.path)
-    inputs = read_inputs(cohort, settings, start.inputs if start else None)
+    inputs = read_inputs(
+        cohort, settings, start.inputs if start else None, to_outline=not truth.labelled
+    )
     inputs, copies = with_copies_grouped(inputs, settings, by_label=truth.labelled)
     shortcuts = audit_inputs(inputs)
     if truth.labelled and not settings.allow_shortcuts:

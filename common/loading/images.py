@@ -26,21 +26,27 @@ class Mode:
     channels: int
 
 
-def read_images(cohort: Cohort, settings: ImageSettings, trained: InputSpec | None) -> Inputs:
-    """Crop each image through the cache: for a new model, or as a trained one expects them."""
+def read_images(
+    cohort: Cohort, settings: ImageSettings, trained: InputSpec | None, *, to_outline: bool = False
+) -> Inputs:
+    """Crop each image through the cache: for a new model, or as a trained one expects them.
+
+    A new model that is `to_outline` lesions in CT gets all their slices.
+    """
     kind = _kind_of(cohort, trained.kind if trained else None)
     modes = choose_modes(cohort, settings.mode_names, trained.channels if trained else None)
     rows = {mode: [row for row in cohort.rows if row.mode == mode.in_cohort] for mode in modes}
     spec = trained or _new_spec(kind, rows, settings)
+    if kind == "ct" and to_outline:
+        require(settings.planes == "axial", "data.planes", settings.planes, "axial, to segment")
+        spec = replace(spec, every_slice=True)
     require(kind != "ct" or not spec.roi, "data.roi", True, "false for CT; set field_of_view")
     fits = kind == "ct" or settings.planes == "axial"
     require(fits, "data.planes", settings.planes, "axial for pictures, which have one plane")
 
     # Each mode has a cache of its own, so runs on different sets of modes share them.
-    recipe, frames = (
-        replace(settings.recipe(roi=spec.roi, bit_depth=spec.bit_depth), ct=kind == "ct"),
-        {},
-    )
+    recipe, frames = settings.recipe(roi=spec.roi, bit_depth=spec.bit_depth), {}
+    recipe = replace(recipe, ct=kind == "ct", every_slice=spec.every_slice)
     problems: list[Problem] = []
     for mode, of_mode in rows.items():
         try:

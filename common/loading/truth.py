@@ -80,12 +80,14 @@ class Masks(Truth):
 
     def require_trainable(self, inputs: Inputs, splits: Mapping[str, str], fold: str) -> None:
         spec = inputs.spec
-        require(spec.kind == "pictures", "the kind of data", spec.kind, "pictures, to segment")
+        require(spec.kind != "features", "the kind of data", spec.kind, "images or CT, to segment")
         require(not spec.roi, "data.roi", True, "false: a segmenter must find the mask itself")
         if empty := set(SPLITS) - {splits[case.patient] for case in inputs.cases}:
             raise InputError(f"{inputs.cohort.path} has too few patients for a {min(empty)} split")
 
     def as_trained(self, cohort: Cohort, spec: InputSpec, *, predicting: bool) -> Cohort:
+        if predicting and spec.kind == "ct":  # a mask or a point list says where to outline
+            return case_per_segment(cohort)
         return cohort.without_masks() if predicting else cohort
 
     def settings(self, given: AnySettings) -> AnySettings:
@@ -102,10 +104,12 @@ def _reads_any_segment(spec: InputSpec) -> bool:
 LABELS, MASKS = Labels(), Masks()
 
 
-def read_inputs(cohort: Cohort, settings: DataSettings, trained: InputSpec | None) -> Inputs:
+def read_inputs(
+    cohort: Cohort, settings: DataSettings, trained: InputSpec | None, *, to_outline: bool = False
+) -> Inputs:
     """Read what a model sees of each case: its images, or its features."""
     if isinstance(settings, ImageSettings):
-        return read_images(cohort, settings, trained)
+        return read_images(cohort, settings, trained, to_outline=to_outline)
     from thoraxnet.common.loading.feature_rows import read_feature_rows  # Numba is slow to import
 
     return read_feature_rows(cohort, settings, trained)  # type: ignore[arg-type]

@@ -1,13 +1,13 @@
-"""The task of outlining the lesion in each image."""
+"""The task of outlining the lesion in each image, or at each position in a CT scan."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import ModelInfo
@@ -16,13 +16,11 @@ from thoraxnet.common.loading.truth import MASKS
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.stats.overlap import MEASURES, overlap, read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.common.tasks.row_masks import Comparison, RowMask, image_masks, scan_masks
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
-from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.cohort.cases import SEGMENT, Row
 from thoraxnet.data.console import say
-from thoraxnet.data.images.outlining import Outlined, outline_rows
-from thoraxnet.data.masks.image_masks import read_mask
-from thoraxnet.data.storage.atomic import replacing
 from thoraxnet.data.tables.table import write_table
 
 GREEN, YELLOW = (0, 200, 90), (255, 220, 0)
@@ -45,32 +43,37 @@ class Segmentation(Task):
         used = {row.number for frames in inputs.frames.values() for row in frames.rows}
         rows = [row for case in cases for row in case.rows if row.number in used]
 
-        def outlined(some: Sequence[Row]) -> Iterator[Outlined]:
-            return outline_rows(
-                some, settings.recipe(roi=False, bit_depth=inputs.spec.bit_depth), model.outline
-            )
+        masks_of = scan_masks if inputs.spec.kind == "ct" else image_masks
+        recipe = settings.recipe(roi=False, bit_depth=inputs.spec.bit_depth)
+        outlined = partial(masks_of, recipe=recipe, segmenter=model.outline)
 
         (folder / "masks").mkdir(exist_ok=True)
         table, by_case, dice = [], defaultdict(list), []
         marked = {"synthetic": "true"} if tables.synthetic else {}
+        lesions: Counter[int] = Counter()
         for found in outlined(rows):
-            row, name = found.row, f"masks/{found.row.image.stem[:80]}_{found.row.number}.png"
-            with replacing(folder / name) as partial:
-                Image.fromarray(found.mask.astype(np.uint8) * 255).save(partial, "PNG")
+            row = found.row
+            lesions[row.number] += 1
+            name = _mask_name(found, lesions[row.number])
+            found.save(folder / name)
             files = {"case": row.case, "image": os.path.abspath(row.image), "mask": name}
-            table.append(row.cells | files | marked)
+            cells = {column: cell for column, cell in row.cells.items() if column != SEGMENT}
+            table.append({**cells, **files, **found.measurements, **marked})
             if measured:
-                by_case[row.case].append(overlap(found.mask, found.probability, _truth(found)))
-                dice.append(by_case[row.case][-1][0])
-        write_table(folder / COHORT, list(table[0]), table)
+                pair = found.compare()
+                by_case[row.case].append(overlap(pair.mask, pair.probability, pair.truth))
+                dice.append((row, by_case[row.case][-1][0]))
+        write_table(
+            folder / COHORT, [*{column: None for cells in table for column in cells}], table
+        )
         if measured:
             known = (np.ma.masked_invalid(by_case[case.name]) for case in cases)
             means = np.array([frames.mean(axis=0).filled(np.nan) for frames in known])
-            cells = np.where(np.isnan(means), "", means.astype(str)).T
+            columns = np.where(np.isnan(means), "", means.astype(str)).T
             tables.write(
-                PREDICTIONS, places, **dict(zip(MEASURES, cells, strict=True)), **tables.fold
+                PREDICTIONS, places, **dict(zip(MEASURES, columns, strict=True)), **tables.fold
             )
-            _write_overlays(tables, rows, np.array(dice), outlined)
+            _write_overlays(tables, dice, outlined)
         return {}
 
     def gather(self, folder: RunFolder) -> None:
@@ -116,35 +119,39 @@ class Segmentation(Task):
         return compare_segmenters(tables, out, run, title, tested)
 
 
+def _mask_name(found: RowMask, place: int) -> str:
+    """Name a mask by its image and row. The points of a list share a row, and are numbered."""
+    stem = f"{found.row.image.stem.removesuffix('.nii')[:80]}_{found.row.number}"
+    return f"masks/{stem}{found.suffix}" if place == 1 else f"masks/{stem}-{place}{found.suffix}"
+
+
 def _write_overlays(
     tables: CaseTables,
-    rows: Sequence[Row],
-    dice: np.ndarray,
-    outlined: Callable[[Sequence[Row]], Iterator[Outlined]],
+    scored: Sequence[tuple[Row, float]],
+    outlined: Callable[[Sequence[Row]], Iterator[RowMask]],
 ) -> None:
-    """Draw the worst, the typical and the best masks for the report."""
+    """Draw the worst, the typical and the best masks by their Dice, for the report."""
     from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, Exhibit, shrunk, write_gallery
 
-    def overlay(found: Outlined) -> np.ndarray:
-        blank = np.full(found.mask.shape, 40, np.uint8)
-        canvas = shrunk(found.picture if tables.config.explain else blank)
-        ours, truth = (shrunk(m * np.uint8(255))[..., 0] > 127 for m in (found.mask, _truth(found)))
+    def overlay(pair: Comparison) -> np.ndarray:
+        widest = pair.truth.sum(axis=(1, 2)).argmax()
+        blank = np.full(pair.mask.shape[1:], 40, np.uint8)
+        canvas = shrunk(pair.pixels[widest] if tables.config.explain else blank)
+        ours, truth = (
+            shrunk(mask[widest] * np.uint8(255))[..., 0] > 127 for mask in (pair.mask, pair.truth)
+        )
         canvas[ours] = 0.6 * canvas[ours] + 0.4 * np.array(YELLOW)
         edges, _ = cv2.findContours(truth.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         return cv2.drawContours(canvas, edges, -1, GREEN, 2)
 
-    exhibits, most = [], min(SHOWN, -(-len(rows) // len(OVERLAYS)))
+    dice = np.array([value for _, value in scored])
+    exhibits, most = [], min(SHOWN, -(-len(scored) // len(OVERLAYS)))
     for group, rank in zip(OVERLAYS, (dice, np.abs(dice - np.median(dice)), -dice), strict=True):
-        chosen = np.argsort(rank, kind="stable")[:most]
-        for place, found in zip(chosen, outlined([rows[n] for n in chosen]), strict=True):
-            caption = f"{OVERLAYS[group]}: Dice {dice[place]:.2f}"
-            exhibits.append(Exhibit(found.row.case, group, rank[place], caption, overlay(found)))
+        for place in np.argsort(rank, kind="stable")[:most]:
+            (found,) = outlined([scored[place][0]])
+            caption, drawn = f"{OVERLAYS[group]}: Dice {dice[place]:.2f}", overlay(found.compare())
+            exhibits.append(Exhibit(found.row.case, group, rank[place], caption, drawn))
     write_gallery(tables.folder.path, exhibits)
-
-
-def _truth(found: Outlined) -> np.ndarray:
-    assert found.row.mask
-    return read_mask(found.row.mask, found.picture.shape, found.row.image, found.row.segment)
 
 
 SEGMENTATION = Segmentation()

@@ -110,4 +110,9 @@ def _of_segment(row: Row, segment: str, scan: "sitk.Image | None") -> float:
     count, spacing = np.count_nonzero(outline.inside), grid.GetSpacing()
     if grid.GetDepth() == 1:
         return 2 * math.sqrt(count * spacing[0] * spacing[1] / math.pi)
-    return (6 * count * math.prod(spacing) / math.pi) ** (1 / 3)
+    return ball_diameter(count * math.prod(spacing))
+
+
+def ball_diameter(volume: float) -> float:
+    """Give the diameter of a ball of this volume."""
+    return (6 * volume / math.pi) ** (1 / 3)

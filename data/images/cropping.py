@@ -28,6 +28,8 @@ class Recipe:
     reading: Reading = "displayed"
     bit_depth: int | None = None
     """That of the training cohort's deep images, from `cohort_bit_depth`."""
+    every_slice: bool = False
+    """For CT: whether a lesion gives the squares of all its slices, to train a segmenter."""
 
     def frames_of(self, image: Path) -> dict[int, Pixels]:
         """Read an image's frames, under their numbers, as this recipe's model sees them."""
@@ -100,6 +102,7 @@ def _source_size(frame: Pixels, geometry: Geometry) -> tuple[int, int]:
 
 def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     from thoraxnet.data.volumes.planes import Scan, scans_for
+    from thoraxnet.data.volumes.views import training_squares
     from thoraxnet.data.volumes.volume import volume_print
 
     place_of = {id(row): place for place, row in enumerate(rows)}
@@ -115,7 +118,11 @@ def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
             if isinstance(found, str):
                 cropped.problems.append(Problem(row.number, found))
                 continue
-            square = scan.cut(*found, with_mask=recipe.masks)
-            digest = digest_of(square[..., :-1] if recipe.masks else square)
-            cropped.frames.append((place_of[id(row)], digest, scan.padded(found[0]), -1))
-            cropped.squares.append(square)
+            if recipe.every_slice:
+                squares = [*training_squares(scan.image, *found, recipe.geometry)]
+            else:
+                squares = [scan.cut(*found, with_mask=recipe.masks)]
+            for square in squares:
+                digest = digest_of(square[..., :-1] if recipe.masks else square)
+                cropped.frames.append((place_of[id(row)], digest, scan.padded(found[0]), -1))
+            cropped.squares += squares

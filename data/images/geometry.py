@@ -11,6 +11,7 @@ from thoraxnet.data.images.pixels import Box, Mask, Pixels, bounding_box
 from thoraxnet.data.images.scan_area import isolate_scan
 
 MIN_SIZE, MAX_SIZE = 16, 2048
+WIDEST_VIEW = 1000
 
 Crop = Literal["scan", "none"] | Box
 Square = Literal["centre", "whole", "stretched"]
@@ -28,10 +29,13 @@ class Geometry:
     field_of_view: float = 48.0
     planes: Planes = "axial"
     window: tuple[float, float] = (-1000.0, 400.0)
+    grow_view: bool = False
 
     def __post_init__(self) -> None:
         view = self.field_of_view
-        require(1 <= view <= 1000, "data.field_of_view", view, "1 to 1000 millimetres")
+        require(
+            1 <= view <= WIDEST_VIEW, "data.field_of_view", view, f"1 to {WIDEST_VIEW} millimetres"
+        )
         require(self.window[0] < self.window[1], "data.window", self.window, "[lowest, highest]")
         size = self.image_size
         require(MIN_SIZE <= size <= MAX_SIZE, "data.image_size", size, f"{MIN_SIZE} to {MAX_SIZE}")
@@ -40,6 +44,12 @@ class Geometry:
             left, top, right, bottom = self.crop
             in_order = 0 <= left < right and 0 <= top < bottom
             require(in_order, "data.crop", self.crop, "scan, none or [left, top, right, bottom]")
+
+    def levels(self, hounsfield: np.ndarray) -> np.ndarray:
+        """Map Hounsfield units to 0..255 over the window."""
+        low, high = self.window
+        levels = (hounsfield - low) * (255 / (high - low))
+        return np.rint(np.nan_to_num(levels).clip(0, 255)).astype(np.uint8)
 
 
 def channels_of(mode: str) -> int:

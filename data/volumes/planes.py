@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ import SimpleITK as sitk
 
 from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.geometry import Geometry
+from thoraxnet.data.images.geometry import WIDEST_VIEW, Geometry
 from thoraxnet.data.masks.volume_masks import Outline, read_outline
 from thoraxnet.data.volumes.hounsfield import WIDEST_CROP
 from thoraxnet.data.volumes.positions import misplaced_in_air, require_inside_mask
@@ -23,6 +24,8 @@ PLANES = {
     "orthogonal": [(Z, 0), (Y, 0), (X, 0)],
 }
 """For each channel: the axis that its plane cuts, and how many slices from the centre."""
+GROWN_SHARE = 0.7
+"""The share of a square's width that a lesion spans, once the square has grown to hold it."""
 
 
 def scans_for(rows: Sequence[Row], geometry: Geometry) -> Iterator[Group]:
@@ -70,15 +73,23 @@ class Scan:
 
     def cut(self, centre: np.ndarray, outline: Outline | None, *, with_mask: bool) -> np.ndarray:
         """Cut what a network is given: the square, and on request its mask as one more channel."""
-        square = self.square(centre)
-        return np.dstack([square, self.mask(centre, outline)]) if with_mask else square
+        scan = self._widened_for(outline)
+        square = scan.square(centre)
+        return np.dstack([square, scan.mask(centre, outline)]) if with_mask else square
+
+    def _widened_for(self, outline: Outline | None) -> "Scan":
+        """Give this scan with a field of view that holds the lesion, if the view may grow."""
+        if outline is None or not self.geometry.grow_view:
+            return self
+        extent = float(((outline.stop - outline.start) * self.spacing)[:2].max())
+        width = min(max(self.geometry.field_of_view, extent / GROWN_SHARE), WIDEST_VIEW)
+        return Scan(self.image, replace(self.geometry, field_of_view=width))
 
     def square(self, centre: np.ndarray) -> np.ndarray:
         """Cut (size, size, channels), from 0 to 255 over the window, and 0 outside the scan."""
-        low, high = self.geometry.window
+        low = self.geometry.window[0]
         planes = [self._plane(self.voxels, centre, *p, low) for p in PLANES[self.geometry.planes]]
-        levels = (np.dstack(planes) - low) * (255 / (high - low))
-        return np.rint(np.nan_to_num(levels).clip(0, 255)).astype(np.uint8)
+        return self.geometry.levels(np.dstack(planes))
 
     def mask(self, centre: np.ndarray, outline: Outline | None) -> np.ndarray:
         """Cut the mask's square on the axial plane."""

@@ -11,7 +11,13 @@ from thoraxnet.common.formats.roles import StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.segmenter import Segmenter
 from thoraxnet.data.errors import require
-from thoraxnet.papers.ebusnet.unets import LEVELS, Architecture, PretrainedUNet, UNet
+from thoraxnet.papers.ebusnet.unets import (
+    COMPACT_LEVELS,
+    LEVELS,
+    Architecture,
+    PretrainedUNet,
+    UNet,
+)
 
 EPOCHS, WARM_UP = 200, 10
 DROPS, DROP = (40, 80, 150, 180), 0.4
@@ -20,16 +26,17 @@ TITLES = {
     "attention_unet": "Attention U-Net",
     "r2unet": "R2U-Net",
     "attention_r2unet": "Attention R2U-Net",
+    "compact": "a compact U-Net of four levels",
 }
 
 
 def rate_share(epoch: float) -> float:
-    """Of the highest rate, at one of the paper's 200 epochs. The warm-up starts from a tenth."""
+    """Give the share of the highest rate at one of the paper's 200 epochs. It starts at a tenth."""
     return min(1, 0.1 + 0.9 * epoch / WARM_UP) * DROP ** sum(epoch >= drop for drop in DROPS)
 
 
 def bce_dice(logits: Tensor, masks: Tensor, bce_weight: float) -> Tensor:
-    """For each frame."""
+    """Compute each frame's loss: a weighted mean of the cross-entropy and the Dice loss."""
     bce = F.binary_cross_entropy_with_logits(logits, masks, reduction="none").mean(dim=(1, 2, 3))
     inside = logits.sigmoid()
     dice = (2 * (inside * masks).sum(dim=(1, 2, 3)) + 1) / ((inside + masks).sum(dim=(1, 2, 3)) + 1)
@@ -37,11 +44,11 @@ def bce_dice(logits: Tensor, masks: Tensor, bce_weight: float) -> Tensor:
 
 
 class UNetModule(Segmenter):
-    """One of four U-Nets from random weights, or a U-Net on a pretrained encoder.
+    """One of five U-Nets from random weights, or a U-Net on a pretrained encoder.
 
     Args:
-        architecture: The network.
-        width: The channels of its first level. They double in each of the next four.
+        architecture: The network. `compact` is ours, and small enough to train on a CPU.
+        width: The channels of its first level. In the paper's four, they double in each next.
         bce_weight: The cross-entropy's share of the loss. Dice has the rest.
         lr: The highest learning rate, which the warm-up ends at.
         weight_decay: Adam's weight decay.
@@ -77,8 +84,10 @@ class UNetModule(Segmenter):
         return EPOCHS
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
-        size, cell = self.info.inputs.size, 2 ** (LEVELS - 1)
-        require(size % cell == 0 and size > cell, "data.image_size", size, "32, 48, 64 and so on")
+        levels = COMPACT_LEVELS if self.architecture == "compact" else LEVELS
+        size, cell = self.info.inputs.size, 2 ** (levels - 1)
+        allowed = f"{2 * cell}, {3 * cell}, {4 * cell} and so on"
+        require(size % cell == 0 and size > cell, "data.image_size", size, allowed)
         if self.encoder:
             return PretrainedUNet(self.encoder, self.width)
         with contextlib.redirect_stdout(None):  # MONAI prints its widths

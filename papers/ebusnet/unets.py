@@ -1,4 +1,4 @@
-"""The supplement's four segmenters. MONAI has the first two, and the attention gate."""
+"""The supplement's four segmenters, and our compact one. MONAI has two, and the attention gate."""
 
 from itertools import pairwise
 from typing import Literal
@@ -11,15 +11,19 @@ from torch.nn import functional as F
 
 from thoraxnet.common.networks.backbone import Backbone
 
-LEVELS, RECURRENCES = 5, 2
+LEVELS, COMPACT_LEVELS, RECURRENCES = 5, 4, 2
 
-Architecture = Literal["unet", "attention_unet", "r2unet", "attention_r2unet"]
+Architecture = Literal["unet", "attention_unet", "r2unet", "attention_r2unet", "compact"]
 
 
 def _unit(before: int, after: int) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(before, after, 3, padding=1, bias=False), nn.BatchNorm2d(after), nn.ReLU()
     )
+
+
+def _two_units(before: int, after: int) -> nn.Module:
+    return nn.Sequential(_unit(before, after), _unit(after, after))
 
 
 class Recurrent(nn.Module):
@@ -73,8 +77,29 @@ class R2UNet(nn.Module):
         return self.head(maps)
 
 
+class CompactUNet(nn.Module):
+    """A U-Net of four levels, each wider than the one before by `width`."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        widths = [width * level for level in range(1, COMPACT_LEVELS + 1)]
+        self.down = nn.ModuleList(_two_units(*pair) for pair in pairwise([3, *widths]))
+        self.narrow = nn.ModuleList(nn.Conv2d(*pair, 1) for pair in pairwise(widths[::-1]))
+        self.up = nn.ModuleList(_two_units(after, after) for after in widths[-2::-1])
+        self.head = nn.Conv2d(width, 1, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        skips: list[Tensor] = []
+        for block in self.down:
+            skips.append(block(F.max_pool2d(skips[-1], 2) if skips else maps))
+        maps = skips.pop()
+        for narrow, block, skip in zip(self.narrow, self.up, reversed(skips), strict=True):
+            maps = block(skip + F.interpolate(narrow(maps), scale_factor=2))
+        return self.head(maps)
+
+
 class PretrainedUNet(nn.Module):
-    """A timm network is its way down."""
+    """A U-Net with a timm network as its way down."""
 
     def __init__(self, encoder: str, width: int) -> None:
         super().__init__()
@@ -83,7 +108,7 @@ class PretrainedUNet(nn.Module):
         self.up = nn.ModuleList()
         for level in reversed(range(len(skips))):
             after = width << level
-            self.up.append(nn.Sequential(_unit(before + skips[level], after), _unit(after, after)))
+            self.up.append(_two_units(before + skips[level], after))
             before = after
         self.head = nn.Conv2d(width, 1, 1)
 
@@ -103,6 +128,8 @@ class UNet(nn.Module):
             self.body = BasicUNet(2, 3, 1, (*widths, width), act="relu", norm="batch", bias=False)
         elif architecture == "attention_unet":
             self.body = AttentionUnet(2, 3, 1, widths, strides=[2] * (LEVELS - 1))
+        elif architecture == "compact":
+            self.body = CompactUNet(width)
         else:
             self.body = R2UNet(widths, attention=architecture == "attention_r2unet")
 
