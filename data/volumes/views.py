@@ -130,6 +130,7 @@ def _spread(low: int, high: int, most: int) -> range:
 
 def mask_volume(volume: sitk.Image, outline: Outline) -> sitk.Image:
     """Give an outline as a volume of 0 and 1 on its scan's voxels, one wider than its box."""
-    mask = with_geometry(np.pad(outline.inside, 1).astype(np.uint8), volume)
-    mask.SetOrigin(to_world(volume, outline.start - 1).tolist())
+    start, stop = (outline.start - 1).clip(0), np.minimum(outline.stop + 1, volume.GetSize())
+    mask = with_geometry(outline.within(start, stop).astype(np.uint8), volume)
+    mask.SetOrigin(to_world(volume, start).tolist())
     return mask

@@ -24,7 +24,7 @@ data:
       horizontal_flip: true
       vertical_flip: true
       rotation: 180
-      shift: 0.1
+      shift: 0.16
       zoom: 0.25
       gain: 0.06
       mirror_edges: true
