@@ -29,13 +29,11 @@ def outline_positions(
     predictor: Predictor,
     image: sitk.Image,
     worlds: np.ndarray,
-    diameters: np.ndarray | None = None,
 ) -> list[Outline]:
     """Outline the lesion at each position of an upright scan. No outline is empty.
 
-    `worlds` is (n, 3), in millimetres. `diameters` are rough guesses, which may be too small.
+    `worlds` is (n, 3), in millimetres.
     """
     outliner = ScanOutliner(image, require_ct_segmenter(predictor), predictor.outline)
     places = to_voxels(image, np.reshape(worlds, (-1, 3)))
-    guesses = np.zeros(len(places)) if diameters is None else diameters
-    return [outliner.at(place, guess).outline for place, guess in zip(places, guesses, strict=True)]
+    return [outliner.at(place).outline for place in places]

@@ -31,9 +31,7 @@ def require_inside_mask(
         return
 
     def distance(point: np.ndarray) -> float:
-        index = to_voxels(image, point)
-        beyond = np.maximum(outline.start - 0.5 - index, index - (outline.stop - 0.5)).clip(0)
-        return float(np.linalg.norm(beyond * image.GetSpacing()))
+        return distance_to_box(image, to_voxels(image, point), outline)
 
     if (away := distance(np.array(world))) > NEAR:
         advice = "Correct it, or leave it empty"
@@ -42,6 +40,12 @@ def require_inside_mask(
         raise InputError(
             f"the position {world} lies {away:.0f} mm from its mask; {SYSTEM}. {advice}"
         )
+
+
+def distance_to_box(image: sitk.Image, index: np.ndarray, outline: "Outline") -> float:
+    """Measure the millimetres from a continuous index to a mask's box."""
+    beyond = np.maximum(outline.start - 0.5 - index, index - (outline.stop - 0.5)).clip(0)
+    return float(np.linalg.norm(beyond * image.GetSpacing()))
 
 
 def misplaced_in_air(image: sitk.Image, rows: Sequence[Row]) -> dict[int, str]:
