@@ -125,7 +125,7 @@ def overlaps(outliner: Predictor, lesions: list[Lesion]) -> dict[str, object]:
 
 
 def malignancy(outliner: Predictor, run: Path, lesions: list[Lesion]) -> dict[str, object]:
-    """Score as `detect` does, from our outline, with the fold's model that never saw the patient."""
+    """Score as `detect` does, from our outline, with a model that never saw the patient."""
     folds = {row["case"]: row["fold"] for row in load_run(run).predictions}
     models = {fold: load_model(run / f"fold-{fold}").predictor for fold in {*folds.values()}}
     scores = []

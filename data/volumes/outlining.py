@@ -122,7 +122,7 @@ class ScanOutliner:
         for seed in (view.centre, position):  # the view may have slid to a neighbour
             part = outline_of(_part_at(probability, (seed - start)[::-1], self.spacing[::-1]))
             outline = Outline(part.inside, part.start + start)
-            if distance_to_box(self.volume, position, outline) < NEAR:
+            if part.inside.size > 1 and distance_to_box(self.volume, position, outline) < NEAR:
                 break
         pairs = [*combinations((each > 0.5 for each in maps), 2)]
         dice = [2 * (a & b).sum() / max(1, a.sum() + b.sum()) for a, b in pairs]

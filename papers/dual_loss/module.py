@@ -97,6 +97,7 @@ class DualLossModule(Classifier):
         logits = self.network.head(
             embeddings.detach() if self.losses == "contrastive" else embeddings
         )
+        self.training_logits = logits[:, 0].detach()
         bce = F.binary_cross_entropy_with_logits(logits[:, 0].float(), batch.soft_target)
         if self.losses == "bce":
             return bce
