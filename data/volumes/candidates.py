@@ -48,9 +48,9 @@ class Candidates:
         return len(self.positions)
 
 
-def find_candidates(volume: sitk.Image, most: int = MOST_CANDIDATES) -> Candidates:
+def find_candidates(scan: sitk.Image | Lungs, most: int = MOST_CANDIDATES) -> Candidates:
     """Find up to `most` candidates, best first. A scan with no lungs raises InputError."""
-    lungs = find_lungs(volume)
+    lungs = scan if isinstance(scan, Lungs) else find_lungs(scan)
     grid = _lungs_in_tissue(lungs)
     blobs = np.concatenate([*_blobs_at_each_scale(grid.voxels)])
     blobs = _distinct(blobs[np.argsort(-blobs[:, 4], kind="stable")], most)

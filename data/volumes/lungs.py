@@ -19,6 +19,10 @@ LEAST_ML = 40
 """A scan with less parenchyma than this has no lungs."""
 LEAST_SHARE = 0.05
 """A pocket of air with less parenchyma than this share of the largest is bowel or sinus."""
+CORE, SPREAD = -730, 150
+"""The lungs' core lies below the first, or less than the second above their median."""
+REGROWN = 8
+"""By how many voxels the lungs' cores grow back into their thin edges."""
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -29,6 +33,8 @@ class Lungs:
     scan: sitk.Image
     """The scan, turned upright."""
     mask: Grid
+    midline: float | None
+    """The column of the mask between the patient's right and left."""
 
     def box(self, margin_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """Give the start and stop (x, y, z) of the scan's voxels around the lungs."""
@@ -39,15 +45,11 @@ class Lungs:
         return start.clip(0).astype(int), np.minimum(stop, self.scan.GetSize()).astype(int)
 
     def sides(self, world: np.ndarray) -> np.ndarray:
-        """Say "left" or "right" for each position, or "" if the scan shows only one lung."""
-        profile = self.mask.voxels.sum(axis=(0, 1))
-        rims = np.minimum(
-            np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1]
-        )
-        midline = np.argmax(rims - profile)
-        if rims[midline] - profile[midline] < 0.5 * rims[midline] + 0.05 * profile.max():
+        """Say "left" or "right" for each position, or "" in a crop that shows only one lung."""
+        if self.midline is None:
             return np.full(len(world), "")
-        return np.where(self.mask.to_indices(self.scan, world)[:, 0] > midline, "left", "right")
+        columns = self.mask.to_indices(self.scan, world)[:, 0]
+        return np.where(columns > self.midline, "left", "right")
 
 
 def find_lungs(volume: sitk.Image) -> Lungs:
@@ -55,23 +57,49 @@ def find_lungs(volume: sitk.Image) -> Lungs:
     scan = upright(volume)
     grid = resample(scan, VOXEL_MM, WINDOW, np.zeros(3, int), np.array(scan.GetSize()))
     air = np.stack([_air_in_body(plane) for plane in grid.voxels])
-    # The small vessels are left out here, and with them the diaphragm over a loop of bowel.
-    aerated = sitk.GetImageFromArray(air & (grid.voxels < PARENCHYMA))
-    pockets = sitk.GetArrayFromImage(sitk.ConnectedComponent(aerated))
-    # Where gas meets tissue, voxels have the density of lung. So only a pocket's core counts.
-    core = np.stack([cv2.erode(plane, SQUARE) for plane in air]) > 0
-    core[1:] &= air[:-1] > 0
-    core[:-1] &= air[1:] > 0
-    core &= (grid.voxels > OPEN_AIR) & (grid.voxels < PARENCHYMA)
-    millilitres = np.bincount(pockets[core], minlength=pockets.max() + 1) * VOXEL_MM**3 / 1000
+    aerated = air & (grid.voxels < PARENCHYMA)
+    # Only a pocket's core counts. Where gas meets tissue, voxels have the density of lung, and a
+    # thin diaphragm joins a loop of bowel to the lung above it.
+    typical = np.median(grid.voxels[aerated > 0]) if aerated.any() else OPEN_AIR
+    core = _with_neighbours(aerated & (grid.voxels < max(typical + SPREAD, CORE)), np.minimum)
+    pockets = sitk.GetArrayFromImage(sitk.ConnectedComponent(sitk.GetImageFromArray(core)))
+    counts = np.bincount(
+        pockets[(core > 0) & (grid.voxels > OPEN_AIR)], minlength=pockets.max() + 1
+    )
+    millilitres = counts * VOXEL_MM**3 / 1000
     if millilitres.max() < LEAST_ML:
         raise InputError(
             f"it shows no lungs: {millilitres.max():.0f} ml have the density of lung, and "
             f"{LEAST_ML} ml are needed; give a CT scan of the chest, in Hounsfield units"
         )
     lungs = (millilitres > LEAST_SHARE * millilitres.max()).astype(np.uint8)[pockets]
+    for _ in range(REGROWN):
+        lungs = _with_neighbours(lungs, np.maximum) & aerated
     closed = np.stack([cv2.morphologyEx(plane, cv2.MORPH_CLOSE, SQUARE) for plane in lungs])
-    return Lungs(scan, replace(grid, voxels=closed > 0))
+    return Lungs(scan, replace(grid, voxels=closed > 0), _midline(closed, grid.voxels))
+
+
+def _with_neighbours(mask: np.ndarray, combine: np.ufunc) -> np.ndarray:
+    """Combine each voxel with its six neighbours: the minimum erodes, and the maximum dilates."""
+    result = mask.copy()
+    for axis in range(3):
+        target, source = np.moveaxis(result, axis, 0), np.moveaxis(mask, axis, 0)
+        combine(target[1:], source[:-1], out=target[1:])
+        combine(target[:-1], source[1:], out=target[:-1])
+    return result
+
+
+def _midline(lungs: np.ndarray, densities: np.ndarray) -> float | None:
+    """Find the column with least lung between the two, or else the middle of the body."""
+    profile = lungs.sum(axis=(0, 1), dtype=int)
+    peaks = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
+    valley = np.argmax(peaks - profile)
+    if profile[valley] < peaks[valley] / 2 - LEAST_SHARE * profile.max():
+        return float(valley)
+    if min(lungs.shape[1:]) * VOXEL_MM <= WIDEST_CROP:
+        return None
+    body = ((densities > TISSUE) | (lungs > 0)).sum(axis=(0, 1))
+    return float(np.average(np.arange(len(body)), weights=body))
 
 
 def _air_in_body(plane: np.ndarray) -> np.ndarray:

@@ -69,6 +69,12 @@ def test_a_field_of_view_that_cuts_one_lung_out():
     assert found.sides[0] == ""
 
 
+def test_with_one_lung_the_body_tells_the_side():
+    without_the_left = chest([(*LEFT_LUNG, 112, 30)])
+    sides = find_lungs(without_the_left).sides(np.array([(-15, 0, 0), (25, 0, 0)]))
+    assert [*sides] == ["right", "left"]
+
+
 @pytest.mark.parametrize("part", ["abdomen", "air", "tissue"])
 def test_a_scan_with_no_lungs_is_refused(part):
     scans = {
