@@ -94,6 +94,7 @@ class Experiment:
         model = self.untrained(
             info_for(self.data, self.config, self.start.info if self.start else None)
         )
+        model.training_cases = len(self.data.parts["train"])
         if resume:
             _require_resumable(resume, self.data.signature, epochs_of(model, self.config))
         elif self.start:

@@ -44,6 +44,8 @@ class Model(LightningModule, ABC):
     """Whether its loss reads `Batch.soft_target`."""
     pretrained = False
     weights_file: str | None = None
+    training_cases: int | None = None
+    """How many cases a command trains it on, for `default_epochs`."""
 
     info: ModelInfo
     """It is there once the network is."""

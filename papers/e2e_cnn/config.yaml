@@ -29,9 +29,6 @@ data:
 
 threshold: specificity=0.984
 
-trainer:
-  max_epochs: 25
-
 # These take over when no cohort is given.
 phantom:
   trainer:

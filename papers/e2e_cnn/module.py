@@ -1,5 +1,6 @@
 """The loss and the optimizer of sections 5.1 and 5.2."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -11,6 +12,10 @@ from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.data.errors import require
 from thoraxnet.papers.e2e_cnn.network import DENSE, WIDTHS, EndToEndNet
+
+EPOCHS, MOST_EPOCHS = 25, 200
+ENOUGH_CASES = 16_000
+"""With fewer training cases, the paper's 25 epochs have too few steps."""
 
 
 class EndToEndModule(Classifier):
@@ -53,6 +58,11 @@ class EndToEndModule(Classifier):
         self.weight_decay, self.backbone = weight_decay, backbone
         self.start_from(backbone, pretrained, weights_file)
 
+    def default_epochs(self) -> int:
+        """Train for the paper's 25 epochs, or on a small cohort for a multiple of them."""
+        multiple = math.ceil(ENOUGH_CASES / (self.training_cases or ENOUGH_CASES))
+        return min(multiple * EPOCHS, MOST_EPOCHS)
+
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this paper")
         return EndToEndNet(
@@ -71,6 +81,7 @@ class EndToEndModule(Classifier):
     def loss(self, batch: Batch) -> Tensor:
         """Equation 1."""
         logits = self.network(*batch.images.values()).float()
+        self.training_logits = logits.detach()
         return F.binary_cross_entropy_with_logits(logits, batch.soft_target)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -81,16 +92,16 @@ class EndToEndModule(Classifier):
             f" and a decoupled weight decay of {self.weight_decay:g}" if self.weight_decay else ""
         )
         rate = self.describe_rate(self.lr, f"stayed at {self.lr:g}")
-        first = (
-            f"{'a pretrained ' if self.pretrained else ''}{self.backbone or 'five convolutions'}"
-        )
+        first = f"five convolutions of {', '.join(map(str, self.widths))} channels"
+        if self.backbone:
+            first = f"a pretrained {self.backbone}" if self.pretrained else self.backbone
         start = (
             "It began from an earlier model's"
             if self.info.origin
             else "New layers began from Xavier's"
         )
         return (
-            f"The network had {first} and a dense layer with a "
+            f"The network had {first} and a dense layer of {self.dense} with a "
             f"dropout of {self.dropout:g}. {start} weights. The loss was "
             f"the binary cross-entropy, and Adam had {rate}{decay}."
         )

@@ -1,7 +1,7 @@
 # The narrow network that ranks candidates in `detect`. Stack it on config.yaml, and train it on a
 # cohort from `prepare candidates`.
 model:
-  widths: [16, 16, 16, 24, 24]
+  widths: [16, 16, 16, 32, 32]
   dense: 32
   dropout: 0.0
   lr: 2.0e-3
@@ -24,4 +24,4 @@ views: mirror
 threshold: specificity=0.993 # two of a scan's 300 candidates
 
 trainer:
-  max_epochs: 20
+  max_epochs: 40
