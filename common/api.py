@@ -36,11 +36,13 @@ from thoraxnet.common.runs.evaluate import Command, evaluate
 from thoraxnet.common.runs.scoring_settings import open_predictor, scoring_config
 from thoraxnet.data.cluster import connected
 from thoraxnet.data.cohort.cases import Cohort
+from thoraxnet.data.cohort.columns import layout_of
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.files import cache_root
 from thoraxnet.data.tables.table import as_number, read_table, write_table
 
 if TYPE_CHECKING:
+    from thoraxnet.common.runs.detect import Detected
     from thoraxnet.common.runs.parser import CommandLine
 
 PathName = str | PathLike[str]
@@ -263,6 +265,46 @@ def export(model: TrainedModel | PathName, out: PathName, *, wandb: bool | str =
     config = scoring_config(loaded.predictor, [], {"ckpt_path": str(loaded.path), "wandb": wandb})
     export(loaded.predictor, config, Path(out))
     return Path(out)
+
+
+def detect(
+    source: PathName,
+    *,
+    out: PathName,
+    candidates: PathName | None = None,
+    ranker: TrainedModel | PathName | None = None,
+    segmenter: TrainedModel | PathName | None = None,
+    classifier: TrainedModel | PathName | None = None,
+    threshold: float | None = None,
+    allow_synthetic: bool = False,
+    columns: Mapping[str, str] | None = None,
+    image_dir: PathName | None = None,
+    filter: Sequence[str] | str | None = None,
+) -> "Detected":
+    """Find, outline and score the lung nodules in a CT scan, a folder of scans or a table.
+
+    A stage with no model has its starter. The same call with the same `out` resumes.
+    """
+    from thoraxnet.common.runs.detect import DetectSettings, detect
+    from thoraxnet.common.runs.detect_scan import ModelFile
+
+    def file_of(model: TrainedModel | PathName | None) -> ModelFile | None:
+        if isinstance(model, TrainedModel):
+            return ModelFile.at(model.path, tuple(c for c in model.configs if isinstance(c, Path)))
+        return None if model is None else ModelFile.at(Path(model))
+
+    settings = DetectSettings(
+        source=Path(source),
+        out=Path(out),
+        candidates=None if candidates is None else Path(candidates),
+        ranker=file_of(ranker),
+        segmenter=file_of(segmenter),
+        classifier=file_of(classifier),
+        threshold=threshold,
+        allow_synthetic=allow_synthetic,
+        layout=layout_of(columns, os.fspath(image_dir or ""), filter),
+    )
+    return detect(settings)
 
 
 def compare(*runs: PathName, out: PathName | None = None, **options: Any) -> Metrics:

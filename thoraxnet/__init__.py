@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from thoraxnet.common.api import calibrate as calibrate
     from thoraxnet.common.api import compare as compare
     from thoraxnet.common.api import crossval as crossval
+    from thoraxnet.common.api import detect as detect
     from thoraxnet.common.api import export as export
     from thoraxnet.common.api import extract_features as extract_features
     from thoraxnet.common.api import fit as fit
@@ -41,7 +42,7 @@ else:
     __getattr__, __all__ = lazy_exports(
         __name__,
         {
-            "common.api": "FeatureTable Run TrainedModel calibrate compare crossval export "
+            "common.api": "FeatureTable Run TrainedModel calibrate compare crossval detect export "
             "extract_features fit load_model load_run predict read_cohort study",
             "common.loading.datamodule": "CohortData",
             "common.loading.features": "FeatureData",

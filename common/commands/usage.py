@@ -88,9 +88,12 @@ class Command:
 
 
 COMMANDS = {
-    "prepare": Command("prepare", "Write a cohort, from folders, LIDC-IDRI, LUNA16 or phantoms."),
+    "prepare": Command(
+        "prepare", "Write a cohort, from folders, annotated scans, LIDC-IDRI, LUNA16 or phantoms."
+    ),
     "check": Command("check", "Read every file of a cohort, and list its problems."),
     "features": Command("features", "Write the radiomic features of a cohort's nodules."),
+    "detect": Command("detect", "Find, outline and score the lung nodules in CT scans."),
     "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + FIT),
     "crossval": Command("train", "Cross-validate a paper's model, by patient.", TRAINING + FOLDS),
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),

@@ -1,6 +1,7 @@
 """Score places in a CT scan that is in memory, as `predict` would score them from a cohort."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,7 @@ def _squares(
     assert isinstance(settings, ImageSettings)
     scan = Scan(image, settings.recipe(roi=False).geometry)
     centres = (locate(scan.image, tuple(w), settings.field_of_view / 2) for w in worlds.tolist())
-    places = zip(centres, outlines or [None] * len(worlds), strict=True)
+    places = zip_longest(centres, outlines or ())
     return np.stack([scan.cut(*place, with_mask=settings.masks) for place in places])
 
 

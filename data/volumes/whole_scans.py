@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,8 @@ class ScanFile:
     image: Path
     series: str = ""
     """For DICOM: which series of `image` it is. It may be empty if there is only one."""
+    files: tuple[Path, ...] = ()
+    """That series' files, if they are known. Then the others in `image` need not be read."""
 
 
 @dataclass(frozen=True)
@@ -46,25 +49,36 @@ class WholeScan:
     """Upright, in Hounsfield units, and with no NaN."""
     stored_affine: np.ndarray
     """The 3×4 matrix of its voxels as the file has them."""
-    slices: Sequence["Slice"] = ()
-    """For DICOM: its slices, along the third axis of `stored_affine`."""
+    slices: Mapping[int, "Slice"] = field(default_factory=dict)
+    """For DICOM: its slices, by their index on the third axis. An interpolated one is absent."""
 
+    @cached_property
     def as_stored(self) -> sitk.Image:
-        """Give the scan with its axes as the file has them."""
+        """The scan with its axes as the file has them."""
+        return self.turned_back(self.image)[0]
+
+    def turned_back(self, part: sitk.Image) -> tuple[sitk.Image, np.ndarray]:
+        """Turn a part of the upright scan's grid to the file's axes. Give its first index there."""
         axes = self.stored_affine[:, :3] / np.linalg.norm(self.stored_affine[:, :3], axis=0)
         code = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(axes.ravel().tolist())
-        return self.image if code == "LPS" else sitk.DICOMOrient(self.image, code)
+        if not np.allclose(part.GetDirection(), axes.ravel()):
+            part = sitk.DICOMOrient(part, code)
+        return part, self._stored_index(np.array(part.GetOrigin()))
 
     def slice_number(self, world: np.ndarray) -> int:
         """Give DICOM's instance or frame number, or else count the file's axial slices from 1."""
-        axes, origin = self.stored_affine[:, :3], self.stored_affine[:, 3]
-        index = np.floor(np.linalg.solve(axes, world - origin).round(4) + 0.5).astype(int)
+        axes, index = self.stored_affine[:, :3], self._stored_index(world)
         if not self.slices:
             return int(index[np.argmax(np.abs(axes[2]) / np.linalg.norm(axes, axis=0))]) + 1
-        piece = self.slices[index[2]]
-        if len({other.number for other in self.slices}) == len(self.slices):
+        nearest = min(self.slices, key=lambda z: abs(z - index[2]))
+        piece, every = self.slices[nearest], self.slices.values()
+        if len({other.number for other in every}) == len(every):
             return piece.number
-        return 1 + (piece.frame if piece.path == self.slices[index[2] - 1].path else int(index[2]))
+        return 1 + (piece.frame if any(other.frame for other in every) else nearest)
+
+    def _stored_index(self, world: np.ndarray) -> np.ndarray:
+        exact = np.linalg.solve(self.stored_affine[:, :3], world - self.stored_affine[:, 3])
+        return np.rint(exact).astype(int)
 
 
 def list_scans(
@@ -87,21 +101,14 @@ def list_scans(
         return _distinctly_named([*dict.fromkeys(scans)])
     if not is_volume(source):
         raise InputError(f"{source} is no CT scan; give NIfTI, NRRD, MHD, MHA or a DICOM folder")
-    return [ScanFile(_stem(source), _stem(source), source.absolute())]
+    return [ScanFile(stem_of(source), stem_of(source), source.absolute())]
 
 
 def read_whole_scan(scan: ScanFile) -> WholeScan:
     """Read a scan, and refuse one that is no volume of Hounsfield units."""
-    slices: Sequence[Slice] = ()
     with reading(scan.image, "image", folders=True):
-        if holds_dicom(scan.image):
-            from thoraxnet.data.volumes.series import read_series
-            from thoraxnet.data.volumes.studies import choose_series, series_at
-
-            slices = choose_series(series_at(scan.image), scan.series).slices
-            volume = read_series(slices)
-    if not slices:
-        volume = read_volume(scan.image)
+        dicom = _read_dicom(scan) if holds_dicom(scan.image) else None
+    volume, slices = dicom or (read_volume(scan.image), {})
     if min(volume.GetSize()) == 1:
         raise InputError(f"image {scan.image} is a single slice; give the whole series' folder")
     if why := not_hounsfield(volume):
@@ -110,6 +117,15 @@ def read_whole_scan(scan: ScanFile) -> WholeScan:
     if voxels.dtype.kind == "f" and not all(np.isfinite(plane).all() for plane in voxels):
         volume = with_geometry(np.where(np.isfinite(voxels), voxels, AIR), volume)
     return WholeScan(upright(volume), affine_of(volume), slices)
+
+
+def _read_dicom(scan: ScanFile) -> tuple[sitk.Image, dict[int, "Slice"]]:
+    from thoraxnet.data.volumes.chest_series import read_chest  # pydicom is slow to import
+    from thoraxnet.data.volumes.studies import choose_series, list_series, series_at
+
+    found = list_series(scan.files) if scan.files else series_at(scan.image)
+    # Among its own files alone, an acquisition has no number in its name.
+    return read_chest(choose_series(found, "" if scan.files and len(found) == 1 else scan.series))
 
 
 def _in_folder(folder: Path, but: Path | None) -> list[ScanFile]:
@@ -128,13 +144,15 @@ def _scan_of(entry: Entry, root_name: str) -> ScanFile:
     patient = path[: person.end()] if person else path
     if not PLACEHOLDER.fullmatch(entry.patient_id):
         patient = entry.patient_id
-    return ScanFile(entry.series or path, patient, entry.path, entry.series)
+    if entry.series:
+        return ScanFile(entry.series, patient, entry.path, entry.series, entry.files)
+    return ScanFile(path, patient, entry.path)
 
 
 def _distinctly_named(scans: list[ScanFile]) -> list[ScanFile]:
     """Add the file's name where scans share a name, and if that does not do, a number."""
     uses = Counter(scan.name for scan in scans)
-    names = [f"{s.name} {_stem(s.image)}" if uses[s.name] > 1 else s.name for s in scans]
+    names = [f"{s.name} {stem_of(s.image)}" if uses[s.name] > 1 else s.name for s in scans]
     uses, seen = Counter(names), Counter[str]()
     for place, name in enumerate(names):
         if uses[name] > 1:
@@ -143,5 +161,6 @@ def _distinctly_named(scans: list[ScanFile]) -> list[ScanFile]:
     return [replace(scan, name=name) for scan, name in zip(scans, names, strict=True)]
 
 
-def _stem(path: Path) -> str:
+def stem_of(path: Path) -> str:
+    """Give a scan's file name without its suffix, which may be a double one."""
     return re.sub(rf"(?i)({re.escape(volume_suffix(path) or '.dcm')})$", "", path.name)

@@ -3,7 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -43,6 +43,8 @@ class Entry:
     series: str = ""
     shares_folder: bool = False
     """Whether `path` holds other series too."""
+    files: tuple[Path, ...] = field(default=(), compare=False)
+    """Those of a DICOM series."""
 
     @property
     def folders(self) -> tuple[str, ...]:
@@ -158,6 +160,7 @@ def _dicom_entries(
                 identity=(series.slices[0].frame_of_reference, ""),
                 series=series.name,
                 shares_folder=series_below[path] > 1,
+                files=tuple(series.files),
             )
             entries.append(entry)
         for path, (modality, rows, patient_id, study, person) in headers.items():
