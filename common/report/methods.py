@@ -16,6 +16,11 @@ from thoraxnet.data.cohort.cases import UNNAMED_MODE
 from thoraxnet.data.errors import counted
 
 OUTLINES = "A pixel was inside above a probability of 0.5, or if none was, above half the highest."
+OUTLINES_IN_CT = (
+    "A test lesion was outlined in 3D from its position, or else from the middle of its true "
+    "mask's box. The axial, coronal and sagittal planes voted, and the connected part there was "
+    "kept. Dice was measured in 3D, and the pixel metrics in a box around both masks."
+)
 VIEWS = {
     "one": [],
     "mirror": ["Each image was also scored mirrored, and the two results were averaged."],
@@ -57,7 +62,7 @@ def methods_section(
     if not isinstance(data, ImageSettings):
         predictors = [_features(data)]
     elif about.inputs == "ct":
-        predictors = [_squares(data)]
+        predictors = [_squares(data, segments=segments)]
     else:
         cropped = replace(data, roi=about.roi or data.roi is True)
         predictors = _images(cropped, about.modes, segments=segments)
@@ -146,13 +151,19 @@ def _features(data: DataSettings) -> str:
     )
 
 
-def _squares(data: ImageSettings) -> str:
+def _squares(data: ImageSettings, *, segments: bool) -> str:
     planes = {"axial": "axial slice", "adjacent": "three adjacent axial slices"}
     low, high = data.window
+    wider = ", or wider for a large lesion" if segments or data.grow_view else ""
+    view = (
+        f"{data.field_of_view:g} mm across{wider}, resampled to {data.image_size} pixels, in 256 "
+        f"levels from {low:g} to {high:g} HU."
+    )
+    if segments:
+        return f"The network learned from axial slices through each lesion: {view} {OUTLINES_IN_CT}"
     return (
         f"The only predictor was the {planes.get(data.planes, 'three orthogonal planes')} "
-        f"through each case's centre: {data.field_of_view:g} mm across, resampled to "
-        f"{data.image_size} pixels, in 256 levels from {low:g} to {high:g} HU."
+        f"through each case's centre: {view}"
     )
 
 
@@ -216,7 +227,7 @@ def _training(run: RunFolder, data: ImageSettings, merit: str) -> list[str]:
     ]
     if data.augment.rotation:
         changes.append(f"rotation up to {data.augment.rotation:g}°")
-    shares = ("shift", "zoom", "gain", "contrast")
+    shares = ("shift", "zoom", "gain", "contrast", "smear", "noise")
     changes += [f"{name} up to {amounts[name]:.0%}" for name in shares if amounts.get(name)]
     decay, cycles = run.config.ema, run.config.snapshots
     cosine = run.config.cosine

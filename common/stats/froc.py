@@ -15,8 +15,6 @@ from thoraxnet.data.importers.luna16.tables import Points, points_of
 RATES = (0.125, 0.25, 0.5, 1, 2, 4, 8)
 """False positives a scan."""
 MOST_MARKS = 100
-UNMEASURED = 10
-"""In millimetres: the diameter of an excluded finding whose own is negative."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,10 @@ def match(marks: Points, nodules: Points, excluded: Points, scans: Sequence[str]
         if len(marked) > MOST_MARKS:
             marked = marked[marks.values[marked] > np.sort(marks.values[marked])[-MOST_MARKS - 1]]
         values, places = marks.values[marked], marks.places[marked]
-        on_nodule, on_excluded = _inside(places, nodules, true), _inside(places, excluded, doubtful)
+        on_nodule, on_excluded = (
+            Points(found.scans[some], found.places[some], found.values[some]).hit_by(places)
+            for found, some in ((nodules, true), (excluded, doubtful))
+        )
         best = np.where(on_nodule, values, -np.inf).max(axis=1, initial=-np.inf)[
             on_nodule.any(axis=1)
         ]
@@ -69,13 +70,6 @@ def match(marks: Points, nodules: Points, excluded: Points, scans: Sequence[str]
     counts |= {"scans": len(scans), "nodules": int(each.sum()), "true_positives": sum(hits)}
     counts["false_positives"] = len(hits) - sum(hits)
     return Froc(np.array(owners, int)[order], np.array(hits, bool)[order], ends, each, counts)
-
-
-def _inside(places: np.ndarray, findings: Points, rows: np.ndarray) -> np.ndarray:
-    """Return whether each mark lies inside each finding, as (findings, marks)."""
-    diameters = np.where(findings.values[rows] < 0, UNMEASURED, findings.values[rows])
-    squared = np.square(findings.places[rows, None] - places).sum(axis=2)
-    return squared < (diameters[:, None] / 2) ** 2
 
 
 def sensitivities(

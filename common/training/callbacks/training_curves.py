@@ -30,10 +30,10 @@ class TrainingCurves(Callback):
     ) -> None:
         if self.lr is not None:  # a fitted estimator takes no steps
             loss = outputs["loss"] * trainer.accumulate_grad_batches
-            self.loss.update(loss, loss.new_full((), len(batch.target)))
+            # MeanMetric ignores a weight when its check for NaN is off.
+            self.loss.update(loss.expand(len(batch.target)))
         if (logits := getattr(module, "training_logits", None)) is not None:
-            right = ((logits >= 0) == batch.target).float()
-            self.accuracy.update(right, right.new_ones(right.shape))
+            self.accuracy.update(((logits >= 0) == batch.target).float())
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         if self.lr is None:
