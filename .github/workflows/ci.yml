@@ -9,12 +9,13 @@ permissions:
   contents: read
 
 jobs:
-  checks:
+  linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
+      fail-fast: false
       matrix:
-        python: ["3.11", "3.12"]
+        python: ["3.11", "3.12", "3.13"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -22,3 +23,54 @@ jobs:
           python-version: ${{ matrix.python }}
       # tests/papers/test_every_paper.py smoke-trains each shipped config on tiny phantoms.
       - run: bash .ci/run
+
+  # Every direct dependency at the lowest version that pyproject.toml allows.
+  floors:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install uv
+      - run: uv venv
+      - run: uv pip install --no-cache --resolution lowest-direct -e ".[dev,pyradiomics]"
+      - run: .venv/bin/pytest
+
+  # The main commands, and the tests that need no signals, fork or limits of Linux's.
+  laptops:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+        python: ["3.11", "3.13"]
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - run: git config --global core.symlinks false # as most clones on Windows are
+        if: runner.os == 'Windows'
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: brew install libomp
+        if: runner.os == 'macOS'
+      - run: pip install -e ".[dev]"
+      - name: Train, extend, cross-validate, export and score
+        run: |
+          cpu=(--trainer.accelerator cpu)
+          thoraxnet fit --model.help thoraxnet.papers.dcef.module.DCEFModule
+          thoraxnet fit --config ebusnet --trainer.max_epochs 2 --out runs/fit "${cpu[@]}"
+          thoraxnet fit --ckpt_path runs/fit/last.ckpt --trainer.max_epochs 3 "${cpu[@]}"
+          thoraxnet crossval --config radiomics_ensemble --folds 2 --jobs 2 --out runs/folds
+          thoraxnet export runs/fit --out model.onnx
+          thoraxnet test --ckpt_path runs/fit --out runs/test "${cpu[@]}"
+      - run: >-
+          pytest tests/data tests/common/stats tests/machines/test_simulated_gpu.py
+          tests/machines/test_laptops.py
+        env:
+          PYTHONUTF8: "1"
