@@ -97,7 +97,8 @@ def search(models: Models, threshold: float | None, job: Job) -> str:
     with tempfile.TemporaryDirectory(PARTIAL, ".", job.folder.parent) as temporary:
         (folder := Path(temporary, "job")).mkdir()
         _write(job, scan, detection, folder)
-        folder.rename(job.folder)
+        if not job.folder.is_dir():  # a worker of a run that was killed may have finished it
+            folder.rename(job.folder)
     return ""
 
 

@@ -1,5 +1,6 @@
 """Read the positions that another detector, or a reader, proposes in some scans."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,12 +30,12 @@ def read_candidates(path: Path, scans: Sequence[ScanFile]) -> dict[str, np.ndarr
                 f"{path} must say which scan each position is in, as {SCAN} or patient"
             )
         return {scans[0].name: np.array(named[""])}
-    aliases = [[s.name, s.series, stem_of(s.image), s.patient] for s in scans]
+    aliases = [[*map(_composed, (s.name, s.series, stem_of(s.image), s.patient))] for s in scans]
     uses = Counter(alias for of_scan in aliases for alias in set(of_scan))
     found = {}
     for scan, of_scan in zip(scans, aliases, strict=True):
         matches = [alias for alias in of_scan if alias and alias in named]
-        if matches and matches[0] != scan.name and uses[matches[0]] > 1:
+        if matches and matches[0] != of_scan[0] and uses[matches[0]] > 1:
             raise InputError(
                 f"{path} names {matches[0]!r}, which fits several scans; name one as {scan.name!r}"
             )
@@ -47,6 +48,11 @@ def read_candidates(path: Path, scans: Sequence[ScanFile]) -> dict[str, np.ndarr
     return found
 
 
+def _composed(name: str) -> str:
+    """Spell accents one way, since macOS stores them apart from their letters in file names."""
+    return unicodedata.normalize("NFC", name)
+
+
 def _by_name(path: Path) -> dict[str, list[tuple[float, ...]]]:
     table, axes = _read(path)
     column = next((name for name in NAMING if name in table.columns), "")
@@ -57,7 +63,7 @@ def _by_name(path: Path) -> dict[str, list[tuple[float, ...]]]:
             problems.append(Problem(number, f"the position {listing(cells)} is not three numbers"))
         if column and not row[column]:
             problems.append(Problem(number, f"{column} is empty"))
-        named[row.get(column, "")].append(world)
+        named[_composed(row.get(column, ""))].append(world)
     stop_on(problems, path)
     return named
 
