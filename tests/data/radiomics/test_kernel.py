@@ -25,10 +25,11 @@ def install(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
 
+    outer = "from callee import inner\n@kernel\ndef outer(): return inner()"
+    (folder / "caller.py").write_text(HEADER + outer)  # once, since older Numba goes by its date
+
     def installed(value):
         (folder / "callee.py").write_text(f"{HEADER}@kernel\ndef inner(): return {value}")
-        outer = "from callee import inner\n@kernel\ndef outer(): return inner()"
-        (folder / "caller.py").write_text(HEADER + outer)
         forget()
         return importlib.import_module("caller").outer
 
