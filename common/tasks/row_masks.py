@@ -68,6 +68,7 @@ def scan_masks(rows: Sequence[Row], recipe: Recipe, segmenter: Outliner) -> Iter
     from thoraxnet.data.volumes.measurements import measure  # ITK is slow to import
     from thoraxnet.data.volumes.outlining import ScanOutliner
     from thoraxnet.data.volumes.planes import Scan, scans_for
+    from thoraxnet.data.volumes.positions import NEAR, SYSTEM, distance_to_box
     from thoraxnet.data.volumes.views import mask_volume
     from thoraxnet.data.volumes.volume import write_volume
 
@@ -81,6 +82,11 @@ def scan_masks(rows: Sequence[Row], recipe: Recipe, segmenter: Outliner) -> Iter
                 if isinstance(place, str):
                     raise InputError(f"row {row.number}: {place}")
                 found = outliner.at(place[0])
+                if row.position() and distance_to_box(scan.image, place[0], found.outline) > NEAR:
+                    raise InputError(
+                        f"row {row.number}: the position {row.position()} lies outside its scan; "
+                        f"{SYSTEM}"
+                    )
                 yield RowMask(
                     row,
                     ".nii.gz",
