@@ -3,7 +3,7 @@
 model:
   backbone: resnet10t
   pretrained: false
-  stage_widths: [32, 32, 48, 64]
+  stage_widths: [32, 32, 48, 48]
   width: 48
   pair_weight: 0.1
   lr: 4.0e-3
@@ -23,5 +23,4 @@ cosine: true
 views: turns
 
 trainer:
-  max_epochs: 40
-  check_val_every_n_epoch: 5
+  max_epochs: 50

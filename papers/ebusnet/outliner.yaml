@@ -35,7 +35,6 @@ cosine: true
 
 trainer:
   max_epochs: 200 # an epoch takes one slice of each lesion
-  check_val_every_n_epoch: 10
 
 # These take over when no cohort is given.
 phantom:
