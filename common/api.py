@@ -31,6 +31,7 @@ from thoraxnet.common.formats.run_folder import (
     RunFolder,
 )
 from thoraxnet.common.inference.predictor import Predictor
+from thoraxnet.common.inference.starters import starter_path
 from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.runs.evaluate import Command, evaluate
 from thoraxnet.common.runs.scoring_settings import open_predictor, scoring_config
@@ -50,7 +51,8 @@ Rows = list[dict[str, Any]]
 """A table, which `pandas.DataFrame` takes as it is."""
 Options = Mapping[str, object]
 """Options by their names, such as `{"folds": 3, "data.image_size": 128}`. They may be nested."""
-NUMBERS = ("score", "threshold", "dice", "pixel_accuracy", "pixel_auc")
+NUMBERS: tuple[str, ...] = ("score", "threshold", "dice", "pixel_accuracy", "pixel_auc")
+NUMBERS += ("diameter_mm", "volume_mm3", "long_axis_mm", "short_axis_mm", "mean_hu")
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class TrainedModel:
                 return _rows(folder / PREDICTIONS)
             if out is None:
                 raise InputError("a segmenter writes masks; give `out`, the folder for them")
-            return [row | {"mask": str(folder / row["mask"])} for row in _rows(folder / COHORT)]
+            return _masked_rows(folder)
 
     def test(
         self,
@@ -267,6 +269,25 @@ def export(model: TrainedModel | PathName, out: PathName, *, wandb: bool | str =
     return Path(out)
 
 
+def outline(
+    table: PathName | None,
+    *,
+    out: PathName | None = None,
+    model: TrainedModel | PathName | None = None,
+    settings: Options | None = None,
+) -> Rows:
+    """Give each row of a table a mask, and return the rows of `out/cohort.csv`.
+
+    Positions in CT need no `model`, since they have a starter. Images need your own segmenter.
+    """
+    from thoraxnet.common.runs.outline import outline
+
+    loaded = _loaded(model or starter_path("outliner"))
+    options = _named({"data.cohort": table, "out": out, "ckpt_path": loaded.path}, settings)
+    config = scoring_config(loaded.predictor, loaded.configs, options)
+    return _masked_rows(outline(loaded.predictor, config).path)
+
+
 def detect(
     source: PathName,
     *,
@@ -379,6 +400,10 @@ def _as_table(cohort: Cohort, path: Path) -> Path:
     ]
     write_table(path, list(rows[0]), rows)
     return path
+
+
+def _masked_rows(folder: Path) -> Rows:
+    return [row | {"mask": str(folder / row["mask"])} for row in _rows(folder / COHORT)]
 
 
 def _rows(path: Path) -> Rows:

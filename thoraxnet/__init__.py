@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from thoraxnet.common.api import fit as fit
     from thoraxnet.common.api import load_model as load_model
     from thoraxnet.common.api import load_run as load_run
+    from thoraxnet.common.api import outline as outline
     from thoraxnet.common.api import predict as predict
     from thoraxnet.common.api import read_cohort as read_cohort
     from thoraxnet.common.api import study as study
@@ -43,7 +44,7 @@ else:
         __name__,
         {
             "common.api": "FeatureTable Run TrainedModel calibrate compare crossval detect export "
-            "extract_features fit load_model load_run predict read_cohort study",
+            "extract_features fit load_model load_run outline predict read_cohort study",
             "common.loading.datamodule": "CohortData",
             "common.loading.features": "FeatureData",
             "common.loading.batch": "Batch",

@@ -13,7 +13,9 @@ def run(command: str, argv: list[str]) -> None:
     if {"-h", "--help"} & set(argv):
         print(COMMANDS[command].usage(command))
         return
-    configs, options = _read(argv, first="ckpt_path" if command == "calibrate" else "data.cohort")
+    configs, options = read_options(
+        argv, first="ckpt_path" if command == "calibrate" else "data.cohort"
+    )
     in_files = dotted_settings([*map(find_config, configs)])
     if not (path := options.pop("ckpt_path", None) or in_files.get("ckpt_path")):
         raise InputError(f"{command} needs --ckpt_path, such as runs/NAME/best.ckpt")
@@ -21,7 +23,7 @@ def run(command: str, argv: list[str]) -> None:
     model.evaluate(cast(Command, command), settings=options)
 
 
-def _read(argv: list[str], first: str) -> tuple[list[str], dict[str, str]]:
+def read_options(argv: list[str], first: str) -> tuple[list[str], dict[str, str]]:
     """Pair each option with its value. Which ones there are depends on the model."""
     configs, options, words = [], {}, iter(argv)
     for word in words:

@@ -67,6 +67,13 @@ CALIBRATE = f"""\
 {DATA}\
   --threshold RULE         by default, the rule that the model was trained with
 {PATIENTS}"""
+OUTLINE = """\
+  TABLE                    comes first: `patient`, `image`, and for CT `x`, `y` and `z`
+  SCAN --data.mask POINTS  or one scan, with a point list from 3D Slicer
+  --ckpt_path SEGMENTER    a run or an export; for CT, by default, the starter model
+  --data.columns patient=ID,image=File   your own names; also --data.image_dir, --data.filter
+  --out DIR                gets the masks, and cohort.csv, which names them
+"""
 TESTING = SCORING + PATIENTS + WANDB + REPORT
 MORE = """
 Every --trainer.*, --model.* and --data.* option of LightningCLI works too:
@@ -94,6 +101,7 @@ COMMANDS = {
     "check": Command("check", "Read every file of a cohort, and list its problems."),
     "features": Command("features", "Write the radiomic features of a cohort's nodules."),
     "detect": Command("detect", "Find, outline and score the lung nodules in CT scans."),
+    "outline": Command("outline", "Turn positions in CT, or images, into masks.", OUTLINE),
     "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + FIT),
     "crossval": Command("train", "Cross-validate a paper's model, by patient.", TRAINING + FOLDS),
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),

@@ -103,7 +103,9 @@ class CaseData(LightningDataModule):
     def val_dataloader(self) -> DataLoader[Batch]:
         """Serve the validation cases. In training, one fixed draw of frames compares the epochs."""
         fitting = self.trainer is not None and self.trainer.state.fn == "fit"
-        return self.in_order("val", 1 if fitting else self.settings.test_draws)
+        # One slice of a lesion in CT may be an empty one, which rewards finding nothing.
+        one_draw = fitting and not self.inputs.spec.every_slice
+        return self.in_order("val", 1 if one_draw else self.settings.test_draws)
 
     def test_dataloader(self) -> DataLoader[Batch]:
         return self.in_order("test", self.settings.test_draws)

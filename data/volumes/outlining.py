@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 from itertools import combinations
 
+import cv2
 import numpy as np
 import SimpleITK as sitk
 
@@ -37,7 +38,7 @@ REACH = 3.0
 VOTES = {Z: 0.5, Y: 0.25, X: 0.25}
 """Readers draw on axial slices, so those count most. Alone they are still no majority."""
 FAINTEST = 0.05
-"""No lower probability counts as inside. With none above it, the mask is one voxel."""
+"""No lower probability counts as inside. With none above it, the mask is a speck."""
 AT_ONCE = 32
 
 
@@ -114,15 +115,18 @@ class ScanOutliner:
     def _outline(self, view: View, extents: np.ndarray, position: np.ndarray) -> OutlinedLesion:
         """Let the planes vote in and around the lesion's box, and keep the part that is it."""
         half = (extents / 2 + np.maximum(MARGIN * view.width, self.spacing)) / self.spacing
-        start = np.floor(np.minimum(view.centre - half, position)).clip(0).astype(int)
-        stop = np.ceil(np.maximum(view.centre + half, position) + 1).clip(1, self.size).astype(int)
+        start = np.floor(np.minimum(view.centre - half, position - 1)).clip(0).astype(int)
+        stop = (
+            np.ceil(np.maximum(view.centre + half, position + 1) + 1).clip(1, self.size).astype(int)
+        )
         votes = VOTES if self.size[Z] > 1 else {Z: 1.0}
         maps = [self._map(view, axis, start, stop) for axis in votes]
         probability = np.tensordot(np.float32([*votes.values()]), maps, 1)
         for seed in (view.centre, position):  # the view may have slid to a neighbour
-            part = outline_of(_part_at(probability, (seed - start)[::-1], self.spacing[::-1]))
+            inside = _part_at(probability, (seed - start)[::-1], self.spacing[::-1])
+            part = outline_of(_with_area(inside))
             outline = Outline(part.inside, part.start + start)
-            if part.inside.size > 1 and distance_to_box(self.volume, position, outline) < NEAR:
+            if inside.sum() > 1 and distance_to_box(self.volume, position, outline) < NEAR:
                 break
         pairs = [*combinations((each > 0.5 for each in maps), 2)]
         dice = [2 * (a & b).sum() / max(1, a.sum() + b.sum()) for a, b in pairs]
@@ -151,6 +155,13 @@ def _replaces(larger: OutlinedLesion, smaller: OutlinedLesion) -> bool:
     box = np.minimum(first.start, second.start), np.maximum(first.stop, second.stop)
     shared = (first.within(*box) & second.within(*box)).sum() / second.inside.sum()
     return larger.agreement >= AGREED and (shared >= SHARED or smaller.agreement < DISPUTED)
+
+
+def _with_area(inside: np.ndarray) -> np.ndarray:
+    """Widen a mask that is a point or a line by one pixel, since that has no radiomic features."""
+    if min(outline_of(inside).inside.shape[1:]) > 1:
+        return inside
+    return np.stack([cv2.dilate(plane, np.ones((3, 3))) for plane in inside.astype(np.uint8)])
 
 
 def _part_at(probability: np.ndarray, place: np.ndarray, spacing: np.ndarray) -> np.ndarray:

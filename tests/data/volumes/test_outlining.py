@@ -72,11 +72,13 @@ def test_a_mask_ends_where_a_vessel_leaves_the_nodule_upward():
 
 
 @pytest.mark.parametrize("position", [(10, 12, 3), (0, 0, 0), (-4, 50, 6.4)])
-def test_where_nothing_is_found_the_mask_is_the_nearest_voxel(position):
+def test_where_nothing_is_found_the_mask_is_a_speck_at_the_position(position):
     scan = scan_of(np.zeros((7, 30, 30), bool), (0.7, 0.7, 2.5))
     outline = ScanOutliner(scan, GEOMETRY, bright).at(np.array(position, float)).outline
-    assert outline.inside.shape == (1, 1, 1)
-    assert outline.start.tolist() == np.clip(position, 0, (29, 29, 6)).round().tolist()
+    nearest = np.clip(position, 0, (29, 29, 6)).round()
+    assert outline.inside.all()
+    assert outline.start.tolist() == (nearest - (1, 1, 0)).clip(0).tolist()
+    assert outline.stop.tolist() == np.add(nearest, (2, 2, 1)).clip(0, 30).tolist()
 
 
 def test_training_squares_match_their_masks_and_reach_past_both_ends():
