@@ -121,7 +121,7 @@ class ScanOutliner:
         )
         votes = VOTES if self.size[Z] > 1 else {Z: 1.0}
         maps = [self._map(view, axis, start, stop) for axis in votes]
-        probability = np.tensordot(np.float32([*votes.values()]), maps, 1)
+        probability = np.tensordot(np.array([*votes.values()], np.float32), maps, 1)
         for seed in (view.centre, position):  # the view may have slid to a neighbour
             inside = _part_at(probability, (seed - start)[::-1], self.spacing[::-1])
             part = outline_of(_with_area(inside))
@@ -173,7 +173,7 @@ def _part_at(probability: np.ndarray, place: np.ndarray, spacing: np.ndarray) ->
     reach = np.ceil(REACH / spacing)
     first = (place.round() - reach).clip(0).astype(int)
     near = tuple(map(slice, first, (place.round() + reach + 1).astype(int)))
-    offsets = np.stack(np.indices(probability[near].shape), axis=-1) + first - place
+    offsets = np.moveaxis(np.indices(probability[near].shape), 0, -1) + first - place
     distances = np.linalg.norm(offsets * spacing, axis=-1)
     within = distances <= max(REACH, distances.min())
     peak = probability[near][within].max()
