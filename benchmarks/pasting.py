@@ -203,15 +203,15 @@ def write_pasted_scans(lidc: Path, out: Path) -> None:
     out.mkdir(parents=True)
     for name, fold in with_progress(folds_of(lidc).items(), "Pasting"):
         host = read_host(scans[name].image)
-        its_own = [_as_rows(points.within([name])) for points in (real, doubtful)]
+        marked = [_as_rows(points.within([name])) for points in (real, doubtful)]
         thin = host.scan.GetSpacing()[2] < 2  # there is only one such scan
         for number in range(2 * VARIANTS if thin else VARIANTS):
-            scan, pasted, moved = pasted_scan(host, donors, np.vstack(its_own), rng)
+            scan, pasted, moved = pasted_scan(host, donors, np.vstack(marked), rng)
             variant = f"{name}-{number}"
             sitk.WriteImage(scan, out / f"{variant}.mha")
             rows.append({"patient": variant, "image": f"{variant}.mha", "fold": fold})
-            true, others = np.vstack([pasted, moved[: len(its_own[0])]]), moved[len(its_own[0]) :]
-            # A nodule is no ball. A candidate on its edge or on one of its lobes counts neither way.
+            true, others = np.vstack([pasted, moved[: len(marked[0])]]), moved[len(marked[0]) :]
+            # A nodule is no ball. A candidate on its edge or on a lobe counts neither way.
             excluded += [(variant, row) for row in (*others, *true * (1, 1, 1, 1.8))]
             true[:, 3] = np.maximum(0.75 * true[:, 3], true[:, 3].clip(max=7))
             nodules += [(variant, row) for row in true]

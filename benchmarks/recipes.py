@@ -48,7 +48,7 @@ ROWS = {
     "e2e_cnn": Row(
         "luna16/patches",
         "--config e2e_cnn",
-        "",
+        "--trainer.max_epochs 25",
         "--config e2e_cnn/best.yaml",
         simple_models.small_cnn,
         folds=3,
