@@ -57,7 +57,7 @@ def import_candidates(
             notes.append(f"Left out {scan.name}: {positions}")
             continue
         hits = nodules.within([scan.patient]).hit_by(positions)
-        labels = hits.any(axis=0)
+        labels = hits.sum(axis=0) > 0
         ignored = doubtful.within([scan.patient]).hit_by(positions).any(axis=0) & ~labels
         shared = copied.get(scan.patient, {}) | ({SERIES: scan.series} if scan.series else {})
         rows += [row | shared for row in _rows(scan, positions[~ignored], labels[~ignored], out)]

@@ -109,7 +109,8 @@ def _air_in_body(plane: np.ndarray) -> np.ndarray:
     the density of lung, and lies within the body's convex hull.
     """
     body = cv2.morphologyEx((plane > TISSUE).astype(np.uint8), cv2.MORPH_OPEN, SQUARE)
-    count, regions = cv2.connectedComponents(1 - body, connectivity=4)
+    count, labels = cv2.connectedComponents(1 - body, connectivity=4)
+    regions = labels.astype(int)
     at_edge = np.zeros(count, bool)
     at_edge[regions[[0, -1]]] = at_edge[regions[:, [0, -1]]] = True
     like_lung = (plane > OPEN_AIR) & (plane < PARENCHYMA)
