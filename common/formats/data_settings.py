@@ -1,7 +1,7 @@
 """The `data` section of a config: which cohort to read, and what a model sees of it."""
 
 import os
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -137,14 +137,14 @@ class DataSettings:
     cache_dir: LocalPath[str | None] = None
 
     def __post_init__(self) -> None:
-        for field in fields(self):  # as YAML or a notebook gives them
-            value = getattr(self, field.name)
+        for setting in fields(self):  # as YAML or a notebook gives them
+            value = getattr(self, setting.name)
             if isinstance(value, os.PathLike):
-                object.__setattr__(self, field.name, os.fspath(value))
-            elif isinstance(value, dict) and isinstance(field.default, Augment | Balance):
-                object.__setattr__(self, field.name, replace(field.default, **value))
-            elif isinstance(value, list) and field.name in ("crop", "window"):
-                object.__setattr__(self, field.name, tuple(value))
+                object.__setattr__(self, setting.name, os.fspath(value))
+            elif isinstance(value, dict) and isinstance(setting.default, Augment | Balance):
+                object.__setattr__(self, setting.name, replace(setting.default, **value))
+            elif isinstance(value, list) and setting.name in ("crop", "window"):
+                object.__setattr__(self, setting.name, tuple(value))
         require(self.batch_size >= 1, "data.batch_size", self.batch_size, "1 or more")
         require(1 <= self.test_draws <= 1000, "data.test_draws", self.test_draws, "1 to 1000")
         val, test = self.val_fraction, self.test_fraction
@@ -241,8 +241,9 @@ class ImageSettings(DataSettings):
     frame_choice: PerCohort[FrameChoice] = "best"
     reading: Input[Reading] = "displayed"
     even_batches: Stored[bool] = False
-    balance: Stored[Balance] = Balance()
-    augment: Stored[Augment] = Augment()
+    # From Python 3.12, jsonargparse does not see a dataclass inside `Stored[...]`.
+    balance: Balance = field(default=Balance(), metadata={"role": Role.STORED})
+    augment: Augment = field(default=Augment(), metadata={"role": Role.STORED})
     albumentations: Annotated[str | None, Role.PATH] = None
     resident: Local[bool | None] = None
     num_workers: Local[int | None] = None

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import fields
 from enum import Flag, auto
 from functools import cache
 from typing import Annotated, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
@@ -41,7 +42,7 @@ StartingWeights = Annotated[T, Role.REMEDY]
 
 
 def field_roles(settings: object) -> dict[str, Role]:
-    """Give the role of each field of a dataclass."""
+    """Give the role of each field of a dataclass, from its annotation or its metadata."""
     kind: type = type(settings)
     return _field_roles(kind)
 
@@ -49,7 +50,8 @@ def field_roles(settings: object) -> dict[str, Role]:
 @cache
 def _field_roles(settings: type) -> dict[str, Role]:
     hints = get_type_hints(settings, include_extras=True)
-    return {name: _marked(hint) or Role.NONE for name, hint in hints.items()}
+    given = {field.name: field.metadata.get("role") for field in fields(settings)}
+    return {name: _marked(hint) or given.get(name) or Role.NONE for name, hint in hints.items()}
 
 
 @cache
