@@ -29,6 +29,8 @@ from thoraxnet.data.volumes.measurements import measure
 from thoraxnet.data.volumes.volume import read_volume, to_world, upright
 
 RESAMPLES = 2000
+THIN = 1.5
+"""In millimetres between slices."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,10 @@ def overlaps(outliner: Predictor, lesions: list[Lesion]) -> dict[str, object]:
             lesion.row.case: round(value, 3)
             for lesion, value in zip(lesions, values[:, 0], strict=True)
         }
+    else:
+        thin = np.array([lesion.volume.GetSpacing()[2] <= THIN for lesion in lesions])
+        for name, chosen in (("thin_slices", thin), ("thick_slices", ~thin)):
+            result[name] = {"lesions": int(chosen.sum()), "dice": round(values[chosen, 0].mean(), 3)}
     return result
 
 

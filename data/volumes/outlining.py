@@ -66,6 +66,8 @@ class ScanOutliner:
         position, narrowest = np.clip(position, 0, self.size - 1), self.geometry.field_of_view
         view, extents = self._find(View(position, narrowest))
         found = self._outline(view, extents, position)
+        if view.width > WIDEST and found.agreement < DISPUTED:  # no edge, as in the heart
+            found = self._speck(position)
         for factor in WIDER_STARTS:
             view, extents = self._find(View(position, factor * narrowest))
             length = ((found.outline.stop - found.outline.start) * self.spacing).max()
@@ -75,6 +77,16 @@ class ScanOutliner:
                 if _replaces(larger, found):
                     found = larger
         return found
+
+    def _speck(self, position: np.ndarray) -> OutlinedLesion:
+        """Mark the pixels around a position where no lesion was found."""
+        nearest = position.round().astype(int)
+        start, stop = (
+            (nearest - (1, 1, 0)).clip(0),
+            np.minimum(np.add(nearest, (2, 2, 1)), self.size),
+        )
+        inside = np.ones((stop - start)[::-1], bool)
+        return OutlinedLesion(Outline(inside, start), np.zeros(inside.shape, np.float32), start, 0)
 
     def _find(self, view: View) -> tuple[View, np.ndarray]:
         """Move and resize a view until it suits its lesion. Give that one's extents in mm too."""

@@ -81,6 +81,18 @@ def test_where_nothing_is_found_the_mask_is_a_speck_at_the_position(position):
     assert outline.stop.tolist() == np.add(nearest, (2, 2, 1)).clip(0, 30).tolist()
 
 
+def test_tissue_with_no_edge_that_the_planes_agree_on_is_no_lesion():
+    spacing = (4, 4, 4)
+    sheet, _ = ellipsoid((100, 100, 10), spacing, 240)
+
+    def only_axial(squares):
+        found = bright(squares)
+        return found * (found.any(axis=2).mean(axis=1) > 0.7)[:, None, None]
+
+    outliner = ScanOutliner(scan_of(sheet, spacing), GEOMETRY, only_axial)
+    assert outliner.at(np.full(3, 30.0)).outline.inside.shape == (1, 3, 3)
+
+
 def test_training_squares_match_their_masks_and_reach_past_both_ends():
     spacing = (0.7, 0.8, 2.5)
     inside, _ = ellipsoid((15, 11, 9), spacing, 70, turn=0.5)
