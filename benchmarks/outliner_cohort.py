@@ -1,6 +1,6 @@
 """Write the starter outliner's training cohort: LIDC-IDRI's nodules, and made-up masses.
 
-    python benchmarks/outliner_cohort.py LIDC --out DIR
+    python -m benchmarks.outliner_cohort LIDC --out DIR
 
 LIDC holds `stacks/cohort.csv` and `scans/`. The nodules end at about 35 mm, and their crops show
 no chest wall. So the outlines of training nodules are enlarged, filled with soft tissue, and pasted

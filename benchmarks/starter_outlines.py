@@ -1,6 +1,6 @@
 """Measure the outliner and the malignancy model on patients left out of their training.
 
-    python benchmarks/starter_outlines.py DATA --outliner RUN --malignancy CROSSVAL
+    python -m benchmarks.starter_outlines DATA --outliner RUN --malignancy CROSSVAL
 
 DATA holds `lidc/` and `radiomics/`. The two runs are those that the starters' model cards describe.
 The outliner is the shipped file; its run only says which patients it never saw.
@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from measuring import ROOT, write_result
 
+from benchmarks.measuring import ROOT, write_result
 from thoraxnet import load_model, load_run
 from thoraxnet.common.inference.outlines import outline_positions
 from thoraxnet.common.inference.positions import score_positions
@@ -126,7 +126,10 @@ def overlaps(outliner: Predictor, lesions: list[Lesion]) -> dict[str, object]:
     else:
         thin = np.array([lesion.volume.GetSpacing()[2] <= THIN for lesion in lesions])
         for name, chosen in (("thin_slices", thin), ("thick_slices", ~thin)):
-            result[name] = {"lesions": int(chosen.sum()), "dice": round(values[chosen, 0].mean(), 3)}
+            result[name] = {
+                "lesions": int(chosen.sum()),
+                "dice": round(values[chosen, 0].mean(), 3),
+            }
     return result
 
 
