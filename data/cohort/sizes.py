@@ -110,7 +110,7 @@ def _of_segment(row: Row, segment: str, scan: "sitk.Image | None") -> float:
     count, spacing = np.count_nonzero(outline.inside), grid.GetSpacing()
     if grid.GetDepth() == 1:
         return 2 * math.sqrt(count * spacing[0] * spacing[1] / math.pi)
-    return ball_diameter(count * math.prod(spacing))
+    return ball_diameter(float(count * math.prod(spacing)))
 
 
 def ball_diameter(volume: float) -> float:
