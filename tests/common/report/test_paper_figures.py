@@ -12,6 +12,10 @@ from tests.support import edited, predictions, rows_of, thoraxnet
 from thoraxnet.common.loading.splits import split_cohort
 from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.report.distance_error import KEY, distance_errors, distance_tables
+from thoraxnet.common.runs.parser import CommandLine
+from thoraxnet.common.runs.study import variant_configs
+from thoraxnet.common.runs.study_file import read_study
+from thoraxnet.common.runs.training_settings import training_config
 from thoraxnet.common.stats.characteristics import class_difference
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.predictions import texts
@@ -68,6 +72,16 @@ def test_the_frozen_baselines_read_the_folder_of_weights(tmp_path):
     model.network = model.build_network({"image": 3})
     model.load_pretrained()
     assert torch.equal(model.network.network.conv1[0].weight, saved["conv1.0.weight"])
+
+
+def test_a_variant_of_another_class_keeps_the_folder_of_weights(phantoms):
+    study = read_study("dcef/baselines")
+    study = replace(study, named={name: study.named[name] for name in ("DCEF", "XGBoost")})
+    options = [CommandLine(["--data.cohort", str(phantoms), "--model.weights_dir", "weights"])]
+    base = training_config(study.configs, options, crossval=True)
+    _, (_, config) = variant_configs(study, base, [], options)
+    assert config.model.class_path.endswith("FrozenFeatures")
+    assert config.model.arguments["weights_dir"] == "weights"
 
 
 @pytest.fixture(scope="module")
