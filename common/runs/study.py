@@ -76,7 +76,7 @@ def variant_configs(
     # A variant may have a seed of its own, and the folds must not follow it.
     shared: dict[str, Setting] = {"data.split_seed": base.split_seed}
     if cohort.modes == [UNNAMED_MODE] and "data.modes" in dotted(spec.settings):
-        shared["data.modes"], wanted = None, ()  # the study's choice is for cohorts that have one
+        shared["data.modes"], wanted = None, []  # the study's choice is for cohorts that have one
     found = []
     for variant in spec.variants([mode.name for mode in choose_modes(cohort, wanted, None)]):
         layers = [*options, shared, *map(dotted, variant.settings)]
