@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 from benchmarks.table import table as speeds
-from tests.ct import square, tissue, write_reading, write_series
+from tests.chest import chest
+from tests.ct import saved, square, tissue, write_reading, write_series
 from tests.support import ROOT, edited, rows_of, table_file, thoraxnet
 from thoraxnet.data.phantoms.candidates import write_candidate_phantoms
 from thoraxnet.data.phantoms.nodules import write_ct_phantoms
@@ -131,6 +132,8 @@ def made(tmp_path_factory):
         "clinical-data.xlsx": published_table,
         "images": lambda: root,
         "nodules.csv": lambda: write_ct_phantoms(root / "nodules", 30),
+        "chest.nii.gz": lambda: saved(root / "chests/chest.nii.gz", chest([(-45, 15, 10, 18, 30)])),
+        "chests": lambda: make("chest.nii.gz").parent,
         "lidc": lambda: write_ct_phantoms(root / "lidc", 200).parent,
         "LIDC-IDRI": lidc_download,
         "LUNA16": lambda: write_candidate_phantoms(root / "luna", 12).parent / "download",

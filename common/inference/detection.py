@@ -1,6 +1,5 @@
 """Find the nodules in one scan: candidates, their ranks, outlines, measurements and malignancy."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.inference.ranking import rank_candidates
 from thoraxnet.common.tasks import CLASSIFICATION
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.masks.merging import holds, with_outline
 from thoraxnet.data.masks.volume_masks import Outline, outline_of
 from thoraxnet.data.volumes.candidates import Candidates, find_candidates
 from thoraxnet.data.volumes.findings import Finding
@@ -23,8 +23,6 @@ from thoraxnet.data.volumes.whole_scans import WholeScan
 
 MOST_MARKS = 100
 """LUNA16 counts no more marks in a scan."""
-SAME_LESION = 0.5
-"""Two outlines are of one lesion if they share this much of the smaller."""
 
 
 @dataclass(frozen=True)
@@ -78,18 +76,16 @@ class Detector:
 
     def _outlines(
         self, scan: WholeScan, candidates: Candidates, chosen: np.ndarray
-    ) -> Iterator[tuple[int, Outline]]:
-        """Outline candidates in turn. A mass has several, and only the best of them is kept."""
-        kept: list[Outline] = []
+    ) -> list[tuple[int, Outline]]:
+        """Outline candidates, best first. Give each lesion's best candidate with its outline."""
+        lesions: dict[int, Outline] = {}
         for place in chosen.tolist():
             world = candidates.positions[[place]]
-            voxel = Outline(np.ones((1, 1, 1), bool), _nearest_voxel(scan.image, world[0]))
-            if any(_covered(voxel, other).any() for other in kept):
-                continue
-            (outline,) = outline_positions(self.segmenter, scan.image, world)
-            if (rest := _apart_from(outline, kept)) is not None:
-                kept.append(rest)
-                yield place, rest
+            voxel = to_voxels(scan.image, world[0]).round().astype(int)
+            if not any(holds(outline, voxel) for outline in lesions.values()):
+                (outline,) = outline_positions(self.segmenter, scan.image, world)
+                lesions = with_outline(lesions, place, outline)
+        return [*lesions.items()]
 
     def _malignancy(self, scan: WholeScan, centre: np.ndarray, outline: Outline) -> float | None:
         if self.classifier.infos[0].inputs.kind != "features":
@@ -129,28 +125,3 @@ def _given(scan: WholeScan, positions: np.ndarray) -> Candidates:
         return Candidates(positions, sides=find_lungs(scan.image).sides(positions))
     except InputError:
         return Candidates(positions)
-
-
-def _nearest_voxel(image: sitk.Image, world: np.ndarray) -> np.ndarray:
-    return to_voxels(image, world).round().astype(int)
-
-
-def _apart_from(outline: Outline, others: list[Outline]) -> Outline | None:
-    """Take the others' voxels out of an outline, or give None if it is the same lesion as one."""
-    inside = outline.inside.copy()
-    for other in others:
-        shared = _covered(outline, other)
-        if shared.sum() > SAME_LESION * min(outline.inside.sum(), other.inside.sum()):
-            return None
-        inside &= ~shared
-    rest = outline_of(inside)
-    return Outline(rest.inside, rest.start + outline.start) if inside.any() else None
-
-
-def _covered(outline: Outline, other: Outline) -> np.ndarray:
-    """Mark the voxels of an outline that another has too."""
-    if (outline.start >= other.stop).any() or (other.start >= outline.stop).any():
-        return np.zeros_like(outline.inside)
-    start, stop = np.minimum(outline.start, other.start), np.maximum(outline.stop, other.stop)
-    box = Outline(outline.inside, outline.start - start).box
-    return outline.inside & other.within(start, stop)[box]

@@ -31,7 +31,7 @@ from thoraxnet.data.volumes.candidate_tables import read_candidates
 from thoraxnet.data.volumes.findings import COLUMNS, RESEARCH
 from thoraxnet.data.volumes.whole_scans import ScanFile, list_scans
 
-DETECT_VERSION = 1
+DETECT_VERSION = 2
 """Raise this with any change to what a scan's job computes or stores."""
 FINDINGS, SEARCHED, JOBS = "findings.csv", "searched.csv", ".thoraxnet-detect"
 MEMORY_OF_A_JOB = 3 << 29
@@ -203,7 +203,8 @@ def _methods(settings: DetectSettings, models: Models) -> list[str]:
     if not settings.classifier:
         meaning = (
             "The malignancy score imitates how radiologists rated nodules in LIDC-IDRI. It is no "
-            "risk of cancer, and it means nothing for a finding that is no nodule."
+            "risk of cancer. It means nothing for a finding that is no nodule, and can be far too "
+            "low for a mass above 40 mm."
         )
     return [meaning, " ".join(named)]
 

@@ -308,7 +308,7 @@ def test_what_cannot_serve_is_refused_before_anything_is_written(scan, models, t
     assert not (tmp_path / "out").exists()
 
 
-def test_exports_search_in_several_processes_without_torch(scan, models, tmp_path):
+def test_the_starters_search_in_several_processes_without_torch(scan, tmp_path):
     table = table_file(
         tmp_path / "scans.csv",
         patient=[*"aab"],
@@ -316,7 +316,18 @@ def test_exports_search_in_several_processes_without_torch(scan, models, tmp_pat
     )
     script = "import sys, runpy; runpy.run_module('thoraxnet', run_name='__main__')"
     script += "; assert 'torch' not in sys.modules"
-    arguments = ("detect", table, "--out", tmp_path / "out", *options(models))
+    arguments = ("detect", table, "--out", tmp_path / "out")
     subprocess.run([sys.executable, "-c", script, *map(str, arguments)], check=True, cwd=ROOT)
     scans = [row["scan"] for row in rows_of(tmp_path / "out/findings.csv")]
     assert scans == [*np.repeat(["a chest", "a later", "b"], 2)]
+
+
+def test_the_starters_find_a_real_scan_s_nodules(real_data, tmp_path):
+    scans = real_data / "lidc/scans"
+    rows = api.detect(scans / "images/LIDC-IDRI-0003.nii.gz", out=tmp_path).findings
+    nodules = [n for n in rows_of(scans / "annotations.csv") if n["seriesuid"] == "LIDC-IDRI-0003"]
+    assert len(nodules) == 3 <= len(rows) <= 8
+    for nodule in nodules:
+        centre = [float(nodule[f"coord{axis}"]) for axis in "XYZ"]
+        (row,) = (row for row in rows if math.dist(place(row), centre) < 3)
+        assert row["diameter_mm"] == pytest.approx(float(nodule["diameter_mm"]), rel=0.15)
