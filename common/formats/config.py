@@ -41,7 +41,7 @@ class ModelSettings:
     class_path: str
     arguments: Settings = field(default_factory=dict)
     roles: Mapping[str, Role] = field(default_factory=dict, compare=False)
-    """Known once the class has been imported. A checkpoint holds only what is stored."""
+    """Known once the class has been imported. Until then, no argument counts as stored."""
 
     @classmethod
     def of(cls, module: type, arguments: Mapping[str, object]) -> Self:
@@ -177,7 +177,7 @@ class RunConfig(ReportSettings):
 
     @classmethod
     def from_dict(cls, settings: Settings) -> Self:
-        """Read what `stored` or `repeatable` gave. It imports nothing that the settings name."""
+        """Read what `repeatable` gave. It imports nothing that the settings name."""
         try:
             model, data = (cast(Mapping[str, Settings], settings[name]) for name in SECTIONS[:2])
             kind = {kind.class_path: kind for kind in (ImageSettings, FeatureSettings)}
@@ -190,6 +190,13 @@ class RunConfig(ReportSettings):
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"the settings are damaged, or not thoraxnet's: {error!r}") from error
 
+    @classmethod
+    def from_stored(cls, settings: Settings) -> Self:
+        """Read what `stored` gave, all of which may be stored again."""
+        config = cls.from_dict({**settings, "trainer": {}})
+        roles = dict.fromkeys(config.model.arguments, Role.STORED)
+        return replace(config, model=replace(config.model, roles=roles))
+
     def settings(self) -> Iterator[tuple[str, Setting, Role]]:
         """Each setting's option name, its value and its role."""
         for prefix, section in (("", self), ("", self.crossval), ("data.", self.data)):
@@ -200,7 +207,7 @@ class RunConfig(ReportSettings):
         yield "data.class_path", self.data.class_path, Role.STORED
         yield "model.class_path", self.model.class_path, Role.STORED
         for name, value in self.model.arguments.items():
-            yield f"model.{name}", value, self.model.roles.get(name, Role.STORED)
+            yield f"model.{name}", value, self.model.roles.get(name, Role.NONE)
         for name, value in self.trainer.items():
             yield f"trainer.{name}", value, TRAINER_ROLES.get(name, Role.NONE)
 

@@ -110,7 +110,7 @@ class ModelInfo:
         try:
             return cls(
                 inputs=InputSpec(**stored["inputs"]),
-                config=RunConfig.from_dict(stored["settings"] | {"trainer": {}}),
+                config=RunConfig.from_stored(stored["settings"]),
                 classes=tuple(stored["classes"]),
                 synthetic=stored["synthetic"],
                 seen=Seen.from_stored(stored["seen"]),
