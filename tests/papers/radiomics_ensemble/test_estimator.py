@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
+import xgboost
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils.estimator_checks import check_estimator
-from xgboost import XGBClassifier
 
 from tests.support import built
 from thoraxnet.common.networks.fitted import FittedHolder
@@ -29,8 +29,8 @@ def sample(seed, cases):
 
 def test_the_librarys_estimator_checks(monkeypatch):
     """They fit about a hundred times, so the forests are cut short."""
-    for kind in (RandomForestClassifier, XGBClassifier):
-        monkeypatch.setattr(learners, kind.__name__, lambda k=kind, **o: k(n_estimators=5, **o))
+    for home, kind in ((learners, RandomForestClassifier), (xgboost, xgboost.XGBClassifier)):
+        monkeypatch.setattr(home, kind.__name__, lambda k=kind, **o: k(n_estimators=5, **o))
     check_estimator(DiversityEnsemble())
 
 
