@@ -376,6 +376,11 @@ def _loaded(model: TrainedModel | PathName) -> TrainedModel:
 
 def _named(given: Options, settings: Options | None) -> Settings:
     """Join the keywords that were given and the settings, as plain values."""
+    if isinstance(cohort := given.get("data.cohort"), Cohort):
+        raise InputError(
+            f"`cohort` is the path of a table, such as {str(cohort.path)!r}. "
+            "Give any columns or filter in `settings`, such as `data.filter`"
+        )
     named = {name: value for name, value in given.items() if value is not None}
     return {name: plain(value) for name, value in {**(settings or {}), **named}.items()}
 

@@ -47,7 +47,7 @@ def is_connected() -> bool:
 def on_cluster(
     work: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[tuple[Item, Result]]:
-    """Each item with its result, as they finish. Dask gives a dead worker's items to another."""
+    """Yield each item with its result, as they finish. Dask reruns a dead worker's items."""
     from distributed import KilledWorker, as_completed
 
     client = _CLIENT.get()

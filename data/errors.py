@@ -86,7 +86,7 @@ def stop_on(problems: Iterable[Problem], table: Path) -> None:
 
 
 def listing(values: Sequence[object]) -> str:
-    """The first few values, quoted, for a message."""
+    """Quote the first few values, for a message."""
     shown = ", ".join(repr(value) for value in values[:MAX_LISTED])
     return shown + (f" and {len(values) - MAX_LISTED} more" if len(values) > MAX_LISTED else "")
 

@@ -2,10 +2,13 @@
 
 from typing import cast
 
+import yaml
+
 from thoraxnet.common import api
 from thoraxnet.common.commands.usage import COMMANDS
 from thoraxnet.common.formats.config_files import dotted_settings, find_config
 from thoraxnet.common.runs.evaluate import Command
+from thoraxnet.common.runs.scoring_settings import scoring_config
 from thoraxnet.data.errors import InputError
 
 
@@ -14,13 +17,18 @@ def run(command: str, argv: list[str]) -> None:
         print(COMMANDS[command].usage(command))
         return
     configs, options = read_options(
-        argv, first="ckpt_path" if command == "calibrate" else "data.cohort"
+        [word for word in argv if word != "--print_config"],
+        first="ckpt_path" if command == "calibrate" else "data.cohort",
     )
     in_files = dotted_settings([*map(find_config, configs)])
     if not (path := options.pop("ckpt_path", None) or in_files.get("ckpt_path")):
         raise InputError(f"{command} needs --ckpt_path, such as runs/NAME/best.ckpt")
     model = api.load_model(str(path), *configs, settings=options)
-    model.evaluate(cast(Command, command), settings=options)
+    if "--print_config" in argv:
+        config = scoring_config(model.predictor, model.configs, options)
+        print(yaml.safe_dump(config.repeatable(), sort_keys=False), end="")
+    else:
+        model.evaluate(cast(Command, command), settings=options)
 
 
 def read_options(argv: list[str], first: str) -> tuple[list[str], dict[str, str]]:

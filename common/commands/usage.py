@@ -14,7 +14,7 @@ DATA = """\
 """
 WANDB = "  --wandb true|PROJECT     log to Weights & Biases\n"
 REPORT = """\
-  --explain true           add activation maps, shares and the worst errors, with pictures
+  --explain true           add activation maps, shares and the worst errors, with images
   --subgroups A,B:50:70    break the results down by these columns
   --covariates A,B         compare with a clinical model on these columns
   --readers A --grades 2,3,4a,4b,5   compare with the readers' scores in these columns
@@ -24,7 +24,7 @@ TRAINING = f"""\
   --config NAME/best.yaml  after the paper: its strongest recipe
 {DATA}\
   --data.image_size N      the side of the network's input, in pixels
-  --data.roi true          crop to each picture's mask
+  --data.roi true          crop to each image's mask
   --data.field_of_view MM  for CT, the side of the square; also --data.planes
   --trainer.max_epochs N   by default, the paper's
   --trainer.precision P    32-true, bf16-mixed or 16-mixed
@@ -41,6 +41,7 @@ FOLDS = """\
   --jobs N                 how many folds train at a time; by default, what the machine allows
   --scheduler ADDRESS      train them on the workers of a Dask cluster
   --fixed_test true        every fold's model scores one held-out test set
+  --holdout true           one split, that of `fit`, in place of folds
   --data.fold_column NAME  take the folds from this column
 """
 STUDY = """\
@@ -91,7 +92,8 @@ class Command:
     """For the commands whose own parser needs Lightning."""
 
     def usage(self, name: str) -> str:
-        return f"usage: thoraxnet {name} [options]\n\n{self.summary}\n\n{self.options}{MORE}"
+        more = MORE if self.module == "train" else ""
+        return f"usage: thoraxnet {name} [options]\n\n{self.summary}\n\n{self.options}{more}"
 
 
 COMMANDS = {
@@ -112,7 +114,7 @@ COMMANDS = {
         "evaluate", "Set a model's calibration and threshold on new cases.", CALIBRATE
     ),
     "export": Command("export", "Write a model as one ONNX file, with its weights and a card."),
-    "report": Command("report", "Write the figures and the report of a prediction table."),
+    "report": Command("report", "Write the metrics and the report of a prediction table."),
     "compare": Command("report", "Test runs, prediction tables or readers against each other."),
     "froc": Command("froc", "Score marks in scans by LUNA16's rules."),
 }

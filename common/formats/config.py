@@ -198,7 +198,7 @@ class RunConfig(ReportSettings):
         return replace(config, model=replace(config.model, roles=roles))
 
     def settings(self) -> Iterator[tuple[str, Setting, Role]]:
-        """Each setting's option name, its value and its role."""
+        """Yield each setting's option name, its value and its role."""
         for prefix, section in (("", self), ("", self.crossval), ("data.", self.data)):
             for name in [] if section is None else [f.name for f in fields(section)]:
                 if name not in SECTIONS:
@@ -212,13 +212,13 @@ class RunConfig(ReportSettings):
             yield f"trainer.{name}", value, TRAINER_ROLES.get(name, Role.NONE)
 
     def stored(self) -> dict[str, Setting]:
-        """The allow list: all that a checkpoint, an export or W&B may hold."""
+        """Give the allow list: all that a checkpoint, an export or W&B may hold."""
         return _nested(
             {name: value for name, value, role in self.settings() if Role.STORED in role}
         )
 
     def repeatable(self) -> dict[str, Setting]:
-        """The settings for a run's `config.yaml`, which repeats the run from any folder."""
+        """Give the settings for a run's `config.yaml`, which repeats the run from any folder."""
         kept = {}
         for name, value, role in self.settings():
             if Role.PATH in role and value:

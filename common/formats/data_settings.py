@@ -14,6 +14,7 @@ from thoraxnet.common.formats.roles import (
     Stored,
     field_roles,
 )
+from thoraxnet.common.formats.type_check import require_types
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.images.clips import FrameChoice
 from thoraxnet.data.images.cropping import Recipe
@@ -145,6 +146,7 @@ class DataSettings:
                 object.__setattr__(self, setting.name, replace(setting.default, **value))
             elif isinstance(value, list) and setting.name in ("crop", "window"):
                 object.__setattr__(self, setting.name, tuple(value))
+        require_types(self, "data.")
         require(self.batch_size >= 1, "data.batch_size", self.batch_size, "1 or more")
         require(1 <= self.test_draws <= 1000, "data.test_draws", self.test_draws, "1 to 1000")
         val, test = self.val_fraction, self.test_fraction

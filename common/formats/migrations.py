@@ -16,6 +16,8 @@ from thoraxnet.data.errors import InputError
 CHECKPOINT_FORMAT, RUN_FORMAT, EXPORT_FORMAT = 3, 2, 2
 RENAMED_CALLBACKS = {"Keeper": "BestCheckpoint", "Mining": "HardExampleMining"}
 RENAMED_SETTINGS = {"allow_padding": "allow_shortcuts"}
+EARLIER_EPOCHS = {"thoraxnet.papers.e2e_cnn.module.EndToEndModule": 25}
+"""Default epochs that were others before version 0.3."""
 Stored = dict[str, Any]
 """A file's content, in whichever format it has."""
 
@@ -48,7 +50,10 @@ def migrate_settings(settings: Mapping[str, Any]) -> Stored:
     data = migrated["data"]["init_args"]
     for old in RENAMED_SETTINGS.keys() & data.keys():
         data[RENAMED_SETTINGS[old]] = data.pop(old) or data.get(RENAMED_SETTINGS[old], False)
-    migrated.setdefault("steadied", False)
+    if "steadied" not in migrated:
+        migrated["steadied"], trainer = False, migrated.setdefault("trainer", {})
+        if not trainer.get("max_epochs"):
+            trainer["max_epochs"] = EARLIER_EPOCHS.get(migrated["model"]["class_path"])
     if "frames_per_clip" in data:
         data.setdefault("frame_choice", "even")
         data.setdefault("reading", "stored")

@@ -91,6 +91,13 @@ class ModelInfo:
     withheld: list[str] = field(default_factory=list)
     """The model's arguments that were given, but are not stored."""
 
+    def before_tuning(self) -> "ModelInfo | None":
+        """Give this record with only the patients of the models that it started from, if any."""
+        if not self.seen.earlier:
+            return None
+        parent, *others = self.seen.earlier
+        return replace(self, seen=replace(parent, earlier=others))
+
     def as_dict(self) -> dict[str, object]:
         """Give plain values only, as a checkpoint or an export holds them."""
         return {

@@ -168,7 +168,7 @@ class RunFolder:
         write_json(self / ABOUT, {"format_version": RUN_FORMAT, **asdict(about)})
 
     def lock(self) -> BaseFileLock:
-        """The lock that jobs take in turn to write a folder that they share."""
+        """Make the lock that jobs take in turn to write a folder that they share."""
         return FileLock(self / LOCK)
 
     def hold(self, seconds: float = 0) -> BaseFileLock:

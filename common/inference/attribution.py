@@ -17,7 +17,7 @@ MOST_MODES = 5
 
 
 def activation_maps(model: Classifier, batch: Batch) -> Tensor:
-    """(cases, modes, size, size): activation times gradient, above 0 where it speaks for positive.
+    """Map where each image speaks for the positive class, as (cases, modes, size, size).
 
     Where a linear head reads a global average, that is the class activation map itself.
     """
@@ -33,15 +33,19 @@ def activation_maps(model: Classifier, batch: Batch) -> Tensor:
         for layer in {*itertools.chain(*layers)} or convolutions:
             hooks.callback(layer.register_forward_hook(record).remove)
         total = _main(model.logit(model.images_of(batch), batch.present)).sum()
-    last = [layer for layer, own in outputs.items() if own[0].shape[-1] > 1][-1:] or [*outputs][-1:]
+    last = [layer for layer, found in outputs.items() if found[0].shape[-1] > 1][-1:] or [*outputs][
+        -1:
+    ]
     size, maps = next(iter(batch.images.values())).shape[-2:], []
-    for mode, own in enumerate(layers):
+    for mode, found in enumerate(layers):
         # A layer that the modes share was called once for each.
-        chosen = [outputs[layer][mode % len(outputs[layer])] for layer in own or last]
+        chosen = [outputs[layer][mode % len(outputs[layer])] for layer in found or last]
         slopes = torch.autograd.grad(total, chosen, retain_graph=True)
         # A layer may see several pictures of each case, one batch after the other.
         products = ((a * b).detach().sum(dim=1) for a, b in zip(chosen, slopes, strict=True))
-        each = (own.unflatten(0, (-1, len(batch.present))).sum(dim=0)[:, None] for own in products)
+        each = (
+            found.unflatten(0, (-1, len(batch.present))).sum(dim=0)[:, None] for found in products
+        )
         # Weighted by their cells, so that a fine map and a coarse one count alike.
         resized = [F.interpolate(m, size, mode="bilinear") * m[0].numel() for m in each]
         maps.append(torch.stack(resized).sum(dim=0))
@@ -50,7 +54,7 @@ def activation_maps(model: Classifier, batch: Batch) -> Tensor:
 
 @torch.no_grad()
 def mode_contributions(model: Classifier, batch: Batch) -> Tensor:
-    """(cases, modes): Shapley values, in calibrated log-odds. With no mode, the odds are even."""
+    """Give each mode's Shapley value in calibrated log-odds. With no mode, the odds are even."""
     present, point = batch.present, model.info.point
     modes = present.shape[1]
     values = {}
@@ -69,7 +73,7 @@ def mode_contributions(model: Classifier, batch: Batch) -> Tensor:
 
 @torch.no_grad()
 def part_contributions(model: Classifier, batch: Batch) -> Tensor:
-    """(cases, parts): each network's weight times its probability of the likelier class."""
+    """Multiply each network's weight by its probability of the case's likelier class."""
     logits, weights = model(model.images_of(batch), batch.present), [*model.part_weights().values()]
     towards = torch.where(logits[:, :1] >= 0, 1, -1) * logits[:, 1 : 1 + len(weights)]
     return towards.sigmoid() * logits.new_tensor(weights)

@@ -136,9 +136,16 @@ def _results(task: Task, run: RunFolder) -> list[str]:
     design = f"This is the {KINDS[about.kind][0]}, on {sample(metrics)}."
     if about.kind == "crossval":
         design += " Each case was scored by its own fold's model, and not by their mean."
+    if about.kind == "calibrate":
+        design = (
+            "The calibration and the threshold were set on these cases, so the results flatter "
+            "them. The network was trained on another cohort."
+        )
+    else:
+        cohort += ", split by patient"
     rows = [[title, with_interval(metrics[name])] for name, title in task.headline.items()]
     table = _table(["Metric", "Value (95% CI)"], rows)
-    return [f"{cohort}, split by patient. {design}", table, *of_detection(metrics)]
+    return [f"{cohort}. {design}", table, *of_detection(metrics)]
 
 
 def _as_text(words: str) -> str:

@@ -48,12 +48,12 @@ def _smeared(pixels: Tensor, share: float) -> Tensor:
 
 
 def _signed(pixels: Tensor) -> Tensor:
-    """A number from -1 to 1 for each picture."""
+    """Draw a number from -1 to 1 for each image."""
     return torch.rand(len(pixels), device=pixels.device) * 2 - 1
 
 
 def _grid(augment: Augment, pixels: Tensor) -> Tensor:
-    """Where each output pixel is read from, in coordinates that run from -1 to 1."""
+    """Find where each output pixel is read from, in coordinates that run from -1 to 1."""
     angle = math.radians(augment.rotation) * _signed(pixels)
     scale = 1 + augment.zoom * _signed(pixels)
     cos, sin = angle.cos() / scale, angle.sin() / scale

@@ -33,7 +33,7 @@ class BalancedEpochs:
         return len(self.smaller) + self.kept + self.repeats + self.blends
 
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Shuffled cases, and the case that each is blended with: as a rule, itself."""
+        """Draw shuffled cases, and the case that each is blended with: as a rule, itself."""
         cases = self.cases
         if self.hard and self.hardness is not None:
             hardness = self.hardness[self.larger].astype(float) + 1e-12
@@ -45,24 +45,24 @@ class BalancedEpochs:
             cases = np.append(cases, np.resize(rng.permutation(self.smaller), self.repeats))
         partners = cases
         if self.neighbours is not None:
-            own = np.resize(rng.permutation(len(self.smaller)), self.blends)
-            near = self.neighbours[own, rng.integers(self.neighbours.shape[1], size=self.blends)]
-            cases, partners = np.append(cases, self.smaller[own]), np.append(cases, near)
+            chosen = np.resize(rng.permutation(len(self.smaller)), self.blends)
+            near = self.neighbours[chosen, rng.integers(self.neighbours.shape[1], size=self.blends)]
+            cases, partners = np.append(cases, self.smaller[chosen]), np.append(cases, near)
         order = rng.permutation(len(cases))
         return cases[order], partners[order]
 
 
 def _neighbours(inputs: Inputs, cases: np.ndarray) -> np.ndarray:
-    """For each case, the nearest others, by small copies of their first frames."""
+    """Find each case's nearest others, by small copies of their first frames."""
     from sklearn.neighbors import NearestNeighbors
 
     if len(cases) < 2:
         return cases[:, None]
     slots = inputs.index.slots_of(cases, np.zeros_like(inputs.index.counts[cases]))
     small = []
-    for frames, own in zip(inputs.frames.values(), slots.T, strict=True):
+    for frames, chosen in zip(inputs.frames.values(), slots.T, strict=True):
         pixels, size = frames.pixels(), (THUMBNAIL, THUMBNAIL)
-        shrunk = [cv2.resize(pixels[slot], size, interpolation=cv2.INTER_AREA) for slot in own]
+        shrunk = [cv2.resize(pixels[slot], size, interpolation=cv2.INTER_AREA) for slot in chosen]
         small.append(np.reshape(shrunk, (len(cases), -1)).astype(np.float32))
     search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(cases) - 1)).fit(np.hstack(small))
     return cases[search.kneighbors(return_distance=False)]

@@ -41,9 +41,9 @@ def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Colu
 
 
 def read_targets(columns: Mapping[str, np.ndarray], names: Sequence[str], cases: int) -> np.ndarray:
-    """(cases, names). Several readers' `4|5|5` give their mean, and anything else NaN."""
+    """Read columns as (cases, names). Readers' `4|5|5` give their mean, and other text NaN."""
     cells = (columns.get(name, [""] * cases) for name in names)
-    means = [[np.mean([*map(as_number, by_reader(c) or [""])]) for c in own] for own in cells]
+    means = [[np.mean([*map(as_number, by_reader(c) or [""])]) for c in text] for text in cells]
     return np.reshape(means, (len(names), cases)).T
 
 

@@ -107,8 +107,10 @@ def _settings_of_table(
 def _frames(rows: list[Row], values: np.ndarray) -> Frames:
     """Stack the rows. A fingerprint takes the values as a table rounds them, in any order."""
     prints = np.zeros(len(rows), FINGERPRINT)
-    for place, (row, own) in enumerate(zip(rows, np.sort(values).astype(np.float32), strict=True)):
-        telling = np.count_nonzero(own % 1 > 0) >= FEWEST_FRACTIONS
-        prints[place] = exact_print(own.tobytes() + (b"" if telling else row.case.encode()))
+    for place, (row, ordered) in enumerate(
+        zip(rows, np.sort(values).astype(np.float32), strict=True)
+    ):
+        telling = np.count_nonzero(ordered % 1 > 0) >= FEWEST_FRACTIONS
+        prints[place] = exact_print(ordered.tobytes() + (b"" if telling else row.case.encode()))
     stored = np.vstack([np.zeros(values.shape[1]), values])
     return Frames(stored, 1, values.shape[1], False, rows, prints["digest"], rows, prints)

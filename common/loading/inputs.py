@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +30,7 @@ class FrameIndex:
     """Those of each case's pictures."""
 
     def slots_of(self, cases: np.ndarray, choices: np.ndarray) -> np.ndarray:
-        """The slot of each case's chosen frame in each mode; the blank one, 0, if it has none."""
+        """Give the slot of each case's chosen frame in each mode, or the blank slot 0."""
         return np.where(self.counts[cases] > 0, self.slots[self.starts[cases] + choices], 0)
 
 
@@ -67,7 +66,7 @@ class Inputs:
         return np.array([-1 if case.label is None else case.label for case in self.cases])
 
     def left_out(self) -> list[tuple[Case, str]]:
-        """The table's other cases, each with the reason."""
+        """List the table's other cases, each with the reason."""
         used = {case.name for case in self.cases}
         lacking = [case for case in self.cohort.cases if case.name not in used]
         reason = "the model's modes have no picture"
@@ -102,21 +101,21 @@ class Inputs:
                 row = frames.rows[place]
                 used[row.case][row.image.name].append(str(frames.numbers[place]))
         return [
-            "; ".join(f"{name}: {'|'.join(own)}" for name, own in used.get(case.name, {}).items())
+            "; ".join(f"{name}: {'|'.join(n)}" for name, n in used.get(case.name, {}).items())
             for case in (self.cases if used else ())
         ]
 
     def all_prints(self) -> tuple[list[Row], np.ndarray]:
-        """A row and the fingerprint of each picture or scan, in all the modes."""
+        """Give the row and the fingerprint of each image or scan, in all the modes."""
         rows = [row for frames in self.frames.values() for row in frames.print_rows]
         return rows, np.concatenate([frames.prints for frames in self.frames.values()])
 
     def signature(self, splits: Mapping[str, str]) -> str:
         """Make a digest that changes with any case, label, image or split."""
         digest = hashlib.sha256()
-        for case, own in zip(self.cases, self.index.digests, strict=True):
+        for case, pixels in zip(self.cases, self.index.digests, strict=True):
             digest.update(
-                repr((case.name, case.patient, case.label, splits[case.patient], own)).encode()
+                repr((case.name, case.patient, case.label, splits[case.patient], pixels)).encode()
             )
         return digest.hexdigest()
 
@@ -129,5 +128,8 @@ def gather_inputs(cohort: Cohort, frames: dict[str, Frames], spec: InputSpec) ->
 
 def parameter_label(spec: InputSpec) -> int | None:
     """Give the mask value that a radiomics model's parameter file picks, if it picks one."""
-    params = json.loads(spec.extractor["params"]) if spec.extractor else {}
-    return (params.get("setting") or {}).get("label")
+    if not spec.extractor:
+        return None
+    from thoraxnet.data.radiomics.extraction import Extractor  # it is slow to import
+
+    return Extractor(spec.extractor["params"]).label

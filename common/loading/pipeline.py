@@ -30,7 +30,7 @@ class Pipeline:
             self.transform = albumentations.Compose([self.transform])
 
     def __call__(self, frames: np.ndarray, channels: int, seed: tuple[int, ...]) -> np.ndarray:
-        """Frames are (count, size, size, channels), with one more channel if they have masks."""
+        """Augment (count, size, size, channels) frames. Any masks are one more channel."""
         # Left alone, a pipeline repeats its draws in every worker and epoch. `set_random_seed`
         # would give each of its transforms the same draws, so they share one generator instead.
         rng = np.random.default_rng(seed)

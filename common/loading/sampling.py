@@ -93,12 +93,12 @@ def evaluation_batches(
 
 
 def _share(count: int, rank: int, processes: int) -> np.ndarray:
-    """This process's places among `count`. All get as many, so the first few may come twice."""
+    """Give this process its places among `count`. All get as many, so some may come twice."""
     return np.arange(rank, math.ceil(count / processes) * processes, processes) % count
 
 
 def _draws(index: FrameIndex, case: int, draws: int) -> np.ndarray:
-    """(draws, modes): which frame each draw takes. None comes again before all have come.
+    """Choose the frame of each draw and mode. None comes again before all have come.
 
     The seed is the case's own pixels, so it scores the same in any cohort and under any name.
     """

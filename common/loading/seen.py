@@ -37,22 +37,30 @@ def record_seen(inputs: Inputs, splits: Mapping[str, str], signature: str) -> Se
 
 
 def earlier_splits(
-    inputs: Inputs, models: Sequence[ModelInfo], same_patients: bool | None, *, allow_similar: bool
+    inputs: Inputs,
+    models: Sequence[ModelInfo],
+    same_patients: bool | None,
+    *,
+    allow_similar: bool,
+    own_cohort: bool = False,
 ) -> dict[str, str]:
     """Return the earliest split of each patient whom these models, or earlier ones, have met.
 
     A shared image settles it. A shared name does not: two hospitals each have a patient 1.
     Whoever shares an image with such a patient, by the cohort's `copy_groups`, counts as met.
+    In the models' `own_cohort`, their names are certain, but not those of earlier models.
     """
     cohort, patients = inputs.cohort, dict.fromkeys(case.patient for case in inputs.cases)
     evidence: dict[str, set[str | None]] = defaultdict(set)
     named_in_training = set()
-    for record in [record for info in models for record in (info.seen, *info.seen.earlier)]:
+    records = [(info.seen, own_cohort or same_patients) for info in models]
+    records += [(record, same_patients) for info in models for record in info.seen.earlier]
+    for record, names_match in records:
         for patient, split in _by_image(inputs, record, allow_similar=allow_similar):
             evidence[cohort.group_of(patient)].add(split)
         for patient in patients:
             by_name = record.patients.get(record.key(patient))
-            if same_patients:
+            if names_match:
                 evidence[cohort.group_of(patient)].add(by_name)
             elif by_name in USED:
                 named_in_training.add(patient)

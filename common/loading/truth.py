@@ -1,6 +1,5 @@
 """What a cohort must hold for a model to learn from it: labels, or masks."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -10,7 +9,7 @@ from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import InputSpec, ModelInfo
 from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.loading.images import read_images
-from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.inputs import Inputs, parameter_label
 from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort, unlabelled
 from thoraxnet.data.cohort.segment_cases import case_per_segment
@@ -97,7 +96,7 @@ class Masks(Truth):
 def _reads_any_segment(spec: InputSpec) -> bool:
     """Tell whether a model reads masks, and has no parameter file that picks their label."""
     if spec.extractor:
-        return not (json.loads(spec.extractor["params"]).get("setting") or {}).get("label")
+        return not parameter_label(spec)
     return spec.roi or spec.kind == "ct" or spec.masked is not None
 
 

@@ -30,14 +30,16 @@ def explanation_sections(
     for column, cells in table.columns.items():
         if column.startswith(SHARE):
             name, shares = column.removeprefix(SHARE), np.abs(numbers(cells))
-            means = (f"{shares[own].mean():.0%}" if own.any() else "–" for own in calls.values())
+            means = (
+                f"{shares[called].mean():.0%}" if called.any() else "–" for called in calls.values()
+            )
             rows.append([run.about.parts.get(name, name), *means])
     shares_table = Table("shares", SHARES, ["Mode or network", *calls], rows)
     sections = [Section("What the scores rest on", tables=[shares_table])] if rows else []
     if not with_pictures:
         return sections
     groups = {
-        title: own for group, title in OUTCOMES.items() if (own := exhibited(run, group, SHOWN))
+        title: shown for group, title in OUTCOMES.items() if (shown := exhibited(run, group, SHOWN))
     }
     for place, (title, pictures) in enumerate(groups.items()):
         sections.append(Section(title, [MAPS] * (place == 0), pictures=pictures))

@@ -35,7 +35,7 @@ class Exhibit:
 
 
 def shrunk(pixels: np.ndarray) -> np.ndarray:
-    """In RGB, with `SIDE` as its long side."""
+    """Scale an image to RGB, with `SIDE` as its long side."""
     scale = SIDE / max(pixels.shape[:2])
     size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
     small = cv2.resize(
@@ -45,20 +45,25 @@ def shrunk(pixels: np.ndarray) -> np.ndarray:
 
 
 def write_gallery(folder: Path, exhibits: Sequence[Exhibit]) -> None:
-    """Its table says which case each picture shows."""
+    """Write the images, and a table that says which case each one shows."""
     rows = []
-    for number, own in enumerate(exhibits):
+    for number, exhibit in enumerate(exhibits):
         (folder / GALLERY).mkdir(exist_ok=True)
         with replacing(folder / GALLERY / f"{number}.png") as partial:
-            partial.write_bytes(cv2.imencode(".png", own.pixels[..., ::-1])[1].tobytes())
-        cells = {"case": own.case, "group": own.group, "rank": own.rank, "caption": own.caption}
+            partial.write_bytes(cv2.imencode(".png", exhibit.pixels[..., ::-1])[1].tobytes())
+        cells = {
+            "case": exhibit.case,
+            "group": exhibit.group,
+            "rank": exhibit.rank,
+            "caption": exhibit.caption,
+        }
         rows.append({"file": f"{number}.png", **cells})
     if rows:
         write_table(folder / GALLERY / "index.csv", list(rows[0]), rows)
 
 
 def exhibited(run: RunFolder, group: str, most: int) -> list[Picture]:
-    """The first of a group, over all the folds."""
+    """Find the first images of a group, over all the folds."""
     found = [
         (float(row["rank"]), row["caption"], training.path / GALLERY / Path(row["file"]).name)
         for training in run.trainings

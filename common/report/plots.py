@@ -50,7 +50,7 @@ def lines(
     limits: tuple[Limits, Limits] = (UNIT, UNIT),
     log_ticks: Sequence[float] = (),
 ) -> str:
-    """The legend goes below the axes, where it hides nothing."""
+    """Plot lines. The legend goes below the axes, where it hides nothing."""
     named = [line for line in drawn if line.label]
 
     def draw(plot: Axes) -> None:
@@ -79,7 +79,7 @@ def lines(
 
 
 def boxes(values: Mapping[str, Sequence[float]], axis: str) -> str:
-    """One box a row, with its points over it."""
+    """Plot a box for each row, with its points over it."""
     labels = [textwrap.fill(_shortened(name, 66), 22) for name in values]
 
     def draw(plot: Axes) -> None:
@@ -102,12 +102,12 @@ def boxes(values: Mapping[str, Sequence[float]], axis: str) -> str:
 
 
 def bars(values: Mapping[str, np.ndarray], series: Sequence[str], axis: str) -> str:
-    """A bar for each of the series under each name, which may be long."""
+    """Plot a bar for each series under each name, which may be long."""
 
     def draw(plot: Axes) -> None:
         rows = np.arange(len(values)) * (len(series) + 2)
         for place, label in enumerate(series):
-            widths = [own[place] for own in values.values()]
+            widths = [lengths[place] for lengths in values.values()]
             plot.barh(rows + place, widths, color=COLOURS[place], label=label)
         for row, name in zip(rows, values, strict=True):
             plot.text(0.01, row - 0.7, _shortened(name, 58), fontsize=7)
@@ -149,7 +149,7 @@ def _shortened(text: str, length: int) -> str:
 def _svg(
     draw: Callable[[Axes], None], height: float, left: float = 0.65, below: float = 0.55
 ) -> str:
-    """Margins are in inches and fixed, since automatic layout would double the time."""
+    """Draw a plot as SVG. Its margins are fixed, since automatic layout would double the time."""
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
         total = height + below + 0.1

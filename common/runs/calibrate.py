@@ -1,5 +1,6 @@
 """`calibrate`: the same model, with its calibration and threshold set on another site's cases."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -21,18 +22,22 @@ def calibrate(predictor: Predictor, config: RunConfig) -> RunFolder:
     require(predictor.task.truth.labelled, "the model", config.ckpt_path, "a classifier")
     chosen = select_cases("calibrate", predictor, replace(config, steadied=True))
     assert isinstance(predictor, CheckpointPredictor)
+    files = predictor.files  # the caller's model stays as it is
+    predictor = CheckpointPredictor([*map(copy.copy, predictor.modules)], predictor.device)
     tables, places, task = chosen.tables, chosen.places, predictor.task
     splits = {tables.inputs.cases[place].patient: "val" for place in places}
     seen = record_seen(tables.inputs, splits, signature="calibrated")
-    for number, (module, path) in enumerate(zip(predictor.modules, predictor.files, strict=True)):
-        folder = tables.folder if len(predictor.files) == 1 else tables.folder.fold(number)
+    for number, (module, path) in enumerate(zip(predictor.modules, files, strict=True)):
+        folder = tables.folder if len(files) == 1 else tables.folder.fold(number)
         folder.path.mkdir(exist_ok=True)
         alone = CheckpointPredictor([module], predictor.device)
         info = task.calibrated(alone, replace(tables, folder=folder), np.zeros(0, int), places)
         rule = replace(
             info.config, threshold=config.threshold, calibrate=config.calibrate, steadied=True
         )
-        module.info = replace(info, config=rule, seen=seen.after(info.seen))
+        clinical = module.info.clinical
+        clinical = clinical and clinical.recalibrated(module.info.point, info.point)
+        module.info = replace(info, config=rule, seen=seen.after(info.seen), clinical=clinical)
         checkpoint = load_checkpoint(path)
         checkpoint.pop("optimizer_states", None)  # its cohort is no longer the one to resume on
         write_info(checkpoint, module.info)

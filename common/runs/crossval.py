@@ -57,6 +57,9 @@ def as_begun(config: RunConfig, out: str | Path | None) -> RunConfig:
     begun = RunFolder(Path(out)).config
     if isinstance(config.data, ImageSettings) and getattr(begun.data, "reading", "") == "stored":
         config = config.with_data(reading="stored")
+    if not (begun.steadied or config.trainer["max_epochs"]):
+        epochs = begun.trainer.get("max_epochs")
+        config = replace(config, trainer={**config.trainer, "max_epochs": epochs})
     return replace(config, steadied=config.steadied and begun.steadied)
 
 

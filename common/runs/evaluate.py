@@ -91,8 +91,13 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
             inputs, config.data, by_label=truth.labelled and not predicting
         )
     columns = case_columns(inputs, None if predicting else config.data.cache, synthetic=synthetic)
-    same = True if is_own else False if predicting else config.same_patients
-    earlier = earlier_splits(inputs, predictor.infos, same, allow_similar=config.data.allow_similar)
+    earlier = earlier_splits(
+        inputs,
+        predictor.infos,
+        False if predicting and not is_own else config.same_patients,
+        allow_similar=config.data.allow_similar,
+        own_cohort=is_own,
+    )
     wanted = SCORED.get(command, ("test",))
     everyone = predicting and not is_own
     scored = {p for p, part in scored_parts(inputs, earlier).items() if everyone or part in wanted}

@@ -84,11 +84,13 @@ def scoring_config(
 
 def with_own_cohort(config: RunConfig, predictor: Predictor) -> RunConfig:
     """Name the cohort that the model was trained on, as the `config.yaml` beside it has it."""
-    trained = (predictor.run.config if predictor.run else predictor.infos[0].config).data
+    run = predictor.run.config if predictor.run else predictor.infos[0].config
+    trained = run.data
     found = {
         n: getattr(config.data, n) or getattr(trained, n) for n in LOCATING if n in vars(trained)
     }
-    return config.with_data(**found)
+    same = run.same_patients if config.same_patients is None else config.same_patients
+    return replace(config.with_data(**found), same_patients=same)
 
 
 def _section(settings: Settings, name: str) -> dict[str, Setting]:

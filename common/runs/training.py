@@ -63,12 +63,15 @@ class Experiment:
         data = kind(**vars(config.data), same_patients=config.same_patients)
         module = model_class(config.model.class_path)
         construct(module, config.model.arguments)  # it checks its arguments
-        start = None
-        if config.init_from:
+        start, origin = None, None
+        if config.ckpt_path:  # it has the weights and the earlier model's patients itself
+            origin = read_info(load_checkpoint(Path(config.ckpt_path))).before_tuning()
+        elif config.init_from:
             path, withheld = starting_checkpoint(Path(config.init_from)), config.model.withheld
             arguments = {name: config.model.arguments[name] for name in withheld}
             start = load_module(path, arguments, {config.model.class_path})
-        checked = data.read(module.task.truth, start.info if start else None)
+            origin = start.info
+        checked = data.read(module.task.truth, origin)
         Options.of(config).check(checked.columns)
         return cls(replace(config, data=data.settings), data, start)
 

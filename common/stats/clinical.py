@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from thoraxnet.common.stats.logistic import fit_logistic
+from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.common.stats.splitting import stratified_group_split
@@ -109,6 +110,14 @@ class ClinicalModel:
         alone = self.clinical.log_odds(_encode(self.covariates, columns))
         both = self.combined.log_odds(np.column_stack([alone, _log_odds(image)]))
         return {CLINICAL: expit(alone), COMBINED: expit(both)}
+
+    def recalibrated(self, before: OperatingPoint, after: OperatingPoint) -> "ClinicalModel":
+        """Adapt to another calibration of the image score, so that the combined score stays."""
+        ratio = after.slope / before.slope
+        (first_mean, mean), (first_scale, scale) = self.combined.means, self.combined.scales
+        means = (first_mean, (mean - before.intercept) * ratio + after.intercept)
+        combined = replace(self.combined, means=means, scales=(first_scale, scale * ratio))
+        return replace(self, combined=combined)
 
     def check(self, columns: Columns) -> list[str]:
         """Refuse another cohort's columns if they do not fit, and say which values are filled in.

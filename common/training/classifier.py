@@ -75,6 +75,12 @@ class Classifier(Model):
             )
             self.register_buffer("taken", torch.zeros(earlier))
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit" and self.snapshots and self.info.config.snapshots == 1:
+            self.snapshots = nn.ModuleList()  # fine-tuning would leave them behind
+            del self.taken
+
     def callbacks(self) -> list[Callback]:
         return [*super().callbacks(), HardExampleMining(), ClassificationMetrics()]
 

@@ -152,12 +152,23 @@ class Model(LightningModule, ABC):
         config = RunConfig(model=self.settings, data=data.settings, seed_everything=data.seed)
         if trained:  # it meets other cases, and is fine-tuned on them
             self.load_weights_of(self)
-            self.info = info_for(
-                data, replace(config, snapshots=self.info.config.snapshots), self.info
+            was = self.info.config
+            config = replace(
+                config, views=was.views, threshold=was.threshold, calibrate=was.calibrate
             )
+            self.info = info_for(data, config, self.info)
         else:
             self.build(info_for(data, config, None))
             self.load_pretrained()
+
+    def on_test_start(self) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        store = getattr(self.trainer.test_dataloaders, "dataset", None)
+        if not isinstance(data, CaseData) or getattr(store, "inputs", None) is not data.inputs:
+            raise InputError(
+                "give `trainer.test` a `datamodule=`, and no `dataloaders=`: only the data module "
+                "can leave out the patients that the model was trained on"
+            )
 
     def load_weights_of(self, earlier: "Model") -> None:
         """Start from the network of a trained model."""

@@ -29,7 +29,7 @@ class Segmenter(Model):
         return [*super().callbacks(), SegmentationMetrics()]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(frames, size, size): each pixel's probability of being inside, in float32."""
+        """Give each pixel's probability of being inside, as (frames, size, size) in float32."""
         with torch.autocast(self.device.type, enabled=False):
             seen = in_views(pixels.float(), self.views).expand(-1, 3, -1, -1)
             return mean_map(self.network(seen)[:, 0].sigmoid(), self.views)

@@ -84,7 +84,7 @@ class Cohort:
     """For each patient who shares an image with another, the name of the group that they form."""
 
     def group_of(self, patient: str) -> str:
-        """The unit that a split keeps together: the patient, with any who share their images."""
+        """Name the unit that a split keeps together: the patient, and any who share an image."""
         return self.copy_groups.get(patient, patient)
 
     def without_masks(self) -> "Cohort":

@@ -110,7 +110,7 @@ def with_task(cohort: Cohort, task: Task, keep_all: bool) -> Cohort:
 
 
 def soft_labels(cases: Sequence[Case]) -> list[float] | None:
-    """Each case's mean rating of malignancy, from 0 to 1. None unless the labels come from those.
+    """Give each case's mean malignancy rating, from 0 to 1, if the labels come from those.
 
     A label from pathology, or of another task, must not be overruled by the readers' opinion.
     """

@@ -53,7 +53,7 @@ def check_length(frames: int) -> None:
 
 
 def best_frames(frames: Iterable[Pixels], limit: int) -> list[int]:
-    """Their numbers, in order. Only a thumbnail of each frame is held."""
+    """Choose a clip's best frames, by number. Only a thumbnail of each frame is held."""
     sharpness, thumbnails = map(np.array, zip(*map(_measure, frames), strict=True))
     sharp = (sharpness / (np.quantile(sharpness, 0.9) or sharpness.max() or 1)).clip(max=1)
     change = np.pad(np.abs(np.diff(thumbnails, axis=0)).mean(axis=1), 1, constant_values=np.nan)
@@ -73,7 +73,7 @@ def best_frames(frames: Iterable[Pixels], limit: int) -> list[int]:
 
 
 def _measure(frame: Pixels) -> tuple[float, np.ndarray]:
-    """Sharpness is the mean size of the Laplacian, which a scanner's crisp text adds little to."""
+    """Measure a frame. Sharpness is the mean size of the Laplacian, which text adds little to."""
     grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
     scale = min(1.0, SHARP_SIDE / max(grey.shape))
     size = [max(1, round(side * scale)) for side in grey.shape[::-1]]

@@ -31,7 +31,7 @@ class Frames:
     """The width and height of the image that each frame was cut from; 0 for CT."""
 
     def pixels(self) -> np.ndarray:
-        """(slots, size, size, channels). With masks, they are one more channel, of 0 and 1."""
+        """Give (slots, size, size, channels). Any masks are one more channel, of 0 and 1."""
         shape = (len(self.rows) + 1, self.size, self.size, self.channels + self.masks)
         if isinstance(self.stored, Path):
             return np.memmap(self.stored, np.uint8, "c", shape=shape)

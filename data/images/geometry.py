@@ -73,14 +73,14 @@ def apply_geometry(
 
 
 def undo_geometry(square: np.ndarray, frame: Pixels, geometry: Geometry) -> np.ndarray:
-    """A map of the square, at the frame's size. It is 0 where the network did not look."""
+    """Bring a map of the square back to the frame's size, with 0 where the network did not look."""
     _, (left, top, right, bottom) = _cropped(frame, None, geometry)
     part = cv2.resize(square, (right - left, bottom - top), interpolation=cv2.INTER_LINEAR)
     return _cut(part, (-left, -top, frame.shape[1] - left, frame.shape[0] - top))
 
 
 def _cropped(frame: Pixels, mask: Mask | None, geometry: Geometry) -> tuple[Pixels, Box]:
-    """The box may reach outside the frame."""
+    """Cut out a box, which may reach outside the frame."""
     height, width = frame.shape[:2]
     box = (0, 0, width, height)
     if geometry.roi:

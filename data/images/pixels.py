@@ -20,7 +20,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def spread(count: int, limit: int) -> list[int]:
-    """The middle frame of each of up to `limit` equal parts of a clip."""
+    """Pick the middle frame of each of up to `limit` equal parts of a clip."""
     parts = min(count, limit)
     return [(2 * part + 1) * count // (2 * parts) for part in range(parts)]
 
@@ -32,7 +32,7 @@ def to_uint8(values: np.ndarray, white: int) -> Pixels:
 
 
 def bounding_box(mask: Mask, margin: float = 0) -> Box:
-    """The box around a mask, grown on each side by `margin` times its own extent."""
+    """Find the box around a mask, grown on each side by `margin` times its own extent."""
 
     def span(axis: int) -> tuple[int, int]:
         first, last = np.flatnonzero(mask.any(axis=1 - axis))[[0, -1]].tolist()

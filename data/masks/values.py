@@ -136,7 +136,7 @@ def _from_levels(values: np.ndarray, lossy: bool, image: np.ndarray | None) -> L
 
 
 def _from_two_values(values: np.ndarray, low: float, high: float) -> LabelMap:
-    """The lower value is the outside, unless the higher one lies all around it."""
+    """Take the lower of two values for the outside, unless the higher lies all around it."""
     if 1 <= low < high <= SMALL_LABELS:  # two labels that leave nothing outside
         return LabelMap([Segment(low), Segment(high)], values, filled_box(values))
     if high == 0:

@@ -37,7 +37,7 @@ def write_candidate_phantoms(out: Path, patients: int = PATIENTS, seed: int = 0)
 
 
 def _write_scan(download: Path, seed: int, number: int) -> tuple[str, np.ndarray]:
-    """Its name, and each candidate's position and diameter, which is 0 for a vessel."""
+    """Draw a scan. Return its name, and each candidate's position and diameter (0 for a vessel)."""
     rng = np.random.default_rng([seed, number])
     values, found = rng.normal(LUNG, 40, np.multiply(CELL, (1, GRID, GRID))), []
     for cell, is_nodule in enumerate(rng.permutation(GRID**2) < NODULES_A_SCAN):

@@ -59,14 +59,14 @@ def _write_nodule(out: Path, nodule: Node) -> dict[str, str]:
         volume.SetSpacing(SPACING[::-1])
         write_volume(volume, out / name)
     label = "malignant" if nodule.malignant else "benign"
-    own = {"patient": nodule.patient, "case": nodule.case, **files, "label": label}
-    return own | {name: str(grade) for name, grade in grades.items()} | {"synthetic": "true"}
+    cells = {"patient": nodule.patient, "case": nodule.case, **files, "label": label}
+    return cells | {name: str(grade) for name, grade in grades.items()} | {"synthetic": "true"}
 
 
 def _bumps(
     towards: np.ndarray, count: int, sharpness: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """1 in each of some random directions near the axial plane, and falling to 0 around them."""
+    """Draw bumps: 1 in some random directions near the axial plane, falling to 0 around them."""
     axes = rng.standard_normal((count, 3), np.float32) * np.array([0.3, 1, 1], np.float32)
     axes /= np.linalg.norm(axes, axis=1, keepdims=True)
     return np.exp(sharpness * ((axes @ towards.reshape(-1, 3).T).max(0) - 1)).reshape(

@@ -61,7 +61,7 @@ def _write_node(out: Path, frames: int, node: Node) -> list[dict[str, str]]:
 
 
 def _scan(mode: str, inside: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
-    """One frame. `strength`, from 0 to 1, is how malignant this mode's sign looks."""
+    """Draw one frame. `strength`, from 0 to 1, is how malignant this mode's sign looks."""
     echo = np.where(inside, 170 - 150 * strength if mode == "gray" else 70, 130)
     grey = echo * (1 + 0.2 * _field(rng, 0.8))
     if mode == "gray":

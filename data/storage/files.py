@@ -56,7 +56,7 @@ def needs_itk(path: Path) -> bool:
 
 
 def data_file(path: Path) -> Path | None:
-    """Where the voxels are, if this file is only a header."""
+    """Find the file that holds the voxels, if this one is only a header."""
     if volume_suffix(path) not in (".mhd", ".nhdr"):
         return None
     with path.open(encoding="utf-8", errors="replace") as file:

@@ -99,7 +99,7 @@ class Scan:
         return self._plane(inside, centre - outline.start + 1, Z, 0, 0) > 0.5
 
     def padded(self, centre: np.ndarray) -> float:
-        """The share of what is read that lies outside the scan."""
+        """Measure the share of what is read that lies outside the scan."""
         half = self.geometry.field_of_view / 2 / self.spacing
         half[Z] = {"axial": 0.01, "adjacent": 1.5}.get(self.geometry.planes, half[Z])
         covered = np.minimum(centre + half, self.size - 0.5) - np.maximum(centre - half, -0.5)
@@ -108,7 +108,7 @@ class Scan:
     def _plane(
         self, voxels: np.ndarray, centre: np.ndarray, axis: int, offset: int, outside: float
     ) -> np.ndarray:
-        """The nearest stored plane, resampled bilinearly."""
+        """Read the nearest stored plane, resampled bilinearly."""
         side, view = self.geometry.image_size, voxels.T
         nearest = math.floor(centre[axis] + 0.5) + offset
         others = [other for other in (X, Y, Z) if other != axis]

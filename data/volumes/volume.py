@@ -149,7 +149,7 @@ def write_volume(volume: sitk.Image, path: Path) -> None:
 
 
 def to_voxels(volume: sitk.Image, world: np.ndarray) -> np.ndarray:
-    """Points in millimetres, (..., 3), to continuous indices (x, y, z)."""
+    """Turn points in millimetres, (..., 3), into continuous indices (x, y, z)."""
     return (world - volume.GetOrigin()) @ np.linalg.inv(_steps(volume)).T
 
 
@@ -174,7 +174,7 @@ def _steps(volume: sitk.Image) -> np.ndarray:
 
 
 def with_geometry(voxels: np.ndarray, like: sitk.Image) -> sitk.Image:
-    """An array of (z, y, x) that starts where `like` does."""
+    """Make a volume of a (z, y, x) array, which starts where `like` does."""
     volume = sitk.GetImageFromArray(voxels)
     volume.SetOrigin(like.GetOrigin())
     volume.SetSpacing(like.GetSpacing())
@@ -183,7 +183,7 @@ def with_geometry(voxels: np.ndarray, like: sitk.Image) -> sitk.Image:
 
 
 def region(volume: sitk.Image, start: np.ndarray, stop: np.ndarray) -> sitk.Image:
-    """The part between two indices (x, y, z), as far as the volume reaches."""
+    """Cut out the part between two indices (x, y, z), as far as the volume reaches."""
     start, stop = np.maximum(start, 0), np.minimum(stop, volume.GetSize())
     return sitk.RegionOfInterest(volume, (stop - start).tolist(), start.tolist())
 

@@ -34,7 +34,7 @@ class PyramidPooling(nn.Module):
 
 
 def roi_weighted(maps: Tensor, mask: Tensor | None) -> Tensor:
-    """Equations 3 and 4, for each channel, over the cells that the mask touches, or over all."""
+    """Pool each channel by equations 3 and 4, over the cells that the mask touches, or over all."""
     responses = scores = maps.float().flatten(2)
     if mask is not None:
         inside = adaptive_average(mask.float(), maps.shape[2], maps.shape[3]).flatten(2) > 0

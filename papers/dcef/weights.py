@@ -11,7 +11,7 @@ def floor_of(pi: Tensor) -> float:
 
 
 def on_simplex(raw: Tensor) -> Tensor:
-    """The early iterates leave the simplex, so this is what weights a loss or a prediction."""
+    """Bring the weights back onto the simplex, which the early iterates leave."""
     clamped = raw.clamp(min=floor_of(raw))
     return clamped / clamped.sum()
 

@@ -20,7 +20,7 @@ class Pairs:
 
 
 def draw_pairs(labels: Tensor, cases: Tensor, each: int) -> Pairs:
-    """From torch's generator on the batch's device, which is seeded for each epoch and process."""
+    """Draw each case's partners, from torch's seeded generator on the batch's device."""
     same = labels[:, None] == labels
     allowed = torch.stack([same & (cases[:, None] != cases), ~same])
     luck = torch.rand(2, len(labels), each, len(labels), device=labels.device) + 1
@@ -28,7 +28,7 @@ def draw_pairs(labels: Tensor, cases: Tensor, each: int) -> Pairs:
 
 
 def contrastive_loss(embeddings: Tensor, pairs: Pairs, margin: float) -> Tensor:
-    """The mean of (1 − y)·D² + y·max(0, m − D)², where y is 0 for a pair in one class."""
+    """Average (1 − y)·D² + y·max(0, m − D)², where y is 0 for a pair in one class."""
     # Plain indexing sums its gradient in the order that a CPU's threads arrive, so no run repeats.
     partners = F.embedding(pairs.partners, embeddings)
     same, other = (embeddings[:, None] - partners).square().sum(dim=-1)

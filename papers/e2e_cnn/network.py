@@ -27,7 +27,7 @@ class Convolutions(nn.Sequential):
             self.append(nn.ReLU(inplace=True))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """One grey slice is repeated into the three channels."""
+        """Score patches. One grey slice is repeated into the three channels."""
         scaled = ((pixels.float() - MEAN) / SCALE).expand(-1, CHANNELS, -1, -1)
         return super().forward(scaled.contiguous(memory_format=torch.channels_last))
 

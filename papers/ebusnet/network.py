@@ -65,7 +65,7 @@ class SqueezeExcitation(nn.Module):
         )
 
     def forward(self, features: Tensor, weight: Tensor | None = None) -> Tensor:
-        """A `weight` for the whole joins the gate, and so costs no pass over the features."""
+        """Apply the block. A `weight` joins the gate, and so costs no pass over the features."""
         gate = self.gate(average(features))
         return features * (gate if weight is None else weight * gate)[:, :, None, None]
 
@@ -96,7 +96,7 @@ class Branch(nn.Module):
         self.pool, self.head = nn.MaxPool2d(2), nn.Linear(width << BLOCKS, 2)
 
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The output of each FireBlock, the first one pooled already, and the logits."""
+        """Give the output of each FireBlock, the first one pooled already, and the logits."""
         levels = [self.pool(self.blocks[0](self.stem(pixels)))]
         for level, block in enumerate(self.blocks[1:]):
             levels.append(block(self.pool(levels[-1]) if level else levels[-1]))
@@ -155,7 +155,7 @@ def weighted_sum(features: Sequence[Tensor], shares: Tensor) -> Tensor:
 
 
 def _scaled(features: Sequence[Tensor], shares: Tensor) -> list[Tensor]:
-    """Each mode's features times its column of `shares` (cases, modes)."""
+    """Multiply each mode's features by its column of `shares` (cases, modes)."""
     shares = shares.to(features[0].dtype)  # float32 shares would undo mixed precision
     return [maps * shares[:, mode, None, None, None] for mode, maps in enumerate(features)]
 

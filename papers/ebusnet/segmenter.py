@@ -99,7 +99,7 @@ class UNetModule(Segmenter):
         return (losses * counted).sum() / counted.sum()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        """A run of another length passes through the same schedule, stretched to fit."""
+        """Make the optimizer. A run of another length gets the same schedule, stretched to fit."""
         optimizer = torch.optim.Adam(self.parameters(), self.lr, weight_decay=self.weight_decay)
         stretch = EPOCHS / self.planned_epochs()
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: rate_share(n * stretch))

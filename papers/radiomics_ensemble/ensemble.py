@@ -27,7 +27,7 @@ def diversity_weights(right: np.ndarray, case_weights: np.ndarray | float = 1.0)
 
 
 def balanced_subsets(labels: np.ndarray, most: int | None, rng: Any) -> list[np.ndarray]:
-    """The smaller class, with each of the parts of about its size that the larger is cut into."""
+    """Cut the larger class into parts of about the smaller's size, and join each with it."""
     smaller, larger = sorted((np.flatnonzero(labels == label) for label in (0, 1)), key=len)
     parts = np.array_split(rng.permutation(larger), round(len(larger) / len(smaller)))
     return [np.sort(np.concatenate([smaller, part])) for part in parts[:most]]
@@ -45,7 +45,7 @@ class Member:
     """The selected features and the targets that the classifiers were given."""
 
     def votes(self, scores: np.ndarray) -> np.ndarray:
-        """(classifiers, cases)."""
+        """Give each classifier's votes, as (classifiers, cases)."""
         return np.array([vote(model, scores) for model in self.classifiers], float)
 
 
@@ -97,7 +97,7 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         y_val: Any = None,
         soft_labels: Any = None,
     ) -> Self:
-        """`groups` names each row's patient, who then stays on one side of every inner split.
+        """Fit the ensemble. `groups` names each row's patient, whom no inner split divides.
 
         Regressors aim at `soft_labels`, from 0 to 1, if they are given.
         """
@@ -125,14 +125,14 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         targets = np.asarray(soft_labels, float) if soft else labels
         subsets = balanced_subsets(labels[cases], self.max_subsets, rng)
         self.members_ = []
-        for own in [cases[subset] for subset in subsets] if self.balanced else [cases]:
-            folds = _folds(patients[own], labels[own], seed)
-            selection = select(rows[own], labels[own], folds, self.correlation, self.lasso)
-            scores = selection.scores(rows[own])
+        for chosen in [cases[subset] for subset in subsets] if self.balanced else [cases]:
+            folds = _folds(patients[chosen], labels[chosen], seed)
+            selection = select(rows[chosen], labels[chosen], folds, self.correlation, self.lasso)
+            scores = selection.scores(rows[chosen])
             models = new_learners(self.learners, scores.shape, folds, seed)
-            fitted = [model.fit(scores, targets[own]) for model in models]
+            fitted = [model.fit(scores, targets[chosen]) for model in models]
             equal = np.full(len(fitted), 1 / len(fitted))
-            member = Member(own, selection, fitted, equal, (scores, targets[own]))
+            member = Member(chosen, selection, fitted, equal, (scores, targets[chosen]))
             if self.weighting == "diversity":
                 right = (member.votes(selection.scores(val_rows)) > 0.5) == val_labels
                 # The paper's validation cases are balanced. These count as if they were.

@@ -14,7 +14,7 @@ SHUFFLES, ROWS_AT_ONCE = 2, 20_000
 
 
 def importances(members: list[Member], train: Sample, validation: Sample, seed: int) -> np.ndarray:
-    """(features, measures), as the mean over the subsets. One that dropped a feature counts 0."""
+    """Average each feature's importances over the subsets. One that dropped it counts 0."""
     total = np.zeros((train.rows.shape[1], len(MEASURES)))
     for member in members:
         selection = member.selection
@@ -26,7 +26,7 @@ def importances(members: list[Member], train: Sample, validation: Sample, seed: 
 
 
 def _permutation(member: Member, validation: Sample, seed: int) -> np.ndarray:
-    """How far the validation AUC falls when a feature is shuffled. Many go in one prediction."""
+    """Measure how far the validation AUC falls when each feature is shuffled."""
     rng, scores = np.random.default_rng(seed), member.selection.scores(validation.rows)
     cases, features = scores.shape
     shuffled, areas = np.arange(features * SHUFFLES) % features, []
@@ -35,6 +35,6 @@ def _permutation(member: Member, validation: Sample, seed: int) -> np.ndarray:
         for copy, column in zip(copies, columns, strict=True):
             rng.shuffle(copy[:, column])
         votes = (member.weights @ member.votes(copies.reshape(-1, features))).reshape(-1, cases)
-        areas += [plain_auc(validation.labels, own) for own in votes]
+        areas += [plain_auc(validation.labels, scores) for scores in votes]
     whole = plain_auc(validation.labels, member.weights @ member.votes(scores))
     return whole - np.array(areas).reshape(SHUFFLES, features).mean(axis=0)

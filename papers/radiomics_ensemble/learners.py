@@ -25,7 +25,7 @@ Learners = Literal["classifiers", "regressors"]
 
 
 def new_learners(kind: Learners, shape: tuple[int, ...], folds: Folds, seed: int) -> list[Any]:
-    """In the order of `COLUMNS`. Threads would cost more than they save on so few cases."""
+    """Make the learners, in the order of `COLUMNS`. Threads would not pay on so few cases."""
     cases, features = shape
     if kind == "classifiers":
         return [
@@ -48,7 +48,7 @@ def new_learners(kind: Learners, shape: tuple[int, ...], folds: Folds, seed: int
 
 
 def vote(model: Any, scores: np.ndarray) -> np.ndarray:
-    """From 0 to 1."""
+    """Give a learner's vote for the positive class, from 0 to 1."""
     if is_classifier(model):
         return model.predict_proba(scores)[:, 1]
     return model.predict(scores).clip(0, 1)

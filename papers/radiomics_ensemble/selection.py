@@ -59,7 +59,7 @@ def varies(scores: np.ndarray, scales: np.ndarray) -> np.ndarray:
 
 
 def not_redundant(scores: np.ndarray, labels: np.ndarray, limit: float) -> np.ndarray:
-    """Of two features with a Spearman correlation above the limit, the one with the higher AUC.
+    """Of two features with a Spearman correlation above the limit, keep that with the higher AUC.
 
     A linear regression on one feature ranks the cases as the feature does, or in reverse.
     The result starts with the highest AUC.

@@ -166,6 +166,31 @@ def test_a_loaded_model_is_never_tested_on_its_own_patients(run, phantoms):
     assert patients(data, "test") <= held_out
 
 
+def test_a_bare_data_loader_is_not_tested_on(run, phantoms):
+    module, data = EBUSNetModule.load_from_checkpoint(run / "best.ckpt"), images(phantoms)
+    data.setup("test")
+    with pytest.raises(InputError, match="no `dataloaders=`"):
+        trainer().test(module, dataloaders=data.test_dataloader())
+
+
+def test_fine_tuning_keeps_the_views_and_the_rule_and_drops_the_snapshots(phantoms):
+    settings = {"data.modes": "gray", "data.image_size": 32, "trainer.max_epochs": 2}
+    settings |= {"views": "mirror", "threshold": "sensitivity=0.9", "snapshots": 2}
+    first = thoraxnet.fit("ebusnet", cohort=phantoms, settings=settings).folder
+    module, tuning = EBUSNetModule.load_from_checkpoint(first / "best.ckpt"), trainer()
+    tuning.fit(module, datamodule=images(phantoms, split_seed=7))
+    tuning.save_checkpoint("tuned.ckpt")
+    tuned = EBUSNetModule.load_from_checkpoint("tuned.ckpt")
+    assert (tuned.info.config.views, tuned.info.config.threshold) == ("mirror", "sensitivity=0.9")
+    assert len(tuned.snapshots) == 0
+
+
+@pytest.mark.parametrize("option", [{"roi": "false"}, {"square": "center"}, {"crop": None}])
+def test_a_keyword_of_another_type_is_refused(option):
+    with pytest.raises(InputError, match=f"data.{next(iter(option))}"):
+        CohortData(**option)
+
+
 def test_an_untrained_module_is_not_tested(phantoms):
     with pytest.raises(InputError, match="has not been trained"):
         trainer().test(EBUSNetModule(), datamodule=images(phantoms))

@@ -15,8 +15,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support import metrics_of, refusal, rows_of, scores_of, thoraxnet
+from thoraxnet.common.formats.migrations import migrate_settings
 
 STORED = Path(__file__).parent / "format2"
 EXPECTED = STORED / "expected"
@@ -105,3 +107,10 @@ def test_a_run_folder_gives_its_report_again(run, metric, tmp_path):
     expected = metrics_of(STORED / run)[metric]["value"]
     assert metrics_of(tmp_path)[metric]["value"] == pytest.approx(expected)
     assert metrics_of(tmp_path)["synthetic"] is True
+
+
+def test_an_earlier_e2e_cnn_run_keeps_its_25_epochs():
+    settings = yaml.safe_load((STORED / "crossval/config.yaml").read_text())
+    settings["model"]["class_path"] = "thoraxnet.papers.e2e_cnn.module.EndToEndModule"
+    settings["trainer"]["max_epochs"] = None
+    assert migrate_settings(settings)["trainer"]["max_epochs"] == 25

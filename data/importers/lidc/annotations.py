@@ -52,7 +52,7 @@ class Reading:
 
 
 def series_of(path: Path) -> str | None:
-    """From the header alone. None if this is no CT reading, as that of a radiograph is not."""
+    """Read which series a file annotates, from its header. Give None if it is no CT reading."""
     with reading(path, "annotation file"), path.open("rb") as file:
         for _, element in ElementTree.iterparse(file):
             if element.tag == f"{NAMESPACE}SeriesInstanceUid":

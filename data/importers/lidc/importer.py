@@ -41,7 +41,7 @@ class Job:
 
 
 def import_lidc(source: Path, out: Path, rules: Rules) -> Imported:
-    """Each finished series leaves a record, so that another run goes on from there."""
+    """Write a cohort of LIDC-IDRI's nodules. A stopped import goes on from its last series."""
     require(source.is_dir(), "SOURCE", str(source), "the download's folder")
     require(rules.least_readers >= 1, "--min_readers", rules.least_readers, "1 or more")
     require(0 <= rules.margin <= 500, "--margin", rules.margin, "0 to 500")
@@ -84,7 +84,7 @@ def import_lidc(source: Path, out: Path, rules: Rules) -> Imported:
 
 
 def _readings(paths: list[Path]) -> tuple[dict[str, Path], list[Cells]]:
-    """Each series' file. The release repeats some, and corrects one."""
+    """Find each series' annotation file. The release repeats some, and corrects one."""
     chosen: dict[str, Path] = {}
     skipped = []
     for path in sorted(paths, key=_precedence):

@@ -16,21 +16,21 @@ SHRINK, LEAST_TOLERANCE = 0.9, 0.1
 
 
 def slice_of(z: float, heights: np.ndarray) -> int:
-    """The nearest slice. Past either end of a part of a series, the count goes on."""
+    """Find the nearest slice. Past either end of a part of a series, the count goes on."""
     step = np.median(np.diff(heights)) if len(heights) > 1 else 1.0
     beyond = z - np.clip(z, heights[0], heights[-1])
     return int(np.abs(heights - z).argmin() + round(beyond / step))
 
 
 def points_of(mark: Mark, heights: np.ndarray) -> np.ndarray:
-    """(points, 3): slice, row and column."""
+    """List a mark's contour points, each as slice, row and column."""
     return np.concatenate(
         [np.insert(c.points, 0, slice_of(c.z, heights), axis=1) for c in mark.contours]
     )
 
 
 def cluster(marks: Sequence[Mark], heights: np.ndarray, thickness: float) -> list[list[Mark]]:
-    """Marks are one nodule if their contours come within a tolerance, in voxels.
+    """Group marks into nodules, where their contours come within a tolerance in voxels.
 
     It starts at the slice thickness, and shrinks while any nodule has more marks than readers.
     """
@@ -48,7 +48,7 @@ def cluster(marks: Sequence[Mark], heights: np.ndarray, thickness: float) -> lis
 
 
 def consensus(marks: Sequence[Mark], heights: np.ndarray) -> Outline:
-    """The voxels that at least half of the marks hold."""
+    """Keep the voxels that at least half of the marks hold."""
     points = np.concatenate([points_of(mark, heights) for mark in marks])
     corner, shape = points.min(axis=0), np.ptp(points, axis=0) + 1
     votes = np.sum([_filled(mark, heights, corner, shape) for mark in marks], axis=0)
@@ -57,7 +57,7 @@ def consensus(marks: Sequence[Mark], heights: np.ndarray) -> Outline:
 
 
 def _filled(mark: Mark, heights: np.ndarray, corner: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    """A contour runs just outside what it includes, and on the edge of what it excludes."""
+    """Fill contours. One runs just outside what it includes, and on the rim of what it excludes."""
     mask = np.zeros(shape, bool)
     grid = np.argwhere(np.ones(shape[1:], bool)) + corner[1:]
     for contour in sorted(mark.contours, key=lambda contour: not contour.includes):

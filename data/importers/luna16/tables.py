@@ -44,7 +44,7 @@ class Points:
 
 
 def points_of(scans: Iterable[str], numbers: Sequence[Sequence[float]] | np.ndarray) -> Points:
-    """`numbers` has a row of x, y, z and the value for each point."""
+    """Make points from `numbers`, which has a row of x, y, z and the value for each."""
     array = np.reshape(numbers, (-1, 4))
     return Points(np.array([*scans], object), array[:, :3], array[:, 3])
 
@@ -63,7 +63,7 @@ def read_points(path: Path, value: str, may_be_empty: bool = False) -> Points:
 
 
 def read_scans(path: Path) -> list[str]:
-    """One name a line, as the challenge's file has them, or a table with a `seriesuid` column."""
+    """Read scans' names: one a line, as the challenge has them, or a `seriesuid` column."""
     text = read_text(path)
     if SCAN in text[:10_000].lower():
         names = [row[SCAN] for row in read_table(path, [SCAN]).rows.values()]

@@ -1,9 +1,12 @@
 """`--init_from`, `calibrate` and `test --covariates`: using a model on another site's cases."""
 
+import shutil
+
 import pytest
 import torch
 
 from tests.support import QUICK, edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
+from thoraxnet import calibrate, load_model
 from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 
@@ -58,6 +61,25 @@ def test_another_network_is_refused(options, cause, run, site, tmp_path, capsys)
     assert not (tmp_path / "a").exists()
 
 
+def test_a_tuned_run_stands_alone_where_two_sites_share_names(run, site, tmp_path):
+    def renamed(rows):
+        return [r | {"patient": r["patient"].replace("phantom1", "phantom0")} for r in rows]
+
+    parent, tuned = shutil.copytree(run, tmp_path / "parent"), tmp_path / "tuned"
+    cohort = (
+        "--data.cohort",
+        edited(site, tmp_path / "c.csv", renamed),
+        "--same_patients",
+        "false",
+    )
+    thoraxnet("fit", "--init_from", parent, *cohort, "--trainer.max_epochs", 1, "--out", tuned)
+    shutil.rmtree(parent)
+    thoraxnet("fit", "--ckpt_path", tuned / "last.ckpt", "--trainer.max_epochs", 2)
+    assert "started from an earlier" in (tuned / "report.html").read_text()
+    thoraxnet("test", "--ckpt_path", tuned, "--out", tmp_path / "tested")
+    assert scores_of(tmp_path / "tested") == pytest.approx(scores_of(tuned), abs=1e-5)
+
+
 def test_calibrate_changes_only_the_operating_point(run, site, both, tmp_path, capsys):
     new, rule = tmp_path / "calibrated", ("--threshold", "sensitivity=1")
     thoraxnet("calibrate", run, "--data.cohort", site, *rule, "--out", new)
@@ -83,4 +105,15 @@ def test_the_clinical_model_is_not_fitted_on_the_test_cohort(run, phantoms, site
     thoraxnet("fit", *QUICK, *first, *age, "--out", tmp_path / "run")
     thoraxnet("test", opposite, "--ckpt_path", tmp_path / "run", *age, "--out", tmp_path / "tested")
     assert metrics_of(tmp_path / "tested")["comparators"]["clinical_score"]["auc"]["value"] == 0
+
+    model = load_model(tmp_path / "run")
+    before, new = model.predictor.infos, calibrate(model, first[1], out=tmp_path / "calibrated")
+    assert model.predictor.infos == before
+    again = load_model(new).test(opposite, out=tmp_path / "again", settings={"covariates": "age"})
+    combined = [
+        [float(row["combined_score"]) for row in rows_of(folder / "predictions.csv")]
+        for folder in (tmp_path / "tested", again.folder)
+    ]
+    assert scores_of(again.folder) != scores_of(tmp_path / "tested")
+    assert combined[1] == pytest.approx(combined[0], abs=1e-4)
     assert "no clinical model" in refusal(capsys, "test", opposite, "--ckpt_path", run, *age)
