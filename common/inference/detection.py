@@ -17,6 +17,7 @@ from thoraxnet.data.volumes.candidates import Candidates, find_candidates
 from thoraxnet.data.volumes.findings import Finding
 from thoraxnet.data.volumes.lungs import find_lungs
 from thoraxnet.data.volumes.measurements import measure
+from thoraxnet.data.volumes.positions import positions_in_air
 from thoraxnet.data.volumes.views import mask_volume
 from thoraxnet.data.volumes.volume import to_voxels, to_world
 from thoraxnet.data.volumes.whole_scans import WholeScan
@@ -121,6 +122,8 @@ def _require_classifier(stage: str, predictor: Predictor, *, outlined: bool) -> 
 
 def _given(scan: WholeScan, positions: np.ndarray) -> Candidates:
     """Add their sides to the user's positions, unless the scan is a crop with too little lung."""
+    if problems := positions_in_air(scan.image, [*map(tuple, positions.tolist())]):
+        raise InputError(f"--candidates: {next(iter(problems.values()))}")
     try:
         return Candidates(positions, sides=find_lungs(scan.image).sides(positions))
     except InputError:

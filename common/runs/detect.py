@@ -26,12 +26,12 @@ from thoraxnet.data.parallel import in_processes_at_once
 from thoraxnet.data.storage.files import stamp
 from thoraxnet.data.storage.outputs import staged
 from thoraxnet.data.storage.records import key_of
-from thoraxnet.data.tables.table import write_table
+from thoraxnet.data.tables.table import read_table, write_table
 from thoraxnet.data.volumes.candidate_tables import read_candidates
 from thoraxnet.data.volumes.findings import COLUMNS, RESEARCH
 from thoraxnet.data.volumes.whole_scans import ScanFile, list_scans
 
-DETECT_VERSION = 2
+DETECT_VERSION = 3
 """Raise this with any change to what a scan's job computes or stores."""
 FINDINGS, SEARCHED, JOBS = "findings.csv", "searched.csv", ".thoraxnet-detect"
 MEMORY_OF_A_JOB = 3 << 29
@@ -82,6 +82,7 @@ def detect(settings: DetectSettings) -> Detected:
     out, models = settings.out, settings.models()
     methods = _methods(settings, models)
     scans = list_scans(settings.source, settings.layout, but=out)
+    _require_earlier_scans(scans, settings)
     jobs = _jobs(scans, settings, models)
     inputs = [settings.source, *filter(None, [settings.candidates])]
     with staged(out, "detect", (FINDINGS, MARKS, SEARCHED, PAGE), inputs=inputs) as stage:
@@ -101,6 +102,22 @@ def detect(settings: DetectSettings) -> Detected:
     say(*(f"warning: {section.title}: {section.note}" for section in sections if section.note))
     say(f"Findings: {out / FINDINGS}", f"Page: {out / PAGE}")
     return Detected(out, rows, problems)
+
+
+def _require_earlier_scans(scans: Sequence[ScanFile], settings: DetectSettings) -> None:
+    """Refuse to replace the results of a scan that this run does not search."""
+    table, now = settings.out / SEARCHED, {scan.name: scan.image for scan in scans}
+    for row in read_table(table, ["scan", "image"]).rows.values() if table.is_file() else ():
+        image = Path(row["image"])
+        if image.exists():
+            is_kept = row["scan"] in now and now[row["scan"]].samefile(image)
+        else:  # it has moved, or was taken out of the folder
+            is_kept = row["scan"] in now or image.is_relative_to(settings.source.absolute())
+        if not (is_kept or row.get("problem")):
+            raise InputError(
+                f"{settings.out} holds the findings of {image}, which this run does not search; "
+                "choose another --out, or give a folder or a table with all the scans"
+            )
 
 
 def _jobs(scans: Sequence[ScanFile], settings: DetectSettings, models: Models) -> list[Job]:

@@ -21,6 +21,8 @@ LEAST_SHARE = 0.05
 """A pocket of air with less parenchyma than this share of the largest is bowel or sinus."""
 CORE, SPREAD = -730, 150
 """The lungs' core lies below the first, or less than the second above their median."""
+CUT_BODY = 0.6
+"""A body that has this share of its greatest depth at the scan's side has no middle in view."""
 REGROWN = 8
 """By how many voxels the lungs' cores grow back into their thin edges."""
 SQUARE = np.ones((3, 3), np.uint8)
@@ -56,6 +58,7 @@ def find_lungs(volume: sitk.Image) -> Lungs:
     """Find the lungs in a scan of Hounsfield units, or raise InputError if it has none."""
     scan = upright(volume)
     grid = resample(scan, VOXEL_MM, WINDOW, np.zeros(3, int), np.array(scan.GetSize()))
+    grid = replace(grid, voxels=np.stack([*map(_without_zero_padding, grid.voxels)]))
     air = np.stack([_air_in_body(plane) for plane in grid.voxels])
     aerated = air & (grid.voxels < PARENCHYMA)
     # Only a pocket's core counts. Where gas meets tissue, voxels have the density of lung, and a
@@ -79,6 +82,17 @@ def find_lungs(volume: sitk.Image) -> Lungs:
     return Lungs(scan, replace(grid, voxels=closed > 0), _midline(closed, grid.voxels))
 
 
+def _without_zero_padding(plane: np.ndarray) -> np.ndarray:
+    """Turn padding of 0, which has the density of water, into padding below that of air."""
+    if plane[0, 0] and plane[-1, -1]:
+        return plane
+    flat = cv2.morphologyEx((plane == 0).astype(np.uint8), cv2.MORPH_OPEN, SQUARE)
+    regions = cv2.connectedComponents(flat)[1]
+    padding = np.isin(regions, regions[[0, -1], [0, -1]]) & (flat > 0)
+    blurred_rim = cv2.dilate(padding.astype(np.uint8), SQUARE, iterations=2)
+    return np.where(blurred_rim, WINDOW[0], plane).astype(plane.dtype)
+
+
 def _with_neighbours(mask: np.ndarray, combine: np.ufunc) -> np.ndarray:
     """Combine each voxel with its six neighbours: the minimum erodes, and the maximum dilates."""
     result = mask.copy()
@@ -90,7 +104,7 @@ def _with_neighbours(mask: np.ndarray, combine: np.ufunc) -> np.ndarray:
 
 
 def _midline(lungs: np.ndarray, densities: np.ndarray) -> float | None:
-    """Find the column with least lung between the two, or else the middle of the body."""
+    """Find the column with least lung between the two, or else the middle of a whole body."""
     profile = lungs.sum(axis=(0, 1), dtype=int)
     peaks = np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
     valley = np.argmax(peaks - profile)
@@ -99,6 +113,8 @@ def _midline(lungs: np.ndarray, densities: np.ndarray) -> float | None:
     if min(lungs.shape[1:]) * VOXEL_MM <= WIDEST_CROP:
         return None
     body = ((densities > TISSUE) | (lungs > 0)).sum(axis=(0, 1))
+    if max(body[0], body[-1]) > CUT_BODY * body.max():
+        return None
     return float(np.average(np.arange(len(body)), weights=body))
 
 

@@ -53,7 +53,6 @@ def misplaced_in_air(image: sitk.Image, rows: Sequence[Row]) -> dict[int, str]:
 
     A few among many are a detector's false candidates, and are scored like the others.
     """
-    voxels, spacing = sitk.GetArrayViewFromImage(image), np.array(image.GetSpacing())
     worlds = {}
     for row in rows:
         try:
@@ -61,14 +60,21 @@ def misplaced_in_air(image: sitk.Image, rows: Sequence[Row]) -> dict[int, str]:
                 worlds[row.number] = world
         except InputError:
             continue  # whoever locates the row reports it
+    problems = positions_in_air(image, [*worlds.values()])
+    return {number: problems[place] for place, number in enumerate(worlds) if place in problems}
+
+
+def positions_in_air(image: sitk.Image, worlds: Sequence[tuple[float, ...]]) -> dict[int, str]:
+    """Give a message for each position outside the body, by its place, unless they are few."""
     if not worlds:
         return {}
-    indices = to_voxels(image, np.array([*worlds.values()])).round()
+    voxels, spacing = sitk.GetArrayViewFromImage(image), np.array(image.GetSpacing())
+    indices = to_voxels(image, np.array(worlds)).round()
     indices = indices.clip(0, np.subtract(image.GetSize(), 1)).astype(int)[:, ::-1]
     reach = np.ceil(NEAR / spacing[::-1]).astype(int)
     found = {
-        number: f"the position {world} lies in the air outside the body; {SYSTEM}"
-        for (number, world), index in zip(worlds.items(), indices, strict=True)
+        place: f"the position {worlds[place]} lies in the air outside the body; {SYSTEM}"
+        for place, index in enumerate(indices)
         if _in_open_air(voxels, index, reach)
     }
     return found if len(found) > STRAY_SHARE * len(worlds) else {}

@@ -331,3 +331,10 @@ def test_the_starters_find_a_real_scan_s_nodules(real_data, tmp_path):
         centre = [float(nodule[f"coord{axis}"]) for axis in "XYZ"]
         (row,) = (row for row in rows if math.dist(place(row), centre) < 3)
         assert row["diameter_mm"] == pytest.approx(float(nodule["diameter_mm"]), rel=0.15)
+
+
+def test_another_scan_never_replaces_the_findings(found, scan, models, tmp_path):
+    out, other = shutil.copytree(found.folder, tmp_path / "out"), shutil.copy(scan, tmp_path)
+    with pytest.raises(api.InputError, match="holds the findings of"):
+        api.detect(other, out=out, **models)
+    assert rows_of(out / "findings.csv") == rows_of(found.folder / "findings.csv")

@@ -95,3 +95,13 @@ def test_real_nodules_and_a_real_mass(real_data):
     mask = read_volume(real_data / "radiomics/lung2_label.nrrd")
     found = find_candidates(read_volume(real_data / "radiomics/lung2_image.nrrd"))
     assert any(mask[mask.TransformPhysicalPointToIndex(p.tolist())] for p in found.positions[:10])
+
+
+def test_zero_padding_is_no_tissue_and_one_lung_has_no_side(real_data):
+    scan = sitk.ReadImage(real_data / "lidc/scans/images/LIDC-IDRI-0003.nii.gz", sitk.sitkInt16)
+    whole = find_lungs(scan).mask.voxels.sum()
+    for margin in ([40, 40, 10], [40, 40, 0]):
+        padded = find_lungs(sitk.ConstantPad(scan, margin, margin, 0))
+        assert padded.mask.voxels.sum() == pytest.approx(whole, rel=0.02)
+    for half in (scan[:250], scan[262:]):
+        assert find_lungs(half).midline is None
