@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from thoraxnet.data.cohort.cases import Row, by_image
+from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.images.cropping import Recipe
 from thoraxnet.data.images.outlining import Outlined, Outliner, outline_rows
@@ -87,6 +88,8 @@ def scan_masks(rows: Sequence[Row], recipe: Recipe, segmenter: Outliner) -> Iter
                         f"row {row.number}: the position {row.position()} lies outside its scan; "
                         f"{SYSTEM}"
                     )
+                if not found.probability.any():
+                    say(f"warning: row {row.number}: no lesion was found, so its mask is a speck")
                 yield RowMask(
                     row,
                     ".nii.gz",
