@@ -88,7 +88,7 @@ def scan_masks(rows: Sequence[Row], recipe: Recipe, segmenter: Outliner) -> Iter
                         f"row {row.number}: the position {row.position()} lies outside its scan; "
                         f"{SYSTEM}"
                     )
-                if not found.probability.any():
+                if found.is_speck:
                     say(f"warning: row {row.number}: no lesion was found, so its mask is a speck")
                 yield RowMask(
                     row,

@@ -53,6 +53,12 @@ class OutlinedLesion:
     agreement: float
     """The mean Dice between the three directions' masks."""
 
+    @property
+    def is_speck(self) -> bool:
+        """Whether no lesion was found, so that the outline only marks the position."""
+        inside = self.outline.within(self.start, self.start + self.probability.shape[::-1])
+        return not (self.probability[inside] > FAINTEST).any()
+
 
 class ScanOutliner:
     """Outlines lesions in one upright scan, with a segmenter and the geometry of its training."""
