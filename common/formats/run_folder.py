@@ -225,10 +225,13 @@ def write_json(path: Path, content: Metrics) -> None:
 @lru_cache(64)
 def _read_run_config(path: Path, content: bytes) -> RunConfig:
     """Parse a run's settings once for each `content` that the file has."""
+    stored = read_config(path)
     try:
-        return RunConfig.from_dict(migrate_settings(read_config(path)))
+        return RunConfig.from_dict(migrate_settings(stored))
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} was not written by thoraxnet") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def _numbered(stem: Path) -> Path:

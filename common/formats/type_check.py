@@ -29,7 +29,7 @@ def require_types(settings: object, prefix: str) -> None:
         choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
         words = [word for c in choices if get_origin(c) is Literal for word in get_args(c)]
         bases = [get_origin(c) or c for c in choices if get_origin(c) is not Literal]
-        kinds = [KINDS.get(base, (base, f"a {base.__name__}")) for base in bases]
+        kinds = [KINDS.get(base, (base, f"of type {base.__name__}")) for base in bases]
         suits = any(isinstance(value, kind) for kind, _ in kinds) or value in words
         allowed = [*map(repr, words), *(described for _, described in kinds)]
         require(suits, prefix + name, value, " or ".join(allowed))

@@ -154,7 +154,7 @@ def test_resuming_imports_nothing_that_the_folder_names(
     (tmp_path / "outsider.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w').close()")
     monkeypatch.syspath_prepend(tmp_path)
     message = refusal(capsys, "crossval", *TINY, "--data.cohort", phantoms, "--out", other)
-    assert "holds a run with --data.augment" in message
+    assert "config.yaml: data.augment is 'outsider.Augment'" in message
     assert not (tmp_path / "imported").exists()
 
 
