@@ -3,19 +3,16 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import cv2
-import jinja2
 import numpy as np
 import SimpleITK as sitk
 
-from thoraxnet import __version__
+from thoraxnet.common.report.page import write_html
 from thoraxnet.data.errors import counted
 from thoraxnet.data.images.geometry import Geometry
-from thoraxnet.data.storage.atomic import write_text
 from thoraxnet.data.volumes.findings import RESEARCH, Finding
 from thoraxnet.data.volumes.planes import Scan
 from thoraxnet.data.volumes.views import mask_volume
@@ -93,7 +90,5 @@ def headline(scans: Sequence[ScanSection]) -> str:
 
 def write_findings_page(path: Path, scans: Sequence[ScanSection], methods: Sequence[str]) -> None:
     """Write one HTML file that needs nothing else. `methods` are its last paragraphs."""
-    source = files(__package__).joinpath("findings.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    words = {"headline": headline(scans), "research": RESEARCH, "version": __version__}
-    write_text(path, template.render(scans=scans, methods=methods, **words))
+    words = {"headline": headline(scans), "research": RESEARCH}
+    write_html(path, "findings.html", scans=scans, methods=methods, **words)

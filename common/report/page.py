@@ -4,7 +4,6 @@ import base64
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
 import jinja2
@@ -80,6 +79,11 @@ def write_page(folder: Path, page: Page) -> None:
         for table in section.tables:
             rows = (dict(zip(table.header, row, strict=True)) for row in table.rows)
             write_table(folder / "tables" / f"{table.name}.csv", table.header, rows)
-    source = files(__package__).joinpath("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    write_text(folder / PAGE, template.render(page=page, sections=sections, version=__version__))
+    write_html(folder / PAGE, "page.html", page=page, sections=sections)
+
+
+def write_html(path: Path, template: str, **values: object) -> None:
+    """Fill one of this package's templates, with all text escaped."""
+    loader = jinja2.PackageLoader("thoraxnet.common.report", "")
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    write_text(path, pages.get_template(template).render(version=__version__, **values))
