@@ -151,7 +151,7 @@ class Model(LightningModule, ABC):
             return
         config = RunConfig(model=self.settings, data=data.settings, seed_everything=data.seed)
         if trained:  # it meets other cases, and is fine-tuned on them
-            self.load_weights_of(self)
+            self.require_tunable()
             was = self.info.config
             config = replace(
                 config, views=was.views, threshold=was.threshold, calibrate=was.calibrate
@@ -170,10 +170,14 @@ class Model(LightningModule, ABC):
                 "can leave out the patients that the model was trained on"
             )
 
-    def load_weights_of(self, earlier: "Model") -> None:
-        """Start from the network of a trained model."""
+    def require_tunable(self) -> None:
+        """Refuse to go on from a trained model, unless this one learns in epochs."""
         if not self.in_epochs:
             raise InputError("an estimator is fitted whole, so it cannot start from a trained one")
+
+    def load_weights_of(self, earlier: "Model") -> None:
+        """Start from the network of a trained model."""
+        self.require_tunable()
         try:
             self.network.load_state_dict(earlier.network.state_dict())
         except RuntimeError as error:
