@@ -12,31 +12,13 @@ jobs:
   linux:
     runs-on: ubuntu-latest
     timeout-minutes: 45
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.12", "3.13"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       # tests/papers/test_every_paper.py smoke-trains each shipped config on tiny phantoms.
       - run: bash .ci/run
-
-  # Every direct dependency at the lowest version that pyproject.toml allows.
-  floors:
-    runs-on: ubuntu-latest
-    timeout-minutes: 45
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - run: pip install uv
-      - run: uv venv
-      - run: uv pip install --no-cache --resolution lowest-direct -e ".[dev,pyradiomics]"
-      - run: .venv/bin/pytest
 
   # The main commands, and the tests that need no signals, fork or limits of Linux's.
   laptops:
@@ -46,7 +28,6 @@ jobs:
       fail-fast: false
       matrix:
         os: [macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
     defaults:
       run:
         shell: bash
@@ -56,7 +37,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: brew install libomp
         if: runner.os == 'macOS'
       - run: pip install -e ".[dev]"

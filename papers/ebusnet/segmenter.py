@@ -1,7 +1,5 @@
 """The loss and the schedule of the supplement's "Segmentation of region of interest"."""
 
-import contextlib
-
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
@@ -90,8 +88,7 @@ class UNetModule(Segmenter):
         require(size % cell == 0 and size > cell, "data.image_size", size, allowed)
         if self.encoder:
             return PretrainedUNet(self.encoder, self.width)
-        with contextlib.redirect_stdout(None):  # MONAI prints its widths
-            return UNet(self.architecture, self.width)
+        return UNet(self.architecture, self.width)
 
     def loss(self, batch: Batch) -> Tensor:
         pixels, masks, counted = self.frames_of(batch)

@@ -1,15 +1,14 @@
-"""The supplement's four segmenters, and our compact one. MONAI has two, and the attention gate."""
+"""The supplement's four segmenters, and our compact one."""
 
 from itertools import pairwise
 from typing import Literal
 
 import torch
-from monai.networks.nets import AttentionUnet, BasicUNet
-from monai.networks.nets.attentionunet import AttentionBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from thoraxnet.common.networks.backbone import Backbone
+from thoraxnet.papers.ebusnet.classic_unets import AttentionGate, PlainUNet, attention_unet
 
 LEVELS, COMPACT_LEVELS, RECURRENCES = 5, 4, 2
 
@@ -61,7 +60,7 @@ class R2UNet(nn.Module):
         self.down = nn.ModuleList(RecurrentResidual(*pair) for pair in pairwise([3, *widths]))
         rising = widths[-2::-1]
         self.narrow = nn.ModuleList(_unit(2 * width, width) for width in rising)
-        self.gates = nn.ModuleList(AttentionBlock(2, w // 2, w, w) for w in rising if attention)
+        self.gates = nn.ModuleList(AttentionGate(width) for width in rising if attention)
         self.up = nn.ModuleList(RecurrentResidual(2 * width, width) for width in rising)
         self.head = nn.Conv2d(widths[0], 1, 1)
 
@@ -125,9 +124,9 @@ class UNet(nn.Module):
         widths = [width << level for level in range(LEVELS)]
         self.body: nn.Module
         if architecture == "unet":
-            self.body = BasicUNet(2, 3, 1, (*widths, width), act="relu", norm="batch", bias=False)
+            self.body = PlainUNet(widths)
         elif architecture == "attention_unet":
-            self.body = AttentionUnet(2, 3, 1, widths, strides=[2] * (LEVELS - 1))
+            self.body = attention_unet(widths)
         elif architecture == "compact":
             self.body = CompactUNet(width)
         else:
