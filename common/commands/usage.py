@@ -24,7 +24,7 @@ TRAINING = f"""\
   --config NAME/best.yaml  after the paper: its strongest recipe
 {DATA}\
   --data.image_size N      the side of the network's input, in pixels
-  --data.roi true          crop to each image's mask
+  --data.roi true          crop to each lesion's mask or box
   --data.field_of_view MM  for CT, the side of the square; also --data.planes
   --trainer.max_epochs N   by default, the paper's
   --trainer.precision P    32-true, bf16-mixed or 16-mixed
@@ -60,6 +60,7 @@ SCORING = f"""\
 LOOSE = """\
   IMAGE|FOLDER|TABLE       comes first, or as --data.cohort
   --data.mask FILE         the mask of a single image
+  --data.box L,T,R,B       or the box around its lesion: left, top, right and bottom, in pixels
   --ckpt_path MODEL.onnx   an exported model, which needs no torch
 """
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"

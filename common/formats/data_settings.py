@@ -99,6 +99,7 @@ class DataSettings:
         image_dir: The folder that the table's paths start from. By default, the table's own.
         filter: The rows to keep, such as `label!=normal` or `site=A|B`. Join several by `;`.
         mask: For `predict` on one image: its mask.
+        box: For `predict` on one image: the box around its lesion, as `left,top,right,bottom`.
         positive: The label of the positive class, if not `malignant` or `1`.
         task: Another target than `label`: a task on LIDC-IDRI's ratings, such as `Spi2`, or a
             column with its positive and its negative grades, such as `spiculation=4,5:1,2`.
@@ -123,6 +124,7 @@ class DataSettings:
     image_dir: LocalPath[str | None] = None
     filter: list[str] | str | None = None
     mask: Annotated[str | None, Role.PATH] = None
+    box: list[float] | str | None = None
     positive: PerCohort[str | int | None] = None
     task: Stored[str | None] = None
     soft_labels: Stored[bool] = False
@@ -146,6 +148,8 @@ class DataSettings:
                 object.__setattr__(self, setting.name, replace(setting.default, **value))
             elif isinstance(value, list) and setting.name in ("crop", "window"):
                 object.__setattr__(self, setting.name, tuple(value))
+            elif isinstance(value, tuple) and setting.name == "box":
+                object.__setattr__(self, setting.name, list(value))
         require_types(self, "data.")
         require(self.batch_size >= 1, "data.batch_size", self.batch_size, "1 or more")
         require(1 <= self.test_draws <= 1000, "data.test_draws", self.test_draws, "1 to 1000")
@@ -153,6 +157,8 @@ class DataSettings:
         require(0 < val < 1, "data.val_fraction", val, "between 0 and 1")
         require(0 < test < 1 - val, "data.test_fraction", test, f"between 0 and {1 - val:.3g}")
         require(self.cohort != "", "data.cohort", self.cohort, "the path of a table")
+        four = self.box is None or len(self.box_cells) == 4
+        require(four, "data.box", self.box, "four numbers of pixels: left,top,right,bottom")
         both = bool(self.task and self.positive)
         require(not both, "data.positive", self.positive, "left out with --data.task")
 
@@ -164,6 +170,12 @@ class DataSettings:
     @property
     def cache(self) -> Path:
         return cache_root(self.cache_dir)
+
+    @property
+    def box_cells(self) -> tuple[str, ...]:
+        if isinstance(self.box, str):
+            return tuple(self.box.strip("[]()").replace(",", " ").split())
+        return tuple(f"{edge:g}" for edge in self.box or ())
 
     @property
     def extra_target_names(self) -> list[str]:
@@ -201,7 +213,7 @@ class ImageSettings(DataSettings):
         image_size: The side of the square that the network sees, in pixels.
         crop: `scan` removes the scanner's text and borders. Or `none`, or a fixed box in pixels:
             `[left, top, right, bottom]`.
-        roi: Crop to the box around each image's mask instead. `auto` does if all have one.
+        roi: Crop to each lesion's mask or box instead. `auto` does if all images have one.
         roi_margin: Grow that box on each side, by this share of its size.
         square: How the crop becomes square: its `centre`, or the `whole` with what lies around
             it, or `stretched`.
@@ -210,7 +222,7 @@ class ImageSettings(DataSettings):
             segmenter's always grows.
         planes: For CT: one axial slice, or three adjacent ones, or three orthogonal planes.
         window: For CT: the Hounsfield units that become black and white.
-        masks: Put each frame's mask into the batch, for a model that takes one.
+        masks: Put each frame's mask, or its filled box, into the batch, for a model that takes one.
         frames_per_clip: How many frames to take from a video or another multi-frame file.
         frame_choice: `best` takes sharp, steady and distinct ones, and `even` evenly spaced ones.
         reading: `displayed` applies DICOM's window and aspect ratio, and gives 16-bit images one

@@ -12,6 +12,8 @@ from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError
 
 InputKind = Literal["pictures", "ct", "features"]
+Annotation = Literal["outlines", "boxes", "mixed"]
+"""`mixed` is boxes too, of which some were taken around outlines. Such a model takes either."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class InputSpec:
     size: int = 0
     """The side of a square of an image or a CT scan, in pixels."""
     roi: bool = False
-    """Whether images are cropped to their masks."""
+    """Whether images are cropped to their lesions."""
+    annotation: Annotation = "outlines"
+    """What marked the lesions in training, for the crop and for a network that is given masks."""
     masked: Literal["all", "some", "none"] | None = None
     """For a model that is given masks: how many of its training images had one."""
     bit_depth: int | None = None

@@ -8,6 +8,7 @@ import numpy as np
 from thoraxnet.common.formats.config import FoldSettings
 from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import ModelInfo
+from thoraxnet.common.loading.annotations import annotation_notices
 from thoraxnet.common.loading.case_columns import Columns, case_columns, read_targets
 from thoraxnet.common.loading.copies import with_copies_grouped
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds, repeated_holdout
@@ -82,13 +83,15 @@ class CheckedCohort:
         settings, inputs = self.settings, self.inputs
         lines = [SYNTHETIC] if settings.table and inputs.cohort.synthetic else []
         automatic = isinstance(settings, ImageSettings) and settings.roi == "auto"
-        bare = [row for frames in inputs.frames.values() for row in frames.rows if not row.mask]
+        rows = [row for frames in inputs.frames.values() for row in frames.rows]
+        bare = [row for row in rows if not (row.mask or row.box)]
         if automatic and bare and inputs.spec.kind == "pictures":
             lines.append(
-                f"With no mask for {counted(len(bare), 'picture')} (first in row "
+                f"With no mask or box for {counted(len(bare), 'image')} (first in row "
                 f"{bare[0].number}), none is cropped to its lesion. Whole scans may need a larger "
                 "--data.image_size."
             )
+        lines += annotation_notices(rows, inputs.spec)
         if settings.soft_labels and self.soft_labels is None:
             lines.append("The labels do not come from `malignancy` ratings, so training uses them.")
         if lacking := [n for n in settings.extra_target_names if n not in self.learned_targets()]:

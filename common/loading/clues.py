@@ -100,13 +100,14 @@ def case_means(owners: np.ndarray, values: np.ndarray, cases: int) -> np.ndarray
 def mask_share(
     cases: Sequence[Case], traits: Mapping[int, Traits], modes: Sequence[str]
 ) -> np.ndarray:
-    """Return the share of each case's images that have a mask with something in it."""
+    """Return the share of each case's images that have a box, or a mask that is not blank."""
     owners, masked = [], []
     for place, case in enumerate(cases):
         for row in case.rows:
             if row.mode in modes:
                 owners.append(place)
-                masked.append(bool(row.mask) and not traits.get(row.number, {}).get("blank_mask"))
+                outlined = row.mask and not traits.get(row.number, {}).get("blank_mask")
+                masked.append(bool(outlined or row.box))
     return case_means(np.array(owners, int), np.array(masked, float), len(cases))
 
 

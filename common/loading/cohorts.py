@@ -12,6 +12,7 @@ from thoraxnet.data.cohort.loose_images import is_loose, loose_cohort
 from thoraxnet.data.cohort.ratings import find_task, with_task
 from thoraxnet.data.cohort.reading import read_cohort
 from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.phantoms.kinds import default_phantoms
 
 
@@ -35,8 +36,11 @@ def open_cohort(
                 f"{path} is no cohort table, and only `predict` takes images themselves; "
                 "`thoraxnet prepare folder` writes one"
             )
+        layout = replace(layout, box=settings.box_cells)
         return replace(loose_cohort(path, layout), classes=trained_on or ("", ""))
     require(not settings.mask, "data.mask", settings.mask, "left out: a table has a `mask` column")
+    in_table = f"left out: a table has the columns {', '.join(BOX)}"
+    require(not settings.box, "data.box", settings.box, in_table)
 
     required: tuple[str, ...] = REQUIRED
     if isinstance(settings, FeatureSettings) and settings.features:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import InputKind, InputSpec
+from thoraxnet.common.loading.annotations import annotation_of
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
 from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort, Row, mode_name
 from thoraxnet.data.errors import InputError, Problem, listing, require, stop_on
@@ -36,7 +37,7 @@ def read_images(
     kind = _kind_of(cohort, trained.kind if trained else None)
     modes = choose_modes(cohort, settings.mode_names, trained.channels if trained else None)
     rows = {mode: [row for row in cohort.rows if row.mode == mode.in_cohort] for mode in modes}
-    spec = trained or _new_spec(kind, rows, settings)
+    spec = trained or _new_spec(kind, rows, settings, to_outline=to_outline)
     if kind == "ct" and to_outline:
         require(settings.planes == "axial", "data.planes", settings.planes, "axial, to segment")
         spec = replace(spec, every_slice=True)
@@ -47,6 +48,7 @@ def read_images(
     # Each mode has a cache of its own, so runs on different sets of modes share them.
     recipe, frames = settings.recipe(roi=spec.roi, bit_depth=spec.bit_depth), {}
     recipe = replace(recipe, ct=kind == "ct", every_slice=spec.every_slice)
+    recipe = replace(recipe, boxes=spec.annotation != "outlines")
     problems: list[Problem] = []
     for mode, of_mode in rows.items():
         try:
@@ -88,9 +90,11 @@ def choose_modes(
 
 
 def _new_spec(
-    kind: InputKind, rows: Mapping[Mode, list[Row]], settings: ImageSettings
+    kind: InputKind, rows: Mapping[Mode, list[Row]], settings: ImageSettings, *, to_outline: bool
 ) -> InputSpec:
-    has_mask = [bool(row.mask) for of_mode in rows.values() for row in of_mode]
+    used = [row for of_mode in rows.values() for row in of_mode]
+    annotation = "outlines" if kind == "ct" or to_outline else annotation_of(used)
+    has_mask = [bool(row.mask or (row.box and annotation != "outlines")) for row in used]
     of_ct = 1 if settings.planes == "axial" else 3
     spec = InputSpec(
         channels={mode.name: of_ct if kind == "ct" else mode.channels for mode in rows},
@@ -98,8 +102,10 @@ def _new_spec(
         size=settings.image_size,
         roi=kind != "ct" and all(has_mask) if settings.roi == "auto" else settings.roi,
     )
+    if spec.roi or settings.masks:
+        spec = replace(spec, annotation=annotation)
     if settings.reading == "displayed":
-        images = {row.image for of_mode in rows.values() for row in of_mode}
+        images = {row.image for row in used}
         spec = replace(spec, bit_depth=cohort_bit_depth(images))
     if settings.masks:
         return replace(spec, masked="all" if all(has_mask) else "some" if any(has_mask) else "none")

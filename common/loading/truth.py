@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import InputSpec, ModelInfo
+from thoraxnet.common.loading.annotations import require_annotation
 from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.loading.images import read_images
 from thoraxnet.common.loading.inputs import Inputs, parameter_label
 from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort, unlabelled
 from thoraxnet.data.cohort.segment_cases import case_per_segment
-from thoraxnet.data.errors import InputError, Problem, require, stop_on
+from thoraxnet.data.errors import InputError, Problem, require
 
 AnySettings = TypeVar("AnySettings", bound=DataSettings)
 
@@ -57,14 +58,7 @@ class Labels(Truth):
         require_both_classes(inputs.cohort, inputs.cases, splits, fold)
 
     def as_trained(self, cohort: Cohort, spec: InputSpec, *, predicting: bool) -> Cohort:
-        if spec.masked == "all":
-            message = (
-                "it has no mask, and the model was trained with one for every picture; give masks "
-                "(for one image, --data.mask), or train with --data.roi false --data.masks false"
-            )
-            modes = {*spec.channels, *(cohort.modes if len(cohort.modes) == 1 else ())}
-            bare = [row for row in cohort.rows if row.mode in modes and not row.mask]
-            stop_on([Problem(row.number, message) for row in bare], cohort.path)
+        require_annotation(cohort, spec)
         if spec.masked == "none" and spec.kind != "ct":
             return cohort.without_masks()
         return case_per_segment(cohort) if predicting and _reads_any_segment(spec) else cohort
@@ -97,6 +91,8 @@ def _reads_any_segment(spec: InputSpec) -> bool:
     """Tell whether a model reads masks, and has no parameter file that picks their label."""
     if spec.extractor:
         return not parameter_label(spec)
+    if spec.annotation == "boxes":
+        return False
     return spec.roi or spec.kind == "ct" or spec.masked is not None
 
 

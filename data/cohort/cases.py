@@ -8,6 +8,7 @@ from pathlib import Path
 
 from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError, Problem, listing
+from thoraxnet.data.images.pixels import Box
 from thoraxnet.data.tables.table import as_number
 
 REQUIRED = ("patient", "image")
@@ -38,6 +39,8 @@ class Row:
     label: int | None
     split: str
     cells: dict[str, str]
+    box: Box | None = None
+    """Around the lesion, in the pixels of its file."""
 
     @property
     def segment(self) -> str:
@@ -88,7 +91,11 @@ class Cohort:
         return self.copy_groups.get(patient, patient)
 
     def without_masks(self) -> "Cohort":
-        cases = [replace(c, rows=tuple(replace(r, mask=None) for r in c.rows)) for c in self.cases]
+        """Drop each row's mask and box."""
+        cases = [
+            replace(case, rows=tuple(replace(row, mask=None, box=None) for row in case.rows))
+            for case in self.cases
+        ]
         return replace(self, cases=cases)
 
     def without(self, cases: Iterable[Case], reason: str) -> "Cohort":

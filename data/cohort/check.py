@@ -5,26 +5,43 @@ from collections import Counter
 from thoraxnet.data.cohort.cases import Case, Cohort, unlabelled
 from thoraxnet.data.cohort.survey import Survey, survey
 from thoraxnet.data.errors import Problem, counted, listing
+from thoraxnet.data.images.boxes import BOX
+from thoraxnet.data.storage.files import is_volume
 
 
 def check_cohort(cohort: Cohort, surveyed: Survey | None = None) -> list[Problem]:
     """Return the faults in the files, and the gaps. Those in the table come from `parse_cohort`."""
-    rows = cohort.rows
     problems = [*(surveyed or survey(cohort, None, open_volumes=True)).problems]
     no_label = unlabelled(cohort.cases)
     if no_label and len(no_label) == len(cohort.cases):
         no_label = [
             Problem(0, "no case has a label, so only `predict` or a segmenter can use it", False)
         ]
-    if any(row.mask for row in rows):
-        message = "no mask, so radiomics or --data.roi true would stop here"
-        problems += [Problem(row.number, message, False) for row in rows if not row.mask]
+    problems += _annotation_gaps(cohort)
     modes = set(cohort.modes)
     for case in cohort.cases:
         if lacking := sorted(modes - {row.mode for row in case.rows}):
             message = f"case {case.name!r} lacks {listing(lacking)}; its other modes will serve"
             problems.append(Problem(case.rows[0].number, message, False))
     return problems + no_label
+
+
+def _annotation_gaps(cohort: Cohort) -> list[Problem]:
+    """Warn of rows that are marked otherwise than the rest, and of boxes that nothing reads."""
+    rows, gaps = cohort.rows, []
+    outlined, boxed = any(row.mask for row in rows), any(row.box for row in rows)
+    for row in rows:
+        if row.box and is_volume(row.image):
+            gaps.append((row.number, "a box is not used in a CT volume; give x, y, z or a mask"))
+        elif row.box and outlined and not row.mask:
+            gaps.append((row.number, "only a box, so a model would learn from boxes in every row"))
+        elif boxed and not (row.mask or row.box):
+            gaps.append((row.number, "no mask or box, so --data.roi true would stop here"))
+        elif outlined and not (row.mask or row.box):
+            gaps.append((row.number, "no mask, so radiomics or --data.roi true would stop here"))
+    if not boxed and {"left", "top", "width", "height"} <= {*cohort.other_columns}:
+        gaps.append((0, f"`left` and `top` are not used; a box has the columns {listing(BOX)}"))
+    return [Problem(number, message, stops_run=False) for number, message in gaps]
 
 
 def describe(cases: list[Case], classes: tuple[str, str]) -> str:

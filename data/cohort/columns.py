@@ -7,6 +7,7 @@ from pathlib import Path
 
 from thoraxnet.data.cohort.labels import label_word
 from thoraxnet.data.errors import InputError, listing, require
+from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.tables.table import TEXT_COLUMN, Table, read_table
 
 NAMEABLE = (
@@ -21,6 +22,8 @@ NAMEABLE = (
     "x",
     "y",
     "z",
+    *BOX,
+    "pixel_mm",
     "lesion_size",
 )
 RULE = re.compile(r"([^=!]+)(!?)==?(.*)")
@@ -47,6 +50,8 @@ class Layout:
     """The mask of a single image that stands in a table's place."""
     mode: str = ""
     """The mode of images without a table, where their names do not tell."""
+    box: tuple[str, ...] = ()
+    """The left, top, right and bottom of the lesion in a single image."""
 
     def read(self, path: Path, required: Sequence[str]) -> tuple[Table, dict[int, str]]:
         """Read the table under a cohort's names, and say why each filtered row is left out."""

@@ -7,6 +7,7 @@ from thoraxnet.data.cohort.columns import Layout
 from thoraxnet.data.cohort.reading import cohort_of
 from thoraxnet.data.cohort.segment_cases import case_per_segment
 from thoraxnet.data.errors import InputError, listing, require, stop_on
+from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.importers.folders.listing import SERIES, Entry, entry_of, is_image_file
 from thoraxnet.data.importers.folders.pairing import (
     MODE_WORD,
@@ -30,6 +31,7 @@ def loose_cohort(path: Path, layout: Layout) -> Cohort:
     """
     masks = _masks_in(path) if path.is_dir() else {entry_of(path): []}
     require(not layout.mask or len(masks) == 1, "data.mask", str(layout.mask), "for one image")
+    require(not layout.box or len(masks) == 1, "data.box", ",".join(layout.box), "for one image")
     if layout.mask:
         masks = {image: [layout.mask] for image in masks}
     root_name = (path if path.is_dir() else path.parent).resolve().name
@@ -52,6 +54,7 @@ def loose_cohort(path: Path, layout: Layout) -> Cohort:
                 "image": str(image.path.absolute()),
                 "mask": str(files[0].absolute()) if files else "",
                 "mode": mode_of(image) or layout.mode,
+                **dict(zip(BOX, layout.box, strict=False)),
             }
             rows.append(row | {SERIES: image.series_cell} if needs_series else row)
     cohort, problems = cohort_of(path, Table([*rows[0]], dict(enumerate(rows, start=1)), {}))

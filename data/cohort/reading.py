@@ -24,6 +24,7 @@ from thoraxnet.data.cohort.cases import (
 from thoraxnet.data.cohort.columns import Layout
 from thoraxnet.data.cohort.labels import Classes, read_labels
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
+from thoraxnet.data.images.boxes import BOX, parse_box
 from thoraxnet.data.masks.points import at_marked_point
 from thoraxnet.data.tables.table import Table
 
@@ -86,6 +87,9 @@ def cohort_of(
     in_use = [c for c in ("case", "mode", "split") if any(r.get(c) for r in table.rows.values())]
     for cells in table.rows.values():
         cells.setdefault("patient", cells.get("case", ""))  # a feature table to predict on has none
+    absent = [name for name in BOX if name not in table.columns]
+    if len(absent) == 1:  # `left` and `right` alone may be the body's sides
+        problems.append(Problem(0, f"it lacks the column {absent[0]!r}; a box has {listing(BOX)}"))
     default_names = _default_names(table)
     folder = image_dir or path.absolute().parent
     located = cache(folder.joinpath)  # a scan may have a thousand rows
@@ -111,6 +115,8 @@ def cohort_of(
             cells=cells,
         )
         try:
+            if not absent:
+                row = replace(row, box=parse_box([cells[name] for name in BOX]))
             rows.append(at_marked_point(row))
         except InputError as error:
             problems.append(Problem(number, str(error)))
@@ -128,6 +134,8 @@ def _default_names(table: Table) -> dict[int, str]:
         parts = [image or cells["patient"]]
         if uses[image] > 1 and mask:
             parts = [image, mask, cells[SEGMENT]] if cells.get(SEGMENT) else [image, mask]
+        if uses[image] > 1 and not mask and all(map(cells.get, BOX)):
+            parts += [cells[name] for name in BOX]
         if uses[image] > 1 and cells.get("z"):
             parts += [cells.get(name, "") for name in POSITION]
         names[number] = " ".join(parts)

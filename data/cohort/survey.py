@@ -10,6 +10,7 @@ from thoraxnet.data.cohort.cases import Cohort, Row, by_image
 from thoraxnet.data.cohort.traits import VERSION as TRAITS_VERSION
 from thoraxnet.data.cohort.traits import Traits, file_traits, mask_traits
 from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.images.boxes import box_mask
 from thoraxnet.data.images.fingerprints import frame_digest
 from thoraxnet.data.images.landmarks import Landmarks, find_landmarks
 from thoraxnet.data.images.reading import read_frames
@@ -74,7 +75,8 @@ def survey(cohort: Cohort, cache: Path | None, *, open_volumes: bool = False) ->
 
 def _key(rows: list[Row]) -> str:
     masks = {_mask_name(row): stamp(row.mask) for row in rows if row.mask}
-    return key_of(VERSIONS, stamp(rows[0].image), sorted(masks.items()))
+    boxes = sorted({row.box for row in rows if row.box})
+    return key_of(VERSIONS, stamp(rows[0].image), sorted(masks.items()), *boxes)
 
 
 def _mask_name(row: Row) -> str:
@@ -138,11 +140,12 @@ def _open_picture(rows: list[Row]) -> Record:
         landmarks = "" if blank else find_landmarks(frame, scan_outline(frame)).to_text()
         record["frames"].append((frame_digest(frame).decode(), landmarks))
     for row in rows:
-        if not row.mask:
-            continue
         try:
-            mask = read_mask(row.mask, frames[0].shape, image, row.segment)
-            record["masks"][_mask_name(row)] = (mask_traits(mask), not mask.any())
+            if row.box:
+                box_mask(row.box, frames[0].shape, image)
+            if row.mask:
+                mask = read_mask(row.mask, frames[0].shape, image, row.segment)
+                record["masks"][_mask_name(row)] = (mask_traits(mask), not mask.any())
         except InputError as error:
             record.setdefault("problems", []).append(Problem(row.number, str(error)))
     return record

@@ -12,6 +12,7 @@ import numpy as np
 from thoraxnet import __version__
 from thoraxnet.data.cohort.cases import POSITION, Row, by_image
 from thoraxnet.data.errors import Problem
+from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.images.cropping import Recipe, crop_file
 from thoraxnet.data.images.fingerprints import FINGERPRINT
 from thoraxnet.data.images.frames import Frames
@@ -32,7 +33,7 @@ FRAME = np.dtype(
     ]
 )
 PRINT = np.dtype([("row", np.int64), ("print", FINGERPRINT)])
-PLACE_COLUMNS = (*POSITION, "mask_segment", "series_uid")
+PLACE_COLUMNS = (*POSITION, "mask_segment", "series_uid", *BOX)
 PARTS = ("pixels.bin", "frames.bin", "prints.bin")
 JOURNAL = "journal.bin"
 """After each file, the lengths of the parts. A build that was stopped goes on from the last."""

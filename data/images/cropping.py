@@ -7,10 +7,11 @@ import numpy as np
 
 from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.errors import InputError, Problem
+from thoraxnet.data.images.boxes import box_mask, rectangle
 from thoraxnet.data.images.clips import FrameChoice
 from thoraxnet.data.images.fingerprints import digest_of, fingerprint
 from thoraxnet.data.images.geometry import Geometry, apply_geometry
-from thoraxnet.data.images.pixels import Pixels
+from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box
 from thoraxnet.data.images.reading import Reading, numbered_frames
 from thoraxnet.data.masks.image_masks import read_mask
 
@@ -30,6 +31,8 @@ class Recipe:
     """That of the training cohort's deep images, from `cohort_bit_depth`."""
     every_slice: bool = False
     """For CT: whether a lesion gives the squares of all its slices, to train a segmenter."""
+    boxes: bool = False
+    """Whether a lesion is marked by its filled box, in place of its outline."""
 
     def frames_of(self, image: Path) -> dict[int, Pixels]:
         """Read an image's frames, under their numbers, as this recipe's model sees them."""
@@ -39,6 +42,17 @@ class Recipe:
 
     def reads_masks(self) -> bool:
         return self.masks or self.geometry.roi or self.ct
+
+    def lesion_of(self, row: Row, shape: tuple[int, ...]) -> Mask | None:
+        """Give the mask that this recipe's model sees of a row, on a frame of this shape."""
+        if not self.reads_masks():
+            return None
+        if self.boxes and row.box:
+            return box_mask(row.box, shape, row.image)
+        if not row.mask:
+            return None
+        mask = read_mask(row.mask, shape, row.image, row.segment)
+        return rectangle(bounding_box(mask), shape) if self.boxes and mask.any() else mask
 
 
 @dataclass
@@ -71,11 +85,7 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
         frame_print = fingerprint(frame)
         for place, row in enumerate(rows):
             try:
-                mask = (
-                    read_mask(row.mask, frame.shape, image, row.segment)
-                    if row.mask and recipe.reads_masks()
-                    else None
-                )
+                mask = recipe.lesion_of(row, frame.shape)
                 square, mask = apply_geometry(frame, mask, recipe.geometry, recipe.channels)
             except InputError as error:
                 cropped.problems.append(Problem(row.number, str(error)))

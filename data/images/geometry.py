@@ -87,8 +87,8 @@ def _cropped(frame: Pixels, mask: Mask | None, geometry: Geometry) -> tuple[Pixe
         if mask is None or not mask.any():
             found = "has no mask" if mask is None else "has an empty mask"
             raise InputError(
-                f"this row {found}, and the picture is cropped to it (--data.roi); "
-                "name one in the `mask` column, or for a single image with --data.mask"
+                f"this row {found}, and the image is cropped to its lesion (--data.roi); fill in "
+                "the `mask` column, or the box columns left, top, right and bottom"
             )
         box = bounding_box(mask, geometry.roi_margin)
     elif geometry.crop == "scan":

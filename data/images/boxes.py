@@ -1,0 +1,62 @@
+"""Boxes around lesions: read from a cohort's cells, and drawn as rectangles."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from thoraxnet.data.errors import InputError
+from thoraxnet.data.images.pixels import Box, Mask
+from thoraxnet.data.storage.files import is_dicom
+from thoraxnet.data.tables.table import as_number
+
+BOX = ("left", "top", "right", "bottom")
+OVERSHOOT, OVERSHOOT_PIXELS = 0.15, 2
+"""How far a box may reach outside its image: as a share of its own side, or in pixels."""
+
+
+def parse_box(cells: Sequence[str]) -> Box | None:
+    """Read the left, top, right and bottom edges, to the nearest pixel. Empty cells are no box."""
+    if not any(cells):
+        return None
+    edges = [*map(as_number, cells)]
+    given = f"the box (left, top, right, bottom) is {', '.join(cells)!r}"
+    if len(edges) != len(BOX) or not all(map(math.isfinite, edges)):
+        raise InputError(f"{given}; give four numbers of pixels, or none")
+    if 0 < max(edges) <= 1:
+        raise InputError(f"{given}; give pixels, and not shares of the image's width and height")
+    left, top, right, bottom = map(round, edges)
+    if left >= right or top >= bottom:
+        raise InputError(
+            f"{given}, but left must be less than right, and top less than bottom. They are "
+            "counted from the image's top left corner, and are no width or height"
+        )
+    return left, top, right, bottom
+
+
+def box_mask(box: Box, shape: tuple[int, ...], image: Path) -> Mask:
+    """Fill a box on a frame of this `shape`. A box on a DICOM file counts its stored pixels."""
+    height, width = shape[:2]
+    if is_dicom(image):
+        from thoraxnet.data.images.dicom import dicom_shapes
+
+        height, width = dicom_shapes(image)[0]
+    left, top, right, bottom = box
+    for start, stop, side in ((left, right, width), (top, bottom, height)):
+        too_far = max(-start, stop - side) > max(OVERSHOOT * (stop - start), OVERSHOOT_PIXELS)
+        if too_far or stop <= 0 or start >= side:
+            raise InputError(
+                f"the box (left, top, right, bottom) is {', '.join(map(str, box))!r}, which "
+                f"reaches outside the {width}×{height} pixels of image {image}"
+            )
+    scale = np.tile((shape[1] / width, shape[0] / height), 2)
+    return rectangle(tuple(np.rint(box * scale).astype(int).tolist()), shape)
+
+
+def rectangle(box: Box, shape: tuple[int, ...]) -> Mask:
+    """Make a mask that is true in the part of a box that lies on the frame."""
+    left, top, right, bottom = (max(edge, 0) for edge in box)
+    inside = np.zeros(shape[:2], bool)
+    inside[top:bottom, left:right] = True
+    return inside
