@@ -51,6 +51,8 @@ def settings_difference(found: Extractor, expected: Extractor) -> str | None:
                 where = f" for {image_type} images" if image_type not in ("", "Original") else ""
                 values = (json.dumps(settings.get(name)) for settings in (first, second))
                 return "{} {}, not {}{}".format(name, *values, where)
+    if found.invariant != expected.invariant:
+        return f"invariant {json.dumps(found.invariant)}, not {json.dumps(expected.invariant)}"
     return None
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -18,7 +19,10 @@ from thoraxnet.data.cohort.cases import POSITION, SEGMENT, Row
 from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.masks.volume_masks import Outline, read_outline, volume_segments
 from thoraxnet.data.parallel import in_jobs
+from thoraxnet.data.radiomics.acquisition import read_acquisition, sidecar_file
 from thoraxnet.data.radiomics.builtin import BuiltIn
+from thoraxnet.data.radiomics.changed_masks import CHANGES, changed_outlines
+from thoraxnet.data.radiomics.invariant import cut_out
 from thoraxnet.data.radiomics.kernel import source_digest
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.storage.atomic import replacing
@@ -31,6 +35,8 @@ FEATURES_VERSION = 4
 PAPER = Path(__file__).with_name("params.yaml")
 
 Engine = Literal["builtin", "pyradiomics"]
+Measured = tuple[np.ndarray, list[str]]
+"""The span of a lesion's values and then its features, for each of its masks; its acquisition."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Extractor:
     params: str
     """A parameter file's content, as JSON."""
     engine: Engine = "builtin"
+    invariant: bool = False
+    """Whether each lesion is cut out first, so that it does not matter how its scan was saved."""
 
     @property
     def label(self) -> int | None:
@@ -57,9 +65,15 @@ class Features:
     values: np.ndarray
     problems: list[Problem]
     """The rows that have no features, and why."""
+    acquisition: list[list[str]]
+    """Each row's cells of `ACQUISITION`."""
+    changed: np.ndarray
+    """(rows, changes, names): the values under the masks of `CHANGES`, if they were asked for."""
 
 
-def read_extractor(path: Path | None, engine: Engine, diagnostics: bool = False) -> Extractor:
+def read_extractor(
+    path: Path | None, engine: Engine, diagnostics: bool = False, *, invariant: bool = False
+) -> Extractor:
     """Read and check a parameter file, or with none, the paper's."""
     try:
         params = yaml.safe_load((path or PAPER).read_bytes())
@@ -67,19 +81,22 @@ def read_extractor(path: Path | None, engine: Engine, diagnostics: bool = False)
             raise InputError("expected the sections setting, imageType and featureClass")
         if diagnostics:
             params["setting"] = (params.get("setting") or {}) | {"additionalInfo": True}
-        extractor = Extractor(json.dumps(params, default=str), engine)
+        extractor = Extractor(json.dumps(params, default=str), engine, invariant)
         _engine(extractor)
     except (InputError, yaml.YAMLError) as error:
         raise InputError(f"{path or PAPER}: {error}") from error
     return extractor
 
 
-def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
+def extract(
+    rows: Sequence[Row], extractor: Extractor, root: Path, *, changed_masks: bool = False
+) -> Features:
     """Measure each row's features, or take them from the cache under `root`."""
     engine = _engine(extractor)
-    folder = root / "features" / _key(source_digest(), FEATURES_VERSION, extractor)
+    folder = root / "features" / _key(source_digest(), FEATURES_VERSION, extractor, changed_masks)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamps = {path: stamp(path) for path in {p for row in rows for p in (row.image, row.mask)}}
+    stamps |= {p: (stamps[p], stamp(sidecar_file(p))) for p in {row.image for row in rows}}
     files = [
         folder / f"{_key(stamps[row.image], stamps[row.mask], _choices(row))}.npy" for row in rows
     ]
@@ -88,28 +105,34 @@ def extract(rows: Sequence[Row], extractor: Extractor, root: Path) -> Features:
         if not file.is_file():
             to_do[row.image][file] = row
     faults: dict[Path, str] = {}
-    for found in in_jobs(partial(_scan, extractor), [*to_do.values()], "Features"):
-        for file, values in found.items():
-            if isinstance(values, str):
-                faults[file] = values
+    for found in in_jobs(partial(_scan, extractor, changed_masks), [*to_do.values()], "Features"):
+        for file, measured in found.items():
+            if isinstance(measured, str):
+                faults[file] = measured
                 continue
             with replacing(file) as partial_file, partial_file.open("wb") as stream:
-                np.save(stream, values)
+                np.save(stream, measured[0])
+                stream.write(json.dumps(measured[1]).encode())
 
     done = [(row, file) for row, file in zip(rows, files, strict=True) if file not in faults]
-    stored = np.reshape([np.load(file) for _, file in done], (len(done), 1 + len(engine.names)))
-    _require_grey_levels(stored[:, 0], engine.bins)
+    loaded = [_load(file) for _, file in done]
+    shape = (len(done), 1 + len(CHANGES) if changed_masks else 1, 1 + len(engine.names))
+    stored = np.reshape([values for values, _ in loaded], shape)
+    _require_grey_levels(stored[:, 0, 0], engine.bins)
     problems = [
         Problem(row.number, f"case {row.case!r}: {faults[file]}")
         for row, file in zip(rows, files, strict=True)
         if file in faults
     ]
-    return Features(engine.names, [row for row, _ in done], stored[:, 1:], problems)
+    kept, acquisition = [row for row, _ in done], [cells for _, cells in loaded]
+    return Features(engine.names, kept, stored[:, 0, 1:], problems, acquisition, stored[:, 1:, 1:])
 
 
 def features_of(extractor: Extractor, image: sitk.Image, outline: Outline) -> dict[str, float]:
     """Measure one lesion of a scan that is in memory."""
     engine = _engine(extractor)
+    if extractor.invariant:
+        image, outline = cut_out(image, outline, engine.general)
     return dict(zip(engine.names, engine(image, outline), strict=True))
 
 
@@ -138,26 +161,56 @@ def _choices(row: Row) -> list[str]:
     return [row.cells.get(name, "") for name in (SEGMENT, "series_uid", *POSITION)]
 
 
-def _scan(extractor: Extractor, job: dict[Path, Row]) -> dict[Path, np.ndarray | str]:
-    """Give each row's file the span of its values and then its features, or what is wrong."""
-    found: dict[Path, np.ndarray | str] = {}
+def _load(file: Path) -> Measured:
+    with file.open("rb") as stream:
+        return np.load(stream), json.loads(stream.read())
+
+
+def _scan(
+    extractor: Extractor, changed_masks: bool, job: dict[Path, Row]
+) -> dict[Path, Measured | str]:
+    """Give each row's file what was measured, or what is wrong."""
+    found: dict[Path, Measured | str] = {}
     keep_freed_memory()
     files = {(row.mask, *_choices(row)): file for file, row in job.items()}
     for rows, image in read_scans([*job.values()], hounsfield=extractor.needs_hounsfield):
         for row in rows:
             file = files[(row.mask, *_choices(row))]
-            found[file] = image if isinstance(image, str) else _measure(extractor, row, image)
+            found[file] = (
+                image if isinstance(image, str) else _measure(extractor, row, image, changed_masks)
+            )
     return found
 
 
-def _measure(extractor: Extractor, row: Row, image: sitk.Image) -> np.ndarray | str:
+def _measure(
+    extractor: Extractor, row: Row, image: sitk.Image, changed_masks: bool
+) -> Measured | str:
     engine = _engine(extractor)
     try:
         outline = _outline(row, image, extractor.label)
         require_inside_mask(image, row.position(), outline)
-        return np.append(_span(image, outline, engine.bins), engine(image, outline))
+        span, acquisition = _span(image, outline, engine.bins), read_acquisition(row.image, image)
+        if extractor.invariant:
+            image, outline = cut_out(image, outline, engine.general)
+        others = changed_outlines(outline, image.GetSize()) if changed_masks else []
+        return np.insert(
+            _with_changed_masks(engine, image, outline, others), 0, span, 1
+        ), acquisition
     except InputError as error:
         return str(error)
+
+
+def _with_changed_masks(
+    engine: BuiltIn | PyRadiomics, image: sitk.Image, outline: Outline, others: list[Outline]
+) -> np.ndarray:
+    """Measure a lesion, and then its other outlines. One that is too small gets NaN."""
+    values = np.full((1 + len(others), len(engine.names)), np.nan)
+    values[0] = engine(image, outline)
+    for place, other in enumerate(others, start=1):
+        if other.inside.size > 1:
+            with suppress(InputError):
+                values[place] = engine(image, other)
+    return values
 
 
 def _outline(row: Row, image: sitk.Image, label: int | None) -> Outline:

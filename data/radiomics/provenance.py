@@ -41,6 +41,7 @@ def write_table_settings(
     sample = dict(known[:: len(known) // SAMPLED_FEATURES + 1])
     record = {
         "engine": extractor.engine,
+        "invariant": extractor.invariant,
         "params": json.loads(extractor.params),
         "sample": {"case": case, "values": sample},
     }
@@ -59,7 +60,8 @@ def _from_file(table: Table, file: Path) -> Extractor | None:
     """Read the settings, unless the table's values have been replaced since they were written."""
     try:
         record = json.loads(file.read_bytes())
-        extractor = Extractor(json.dumps(dict(record["params"])), record["engine"])
+        params = json.dumps(dict(record["params"]))
+        extractor = Extractor(params, record["engine"], record.get("invariant", False))
         case, sample = record["sample"]["case"], record["sample"]["values"].items()
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{file} is damaged ({error!r}); run `features` again") from error

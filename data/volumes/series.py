@@ -9,7 +9,12 @@ import SimpleITK as sitk
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.images.pixels import MAX_VOXELS
 from thoraxnet.data.volumes.slices import Slice, slice_values
-from thoraxnet.data.volumes.volume import FRAME_OF_REFERENCE_KEY, MODALITY_KEY, SERIES_KEY
+from thoraxnet.data.volumes.volume import (
+    ACQUISITION_KEYS,
+    FRAME_OF_REFERENCE_KEY,
+    MODALITY_KEY,
+    SERIES_KEY,
+)
 
 UNEVEN = 0.25
 """How far a slice may lie from an even grid, as a share of the step."""
@@ -92,6 +97,9 @@ def read_series(slices: Sequence[Slice], *, fill_gaps: bool = False) -> sitk.Ima
     volume.SetMetaData(MODALITY_KEY, first.modality)
     volume.SetMetaData(SERIES_KEY, first.series)
     volume.SetMetaData(FRAME_OF_REFERENCE_KEY, first.frame_of_reference)
+    acquired = (str(first.thickness or ""), first.kernel, first.manufacturer)
+    for key, value in zip(ACQUISITION_KEYS.values(), acquired, strict=True):
+        volume.SetMetaData(key, value)
     return volume
 
 

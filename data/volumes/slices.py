@@ -26,7 +26,7 @@ KEYWORDS = (
     *ACQUISITION,
     *("SeriesInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID", "PatientID", "Modality"),
     *("SeriesDescription", "InstanceNumber", "NumberOfFrames", "SamplesPerPixel"),
-    *("RescaleSlope", "RescaleIntercept"),
+    *("RescaleSlope", "RescaleIntercept", "Manufacturer"),
     *("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
 )
 TAGS = [Tag(keyword) for keyword in KEYWORDS]
@@ -49,6 +49,8 @@ class Slice:
     """Its values of `ACQUISITION`."""
     number: int
     thickness: float
+    kernel: str
+    manufacturer: str
     position: tuple[float, ...]
     axes: tuple[float, ...]
     """The directions of a row and of a column."""
@@ -98,6 +100,7 @@ def _slice(path: Path, frame: int, values: dict[str, Any]) -> Slice:
     def text(keyword: str) -> str:
         return str(values.get(keyword, ""))
 
+    kernel = values.get("ConvolutionKernel") or ""
     down, across = map(float, values["PixelSpacing"])
     return Slice(
         path=path,
@@ -112,6 +115,8 @@ def _slice(path: Path, frame: int, values: dict[str, Any]) -> Slice:
         acquisition=tuple(map(text, ACQUISITION)),
         number=int(values.get("InstanceNumber") or 0),
         thickness=float(values.get("SliceThickness") or 0),
+        kernel=kernel if isinstance(kernel, str) else " ".join(kernel),
+        manufacturer=text("Manufacturer"),
         position=tuple(map(float, values["ImagePositionPatient"])),
         axes=tuple(map(float, values["ImageOrientationPatient"])),
         spacing=(across, down),

@@ -15,11 +15,13 @@ from thoraxnet.data.storage.files import READERS, data_file, is_dicom, reading, 
 from thoraxnet.data.volumes import nifti
 from thoraxnet.data.volumes.compressed import verified
 
-DICOM_KEYS = MODALITY_KEY, SERIES_KEY, FRAME_OF_REFERENCE_KEY = (
-    "0008|0060",
-    "0020|000e",
-    "0020|0052",
-)
+MODALITY_KEY, SERIES_KEY, FRAME_OF_REFERENCE_KEY = "0008|0060", "0020|000e", "0020|0052"
+ACQUISITION_KEYS = {
+    "SliceThickness": "0018|0050",
+    "ConvolutionKernel": "0018|1210",
+    "Manufacturer": "0008|0070",
+}
+DICOM_KEYS = (MODALITY_KEY, SERIES_KEY, FRAME_OF_REFERENCE_KEY, *ACQUISITION_KEYS.values())
 """The attributes that a volume from DICOM keeps in its metadata, as ITK spells them."""
 NIFTI = (".nii", ".nii.gz")
 LARGE = 1 << 20

@@ -1,0 +1,57 @@
+"""How a scan was acquired. It is recorded with the features, and is never one of them."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from thoraxnet.data.cohort.traits import file_traits
+from thoraxnet.data.storage.files import is_volume, volume_suffix
+from thoraxnet.data.tables.table import as_number
+from thoraxnet.data.volumes.volume import ACQUISITION_KEYS
+
+
+def read_acquisition(path: Path, image: sitk.Image) -> list[str]:
+    """Give the cells of `ACQUISITION` for the image that was read from `path`. Some may be empty.
+
+    A NIfTI file knows only its spacing. The rest is in the JSON file that dcm2niix puts beside it.
+    """
+    if not is_volume(path):
+        traits = file_traits(path, None)
+        return [
+            _millimetres(traits.get("pixel_mm")),
+            "",
+            "",
+            "",
+            str(traits.get("manufacturer", "")),
+        ]
+    tags = _sidecar(path) | {
+        keyword: image.GetMetaData(key)
+        for keyword, key in ACQUISITION_KEYS.items()
+        if image.HasMetaDataKey(key)
+    }
+    pixel, _, step = image.GetSpacing()
+    lengths = (pixel, step if image.GetDepth() > 1 else None, tags.get("SliceThickness"))
+    names = (str(tags.get(keyword) or "") for keyword in ("ConvolutionKernel", "Manufacturer"))
+    return [*map(_millimetres, lengths), *(" ".join(n.replace("\\", " ").split()) for n in names)]
+
+
+def sidecar_file(path: Path) -> Path | None:
+    """Find the JSON file of a volume's DICOM attributes, if it has one."""
+    if not (suffix := volume_suffix(path)):
+        return None
+    file = path.with_name(f"{path.name[: -len(suffix)]}.json")
+    return file if file.is_file() else None
+
+
+def _sidecar(path: Path) -> dict[str, object]:
+    if file := sidecar_file(path):
+        with suppress(ValueError, TypeError):  # another program's file of the same name
+            return dict(json.loads(file.read_bytes()))
+    return {}
+
+
+def _millimetres(length: object) -> str:
+    number = as_number(str(length))
+    return f"{round(number, 3):g}" if number > 0 else ""

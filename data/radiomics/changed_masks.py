@@ -1,0 +1,24 @@
+"""The small changes of a mask under which a stable feature keeps its value."""
+
+import numpy as np
+from scipy import ndimage
+
+from thoraxnet.data.masks.volume_masks import Outline, outline_of
+
+CHANGES = ("grown", "shrunk", "moved")
+"""Each is by one pixel and within the slices, as readers draw."""
+IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
+ROOM = np.array([1, 1, 0])
+
+
+def changed_outlines(outline: Outline, size: tuple[int, ...]) -> list[Outline]:
+    """Make the outlines of `CHANGES`, in an image of this size (x, y, z). One may be empty."""
+    start, stop = outline.start - ROOM, outline.stop + ROOM
+    inside = outline.within(start, stop)
+    grown = ndimage.binary_dilation(inside, IN_PLANE)
+    shrunk = ndimage.binary_erosion(inside, IN_PLANE)
+    moved = np.roll(inside, 1, axis=2)
+    first, last = np.maximum(start, 0), np.minimum(stop, size)
+    in_image = tuple(map(slice, first - start, last - start))[::-1]
+    trimmed = (outline_of(changed[in_image]) for changed in (grown, shrunk, moved))
+    return [Outline(one.inside, one.start + first) for one in trimmed]
