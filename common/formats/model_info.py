@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from thoraxnet.common.formats.config import RunConfig
-from thoraxnet.common.stats.clinical import ClinicalModel
+from thoraxnet.common.stats.clinical import ClinicalModel, Regression
+from thoraxnet.common.stats.familiarity import Familiar
 from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError
@@ -94,6 +95,10 @@ class ModelInfo:
     """The model of `--covariates`, if training fitted one."""
     withheld: list[str] = field(default_factory=list)
     """The model's arguments that were given, but are not stored."""
+    familiar: dict[str, Familiar] = field(default_factory=dict)
+    """A summary of each mode's training cases. Models from before version 0.3 have none."""
+    shape_model: Regression | None = None
+    """The baseline of the outline's shape alone, if the model is given outlines."""
 
     def before_tuning(self) -> "ModelInfo | None":
         """Give this record with only the patients of the models that it started from, if any."""
@@ -114,11 +119,14 @@ class ModelInfo:
             "point": asdict(self.point),
             "clinical": self.clinical and self.clinical.to_dict(),
             "withheld": self.withheld,
+            "familiar": {mode: vars(summary) for mode, summary in self.familiar.items()},
+            "shape_model": self.shape_model and vars(self.shape_model),
         }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         try:
+            summaries, shape_model = stored.get("familiar", {}), stored.get("shape_model")
             return cls(
                 inputs=InputSpec(**stored["inputs"]),
                 config=RunConfig.from_stored(stored["settings"]),
@@ -129,6 +137,8 @@ class ModelInfo:
                 point=OperatingPoint(**stored["point"]),
                 clinical=stored["clinical"] and ClinicalModel.from_dict(stored["clinical"]),
                 withheld=stored["withheld"],
+                familiar={mode: Familiar(**summary) for mode, summary in summaries.items()},
+                shape_model=shape_model and Regression(**shape_model),
             )
         except (KeyError, TypeError) as error:
             raise InputError(f"the model's description is damaged: {error!r}") from error

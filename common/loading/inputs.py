@@ -33,6 +33,10 @@ class FrameIndex:
         """Give the slot of each case's chosen frame in each mode, or the blank slot 0."""
         return np.where(self.counts[cases] > 0, self.slots[self.starts[cases] + choices], 0)
 
+    def all_slots(self, case: int, mode: int) -> np.ndarray:
+        """Give the slots of all of a case's frames in the mode at this place."""
+        return self.slots[self.starts[case, mode] :][: self.counts[case, mode]]
+
 
 def index_frames(cases: Sequence[Case], by_mode: Sequence[Frames]) -> FrameIndex:
     """Order each case's frames by their pixels, so that file names and row order do not matter."""

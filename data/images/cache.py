@@ -16,11 +16,13 @@ from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.images.cropping import Recipe, crop_file
 from thoraxnet.data.images.fingerprints import FINGERPRINT
 from thoraxnet.data.images.frames import Frames
+from thoraxnet.data.images.texture import TEXTURE
+from thoraxnet.data.masks.shape import SHAPE
 from thoraxnet.data.parallel import over_files
 from thoraxnet.data.storage.atomic import build_once
 from thoraxnet.data.storage.files import needs_itk, stamp
 
-CACHE_VERSION = 5
+CACHE_VERSION = 6
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
 FRAME = np.dtype(
@@ -30,6 +32,8 @@ FRAME = np.dtype(
         ("padded", np.float32),
         ("number", np.int32),
         ("source_size", np.int32, 2),
+        ("texture", np.float32, len(TEXTURE)),
+        ("shape", np.float32, len(SHAPE)),
     ]
 )
 PRINT = np.dtype([("row", np.int64), ("print", FINGERPRINT)])
@@ -73,6 +77,8 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
         padded=frames["padded"],
         numbers=frames["number"],
         source_sizes=frames["source_size"],
+        textures=frames["texture"],
+        shapes=frames["shape"],
     )
 
 
@@ -102,10 +108,10 @@ def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
             problems += cropped.problems
             if problems:
                 continue
-            sizes = cropped.source_sizes or [(0, 0)] * len(cropped.frames)
-            described = zip(cropped.frames, sizes, strict=True)
+            sources = cropped.sources or [(0, np.nan, np.nan)] * len(cropped.frames)
+            described = zip(cropped.frames, sources, strict=True)
             frames = np.array(
-                [(first + row, *rest, size) for (row, *rest), size in described], FRAME
+                [(first + row, *rest, *source) for (row, *rest), source in described], FRAME
             )
             prints = np.array([(first + row, found) for row, found in cropped.prints], PRINT)
             for file, array in zip(parts, (np.stack(cropped.squares), frames, prints), strict=True):

@@ -13,7 +13,9 @@ from thoraxnet.data.images.fingerprints import digest_of, fingerprint
 from thoraxnet.data.images.geometry import Geometry, apply_geometry
 from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box
 from thoraxnet.data.images.reading import Reading, numbered_frames
+from thoraxnet.data.images.texture import frame_texture
 from thoraxnet.data.masks.image_masks import read_mask
+from thoraxnet.data.masks.shape import shape_of
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,8 @@ class Cropped:
     """With `masks`, each has its mask as one more channel."""
     frames: list[tuple[int, bytes, float, int]] = field(default_factory=list)
     """For each square: its row, its digest, its share of padding, and its number in a clip."""
-    source_sizes: list[tuple[int, int]] = field(default_factory=list)
-    """For each square of a 2D image, the width and height that it was cut from."""
+    sources: list[tuple[tuple[int, int], np.ndarray, np.ndarray]] = field(default_factory=list)
+    """For each square of a 2D image: its frame's size and texture, and its outline's shape."""
     prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
@@ -82,11 +84,11 @@ def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
 def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     image = rows[0].image
     for number, frame in recipe.frames_of(image).items():
-        frame_print = fingerprint(frame)
+        frame_print, texture = fingerprint(frame), frame_texture(frame)
         for place, row in enumerate(rows):
             try:
-                mask = recipe.lesion_of(row, frame.shape)
-                square, mask = apply_geometry(frame, mask, recipe.geometry, recipe.channels)
+                lesion = recipe.lesion_of(row, frame.shape)
+                square, mask = apply_geometry(frame, lesion, recipe.geometry, recipe.channels)
             except InputError as error:
                 cropped.problems.append(Problem(row.number, str(error)))
                 continue
@@ -96,7 +98,9 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                 )
             cropped.squares.append(square)
             cropped.frames.append((place, frame_print["digest"].item(), 0, number))
-            cropped.source_sizes.append(_source_size(frame, recipe.geometry))
+            cropped.sources.append(
+                (_source_size(frame, recipe.geometry), texture, shape_of(lesion))
+            )
             cropped.prints.append((place, frame_print))
 
 

@@ -29,6 +29,10 @@ class Frames:
     """Each frame's place in its clip, and -1 for one that is from no clip."""
     source_sizes: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
     """The width and height of the image that each frame was cut from; 0 for CT."""
+    textures: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    """Of the image that each frame was cut from; NaN for CT."""
+    shapes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    """Of each frame's outline on that image; NaN if none was read, and for CT."""
 
     def pixels(self) -> np.ndarray:
         """Give (slots, size, size, channels). Any masks are one more channel, of 0 and 1."""
