@@ -36,6 +36,15 @@ class Batch:
         """From 0 to 1: the readers' ratings with `--data.soft_labels`, and otherwise the label."""
         return self.target.float() if self.soft is None else self.soft
 
+    def tensors(self) -> list[Tensor]:
+        """List every tensor of the batch, in a fixed order."""
+        found: list[Tensor] = []
+        apply_to_collection(vars(self), Tensor, found.append)
+        return found
+
+    def clone(self) -> "Batch":
+        return apply_to_collection(self, Tensor, Tensor.clone)
+
     def pin_memory(self) -> "Batch":
         """Pin the tensors, so that a streamed batch reaches a GPU without a wait."""
         return apply_to_collection(self, Tensor, Tensor.pin_memory)

@@ -40,5 +40,8 @@ class CohortData(CaseData):
     def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
         """Augment a training batch on its device. Every batch leaves in float32."""
         if self.trainer and self.trainer.training and self.pipeline is None:
-            return augmented(batch, self.settings.augment)
+            return self.augmented(batch)
         return replace(batch, images={mode: image.float() for mode, image in batch.images.items()})
+
+    def augmented(self, batch: Batch) -> Batch:
+        return augmented(batch, self.settings.augment)

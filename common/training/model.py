@@ -30,6 +30,7 @@ from thoraxnet.common.training.checkpoints import (
     read_info,
     write_info,
 )
+from thoraxnet.common.training.fast.cuda_graphs import CudaGraphs
 from thoraxnet.common.training.fast.fast_path import FastPath
 from thoraxnet.data.errors import InputError, counted, require
 
@@ -206,7 +207,7 @@ class Model(LightningModule, ABC):
 
     def callbacks(self) -> list[Callback]:
         """Make the callbacks that any training of this model needs, its metrics among them."""
-        return [FastPath(), TrainingCurves()]
+        return [FastPath(), CudaGraphs(), TrainingCurves()]
 
     def configure_callbacks(self) -> list[Callback]:
         present = {type(callback) for callback in self.trainer.callbacks}  # type: ignore[attr-defined]

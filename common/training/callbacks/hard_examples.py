@@ -1,5 +1,6 @@
 """Tell the sampler which training cases the network gets wrong."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,17 +28,15 @@ class HardExampleMining(Callback):
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         if self.hardness is not None:
             self.sums = torch.zeros(2, len(self.hardness), device=module.device)
-            self.hook = module.head().register_forward_hook(self._note)
-
-    def _note(self, head: nn.Module, inputs: object, output: Tensor) -> None:
-        self.output = output.detach()
+            self.hook = module.head().register_forward_hook(partial(_note_output, module))
 
     def on_train_batch_end(
         self, trainer: Trainer, module: Any, outputs: Any, batch: Batch, index: int
     ) -> None:
         if self.hardness is None:
             return
-        logits = F.pad(self.output.float(), (1, 0))[:, -2:].diff()[:, 0]  # from one column or two
+        output = module.head_output.float()
+        logits = F.pad(output, (1, 0))[:, -2:].diff()[:, 0]  # from one column or two
         losses = F.binary_cross_entropy_with_logits(logits, batch.target.float(), reduction="none")
         self.sums.index_add_(1, batch.index, torch.stack([losses, torch.ones_like(losses)]))
 
@@ -59,3 +58,8 @@ class HardExampleMining(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if self.hardness is not None:
             self.hardness.copy_(state["hardness"])
+
+
+def _note_output(module: Any, head: nn.Module, inputs: object, output: Tensor) -> None:
+    """Leave the head's output on the module, where a CUDA graph's replay also leaves it."""
+    module.head_output = output.detach()

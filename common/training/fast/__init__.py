@@ -1,1 +1,1 @@
-"""The fast path of a training step: quicker layers for a CPU, and compiling."""
+"""The fast path of a training step: quicker layers for a CPU, CUDA graphs, and compiling."""

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from torch import Tensor
 
 from thoraxnet.common.loading.batch import Batch
@@ -22,7 +21,7 @@ class Compiling(Callback):
         # By default it lies among the temporary files, which a restart or a new node lacks.
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.folder)
         plain, full = module.loss, trainer.datamodule.batch_size  # type: ignore[attr-defined]
-        compiled = torch.compile(plain, dynamic=False, mode=compile_mode(trainer, module.device))
+        compiled = torch.compile(plain, dynamic=False)
         even = trainer.datamodule.settings.even_batches  # type: ignore[attr-defined]
 
         def loss(batch: Batch) -> Tensor:
@@ -33,14 +32,3 @@ class Compiling(Callback):
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         del module.loss
         torch.compiler.reset()
-
-
-def compile_mode(trainer: Trainer, device: torch.device) -> str:
-    """Choose CUDA graphs on an NVIDIA GPU, unless gradients are summed over several batches.
-
-    A graph writes each batch's gradients into the same memory, over those of the batch before.
-    """
-    callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    scheduled = any(isinstance(callback, GradientAccumulationScheduler) for callback in callbacks)
-    accumulates = scheduled or trainer.accumulate_grad_batches > 1
-    return "reduce-overhead" if device.type == "cuda" and not accumulates else "default"
