@@ -9,6 +9,7 @@ __getattr__, __all__ = lazy_exports(
         "reading": "read_predictions",
         "delong": "auc paired_test",
         "estimate": "Estimate",
+        "patients": "by_patient",
         "summary": "summarise",
         "splitting": "stratified_group_split",
     },

@@ -3,13 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, expit, logit
 
+from thoraxnet.common.stats.curves import Band
 from thoraxnet.common.stats.delong import variance_inflation
-from thoraxnet.common.stats.estimate import Estimate, undefined, wald
+from thoraxnet.common.stats.estimate import Estimate, Z, between, undefined, wald
+from thoraxnet.common.stats.logistic import fit_logistic
 from thoraxnet.common.stats.predictions import Predictions
 
 NOT_PROBABILITIES = "the scores are not probabilities"
+LINE = ("calibration_intercept", "calibration_slope")
+FEWEST_TO_BEND = 20
+"""With fewer cases in the rarer class, the calibration curve is straight in log-odds."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,88 @@ def risk_groups(table: Predictions) -> RiskGroups:
     cases = np.bincount(group, table.weights)
     means = (np.bincount(group, table.weights * v) / cases for v in (table.score, table.label))
     return RiskGroups(cases, *means)
+
+
+def calibration_line(table: Predictions) -> dict[str, Estimate]:
+    """Estimate the calibration intercept and slope, which are 0 and 1 for perfect probabilities.
+
+    Both come from a logistic regression of the label on the scores' log-odds. For the intercept,
+    the slope is held at 1.
+    """
+    if why := _why_no_fit(table):
+        return dict.fromkeys(LINE, undefined(why))
+    log_odds = _log_odds(table.score)[:, None]
+
+    def estimate(place: int, *, slope_held: bool) -> Estimate:
+        coefficients, covariance = _regress(table, log_odds, slope_held=slope_held)
+        value, half = coefficients[place], Z * np.sqrt(covariance[place, place])
+        return between(value, value - half, value + half)
+
+    why = _why_no_slope(table)
+    slope = undefined(why) if why else estimate(0, slope_held=False)
+    return dict(zip(LINE, (estimate(1, slope_held=True), slope), strict=True))
+
+
+def calibration_curve(table: Predictions) -> Band | None:
+    """Fit the observed share of positives as a smooth function of the predicted probability.
+
+    It is a logistic regression on a restricted cubic spline of the log-odds, with three knots.
+    """
+    if _why_no_fit(table) or _why_no_slope(table):
+        return None
+    log_odds = _log_odds(table.score)
+    first, middle, last = np.quantile(log_odds, [0.1, 0.5, 0.9])
+    rarer = min(table.count(table.cases, table.label == label) for label in (0, 1))
+
+    def features(x: np.ndarray) -> np.ndarray:
+        if rarer < FEWEST_TO_BEND or not first < middle < last:
+            return x[:, None]
+        a, b, c = (np.maximum(x - knot, 0) ** 3 for knot in (first, middle, last))
+        bend = a - (b * (last - first) - c * (middle - first)) / (last - middle)
+        return np.column_stack([x, bend / (last - first) ** 2])
+
+    coefficients, covariance = _regress(table, features(log_odds))
+    predicted = np.linspace(table.score.min(), table.score.max(), 101)
+    design = np.column_stack([features(_log_odds(predicted)), np.ones(len(predicted))])
+    fitted = design @ coefficients
+    half = Z * np.sqrt(((design @ covariance) * design).sum(axis=1).clip(0))
+    return Band(predicted, expit(fitted), expit(fitted - half), expit(fitted + half))
+
+
+def _why_no_fit(table: Predictions) -> str:
+    if not table.probabilities:
+        return NOT_PROBABILITIES
+    fewest = min(table.count(table.clusters, table.label == label) for label in (0, 1))
+    return "a class has fewer than two patients" if fewest < 2 else ""
+
+
+def _why_no_slope(table: Predictions) -> str:
+    negatives, positives = (_log_odds(table.score[table.label == label]) for label in (0, 1))
+    if np.ptp(np.append(negatives, positives)) < 1e-6:
+        return "all the scores are equal"
+    overlap = negatives.max() > positives.min() and positives.max() > negatives.min()
+    return "" if overlap else "the scores of the two classes do not overlap"
+
+
+def _regress(
+    table: Predictions, features: np.ndarray, *, slope_held: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the labels, and return the coefficients with their sandwich covariance by patient."""
+    mean, precision = np.zeros(features.shape[1] + 1), np.eye(features.shape[1] + 1) * 1e-9
+    if slope_held:
+        mean[0], precision[0, 0] = 1, 1e12
+    fit = fit_logistic(features, table.label, mean, precision)
+    design = np.column_stack([features, np.ones(len(features))])
+    errors = table.label - expit(design @ fit.coefficients)
+    gradients = np.array([table.by_cluster(errors * column) for column in design.T])
+    influence, patients = np.linalg.solve(fit.curvature, gradients), gradients.shape[1]
+    scale = variance_inflation(table) * patients / (patients - 1)
+    return fit.coefficients, influence @ influence.T * scale
+
+
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    """Take 0 and 1 for rounded values, whose infinite log-odds would decide a fit alone."""
+    return logit(probabilities.clip(1e-6, 1 - 1e-6))
 
 
 def brier(table: Predictions) -> Estimate:

@@ -1,4 +1,6 @@
-"""Test whether a characteristic, such as age or sex, differs between the two classes."""
+"""How much a characteristic, such as age or sex, differs between two groups of cases."""
+
+import math
 
 import numpy as np
 from scipy import stats
@@ -12,14 +14,12 @@ def class_difference(cells: np.ndarray, positive: np.ndarray, clusters: np.ndarr
 
     `clusters` numbers each case's patient. Missing cells are left out.
     """
-    measurements, categories = as_measurement(cells), as_categories(cells)
-    known = categories != GAP if measurements is None else np.isfinite(measurements)
-    values = numbered(categories[known])[1] if measurements is None else measurements[known]
+    values, known, is_measurement = _known_values(cells)
     positive, clusters = positive[known], clusters[known]
     if len(set(positive)) < 2 or len(set(values)) < 2:
         return None
     independent = len(set(clusters)) == len(clusters)
-    if measurements is not None:
+    if is_measurement:
         if independent:
             return float(stats.mannwhitneyu(values[positive], values[~positive]).pvalue)
         return _score_test(stats.rankdata(values)[:, None], positive, clusters)
@@ -29,6 +29,33 @@ def class_difference(cells: np.ndarray, positive: np.ndarray, clusters: np.ndarr
     counts = [indicators[members].sum(axis=0).astype(int) for members in (positive, ~positive)]
     test = stats.fisher_exact if values.max() == 1 else stats.chi2_contingency
     return float(test(counts).pvalue)
+
+
+def standardised_difference(cells: np.ndarray, second: np.ndarray) -> float | None:
+    """Give the distance between two groups' means, in their pooled standard deviations.
+
+    `second` marks one group. For categories it is Yang and Dalton's (2012) Mahalanobis distance
+    between the shares. Missing cells are left out. Groups that do not overlap give infinity.
+    """
+    values, known, is_measurement = _known_values(cells)
+    second = second[known]
+    if min(second.sum(), (~second).sum()) < 2 or len(set(values)) < 2:
+        return None
+    features = values[:, None] if is_measurement else np.eye(values.max() + 1)[values][:, 1:]
+    sides = features[second], features[~second]
+    gap = sides[0].mean(axis=0) - sides[1].mean(axis=0)
+    spread = sum(np.atleast_2d(np.cov(side.T, bias=not is_measurement)) for side in sides) / 2
+    if np.linalg.matrix_rank(spread) < len(gap):
+        return math.inf
+    return math.sqrt(gap @ np.linalg.solve(spread, gap))
+
+
+def _known_values(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Return the numbers or numbered categories, which cells have one, and if they are numbers."""
+    if (measurements := as_measurement(cells)) is not None:
+        return measurements[np.isfinite(measurements)], np.isfinite(measurements), True
+    categories = as_categories(cells)
+    return numbered(categories[categories != GAP])[1], categories != GAP, False
 
 
 def _score_test(predictors: np.ndarray, positive: np.ndarray, clusters: np.ndarray) -> float | None:

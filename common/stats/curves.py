@@ -1,13 +1,30 @@
 """The points of a report's curves."""
 
-import numpy as np
+from dataclasses import dataclass
+from itertools import batched
 
+import numpy as np
+from scipy.sparse import csr_array
+
+from thoraxnet.common.stats.delong import variance_inflation
 from thoraxnet.common.stats.predictions import Predictions, groups
+from thoraxnet.common.stats.resampling import resamples
 from thoraxnet.common.stats.roc import Roc, roc
 
 MOST_POINTS = 1000
+BAND_RATES = np.linspace(0, 1, 101)
 
 Curve = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Band:
+    """A curve, with its 95% interval at each point."""
+
+    x: np.ndarray
+    y: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 def mean_roc(table: Predictions) -> Curve | None:
@@ -22,6 +39,47 @@ def mean_roc(table: Predictions) -> Curve | None:
     either_side = rates + np.tile([-1e-12, 1e-12], len(corners))  # a curve can rise straight up
     heights = [np.interp(either_side, c.false_positive_rate, c.sensitivity) for c in curves]
     return rates, np.mean(heights, axis=0)
+
+
+def roc_band(table: Predictions) -> Band | None:
+    """Give the sensitivity's interval at each false positive rate, by resampling the patients."""
+    if min(table.count(table.clusters, table.label == label) for label in (0, 1)) < 2:
+        return None
+    both = [rows for _, rows in groups(table.cells) if np.ptp(table.label[rows])]
+    if not (cells := [_counts_by_score(table, rows) for rows in both]):
+        return None
+
+    def sensitivities(draws: np.ndarray) -> np.ndarray:
+        """Average the folds' curves. `draws` is (patients, resamples)."""
+        total, folds = np.zeros((draws.shape[1], len(BAND_RATES))), np.zeros((draws.shape[1], 1))
+        for counts in cells:
+            alarms, hits = ((side @ draws).cumsum(axis=0).T for side in counts)
+            usable = (alarms[:, -1] > 0) & (hits[:, -1] > 0)
+            if usable.any():
+                # Laid end to end, all the resamples' curves are read in one call.
+                start = 2 * np.arange(usable.sum())[:, None]
+                x, y = (side[usable] / side[usable, -1:] for side in (alarms, hits))
+                wanted = start + (BAND_RATES + 1e-9).clip(max=1)
+                total[usable] += np.interp(wanted, (start + x).ravel(), y.ravel())
+                folds[usable] += 1
+        return total[folds[:, 0] > 0] / folds[folds[:, 0] > 0]
+
+    patients = table.clusters.max() + 1
+    (curve,) = sensitivities(np.ones((patients, 1)))
+    drawn = [sensitivities(np.column_stack(some)) for some in batched(resamples(patients), 100)]
+    limits = np.quantile(np.concatenate(drawn), [0.025, 0.975], axis=0)
+    low, high = (curve + (limits - curve) * variance_inflation(table) ** 0.5).clip(0, 1)
+    return Band(BAND_RATES, curve, np.minimum(low, curve), np.maximum(high, curve))
+
+
+def _counts_by_score(table: Predictions, rows: np.ndarray) -> list[csr_array]:
+    """Count each patient's negatives and positives at each score, from above the highest down."""
+    sides = [rows[table.label[rows] == label] for label in (0, 1)]
+    steps = np.linspace(0, 1, MOST_POINTS)  # finer steps would not show
+    cuts = np.unique([np.quantile(-table.score[side], steps, method="lower") for side in sides])
+    shape = (len(cuts) + 1, table.clusters.max() + 1)
+    places = [(1 + np.searchsorted(cuts, -table.score[s]), table.clusters[s]) for s in sides]
+    return [csr_array((np.ones(len(place[0])), place), shape) for place in places]
 
 
 def precision_recall(table: Predictions) -> tuple[Curve, float] | None:

@@ -83,7 +83,7 @@ def auc(table: Predictions, pooled: bool = False) -> Auc:
         placed += zip(sides, placements, strict=True)
     fewest = min(table.count(table.clusters, table.label == label) for label in (0, 1))
     if not by_cell or fewest < 2:
-        return Auc(by_cell, None, fewest, left_out, table.has_folds)
+        return Auc(by_cell, None, fewest, left_out, table.cross_validated)
 
     influence, overall = np.zeros(len(table.label)), np.mean(list(by_cell.values()))
     for side, values in placed:
@@ -93,12 +93,12 @@ def auc(table: Predictions, pooled: bool = False) -> Auc:
             spread = (values - overall) * math.sqrt(fewest / (fewest - 1))
         influence[side] = spread / len(side)
     influence = table.by_cluster(influence) / len(by_cell)
-    return Auc(by_cell, influence, fewest, left_out, table.has_folds)
+    return Auc(by_cell, influence, fewest, left_out, table.cross_validated)
 
 
 def variance_inflation(table: Predictions) -> float:
     """Return the factor on any metric's variance, which is 1 for a fixed model."""
-    return 1 + auc(table).excess_variance if table.has_folds else 1.0
+    return 1 + auc(table).excess_variance if table.cross_validated else 1.0
 
 
 def plain_auc(labels: np.ndarray, scores: np.ndarray) -> float | None:

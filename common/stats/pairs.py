@@ -56,21 +56,38 @@ def _with_shared_copy_groups(tables: Sequence[Predictions]) -> list[Predictions]
     return [replace(t, copy_group=share) for t, share in zip(tables, shares, strict=True)]
 
 
-def compare_pairs(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
-    """Test each pair, and correct each kind of test over all the pairs by Holm's method."""
+def ranked_alike(tables: Sequence[Predictions]) -> list[Predictions]:
+    """Put scorers on one footing, so that each has the same AUC alone as in any of its tests.
+
+    If the cross-validated ones share their folds, the others are ranked within those folds too.
+    If they do not, the folds of each are pooled.
+    """
+    models = [table for table in tables if table.cross_validated]
+    if not models:
+        return [*tables]
+    if all(_same_folds(models[0], model) for model in models[1:]):
+        return [_in_folds_of(models[0], table) for table in tables]
+    return [replace(table, pooled=table.has_folds) for table in tables]
+
+
+def compare_pairs(pairs: Sequence[Pair], *, as_given: bool = False) -> list[dict[str, Any]]:
+    """Test each pair, and correct each kind of test over all the pairs by Holm's method.
+
+    Each pair is first `ranked_alike`, unless it is to be tested `as_given`.
+    """
     results = []
     for whole_a, whole_b in pairs:
         a, b = whole_a.on_cases_of(whole_b), whole_b.on_cases_of(whole_a)
-        same_folds = _same_folds(a, b)
-        pooled = a.has_folds and b.has_folds and not same_folds
-        # A fixed scorer learns nothing from the folds that it is ranked within.
-        first = replace(auc(_in_folds_of(b, a), pooled), cross_validated=a.has_folds)
-        second = replace(auc(_in_folds_of(a, b), pooled), cross_validated=b.has_folds)
+        if not as_given:
+            a, b = ranked_alike([a, b])
+        first, second = auc(a), auc(b)
         result = {"a": a.name, "b": b.name, "auc_a": first.value, "auc_b": second.value}
         result |= paired_test(first, second) | {"kappa": kappa(a, b), "cases": a.count(a.cases)}
-        if a.has_folds != b.has_folds or pooled:
-            result["ranked"] = "with the folds pooled" if pooled else "within the same folds"
-        if len(first.by_cell) > 1 and same_folds:
+        if a.pooled or b.pooled:
+            result["ranked"] = "with the folds pooled"
+        elif a.borrowed_folds or b.borrowed_folds:
+            result["ranked"] = "within the same folds"
+        elif len(first.by_cell) > 1 and _same_folds(a, b):
             gaps = np.array([first.by_cell[cell] - second.by_cell[cell] for cell in first.by_cell])
             result["p_corrected_t"] = corrected_t(gaps, folds=len(set(a.fold)))
             result["p_wilcoxon"] = wilcoxon(gaps)
@@ -88,7 +105,7 @@ def _in_folds_of(model: Predictions, other: Predictions) -> Predictions:
     Where folds are sites, ranking within them and across them are different tasks, and a model
     would otherwise differ from a copy of its own scores.
     """
-    if other.has_folds or not model.has_folds:
+    if other.has_folds:
         return other
     rows, folds, repeats = [], [], []
     for name, members in groups(model.passes):
@@ -97,11 +114,13 @@ def _in_folds_of(model: Predictions, other: Predictions) -> Predictions:
         rows.append(shared)
         folds += [fold_of[case] for case in other.case[shared]]
         repeats += [f"{name}/{cell}" for cell in other.cells[shared]]
-    return replace(other.where(np.concatenate(rows)), fold=texts(folds), repeat=texts(repeats))
+    repeated = other.where(np.concatenate(rows))
+    return replace(repeated, fold=texts(folds), repeat=texts(repeats), borrowed_folds=True)
 
 
 def _same_folds(a: Predictions, b: Predictions) -> bool:
-    held = [set(zip(table.cells, table.case, strict=True)) for table in (a, b) if any(table.fold)]
+    shared = (a.on_cases_of(b), b.on_cases_of(a))
+    held = [set(zip(table.cells, table.case, strict=True)) for table in shared if any(table.fold)]
     return len(held) == 2 and len(set(a.fold)) > 1 and held[0] == held[1]
 
 

@@ -76,6 +76,10 @@ class Predictions:
     probabilities: bool = True
     """False for grades and other scores that only rank."""
     columns: dict[str, np.ndarray] = field(default_factory=dict)
+    borrowed_folds: bool = False
+    """Whether the folds are those of a model, and this scorer learned nothing from them."""
+    pooled: bool = False
+    """Whether the scores of all the folds are ranked together."""
 
     @classmethod
     def plain(
@@ -127,7 +131,7 @@ class Predictions:
     @cached_property
     def cells(self) -> np.ndarray:
         """Each row's cell: the one model or reading within which its score can be ranked."""
-        return self.reader + "/" + self.repeat + "/" + self.fold
+        return self.reader + "/" + self.repeat + "/" + ("" if self.pooled else self.fold)
 
     @cached_property
     def folds_share_cases(self) -> bool:
@@ -138,6 +142,15 @@ class Predictions:
     def has_folds(self) -> bool:
         """Whether the cases were divided among several models."""
         return len(set(self.fold)) > 1 and not self.folds_share_cases
+
+    @property
+    def cross_validated(self) -> bool:
+        """Whether each fold's scores came from a model that learned from the other folds."""
+        return self.has_folds and not self.borrowed_folds
+
+    @property
+    def has_several_cases_a_patient(self) -> bool:
+        return self.count(self.cases) > self.count(self.patients)
 
     @cached_property
     def passes(self) -> np.ndarray:

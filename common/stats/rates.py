@@ -1,20 +1,23 @@
 """The metrics at a threshold. A case is called positive when its score is at least that."""
 
+import math
 from functools import partial
 
 import numpy as np
 from scipy.special import stdtrit
 
 from thoraxnet.common.stats.delong import variance_inflation
-from thoraxnet.common.stats.estimate import Estimate, between, undefined, wilson
+from thoraxnet.common.stats.estimate import Estimate, Z, between, undefined, wilson
 from thoraxnet.common.stats.predictions import Predictions
 
 NAMES = ("accuracy", "balanced_accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
+RATIOS = ("lr_positive", "lr_negative")
+NO_THRESHOLD = "these scores have no threshold"
 
 
 def rates(table: Predictions) -> dict[str, Estimate]:
     if not table.has_threshold:
-        return dict.fromkeys(NAMES, undefined("these scores have no threshold"))
+        return dict.fromkeys(NAMES, undefined(NO_THRESHOLD))
     positive, called = table.label == 1, table.called
     rate = partial(_rate, table, positive == called, variance_inflation(table))
     # F1 is a rising function of the share of true positives among all but the true negatives.
@@ -31,6 +34,38 @@ def rates(table: Predictions) -> dict[str, Estimate]:
         "npv": rate([~called], "no case was called negative"),
         "f1": overlap,
     }
+
+
+def likelihood_ratios(table: Predictions) -> dict[str, Estimate]:
+    """Estimate how much a positive and a negative call each multiply the odds of disease."""
+    if not table.has_threshold:
+        return dict.fromkeys(RATIOS, undefined(NO_THRESHOLD))
+    inflation = variance_inflation(table)
+    return {
+        "lr_positive": _ratio(table, table.called, inflation, "positive"),
+        "lr_negative": _ratio(table, ~table.called, inflation, "negative"),
+    }
+
+
+def _ratio(table: Predictions, given: np.ndarray, inflation: float, call: str) -> Estimate:
+    """Divide the share of positives that were `given` a call by the share of negatives.
+
+    The interval is on the log scale. For one case a patient it is that of Simel et al. (1991).
+    """
+    sides = [table.weights * (table.label == label) for label in (1, 0)]
+    if not all(weights.any() for weights in sides):
+        return undefined("only one class")
+    top, bottom = (weights[given].sum() / weights.sum() for weights in sides)
+    if not bottom:
+        return undefined(f"no negative case was called {call}")
+    if not top:
+        return undefined(f"no positive case was called {call}", 0.0)
+    positives, negatives = (weights / weights.sum() for weights in sides)
+    influence = table.by_cluster(positives * (given / top - 1) - negatives * (given / bottom - 1))
+    if not (variance := inflation * influence @ influence) > 1e-24:
+        return undefined("its variance is 0 on these cases", float(top / bottom))
+    factor = math.exp(Z * math.sqrt(variance))
+    return between(top / bottom, top / bottom / factor, top / bottom * factor)
 
 
 def confusion(table: Predictions) -> np.ndarray:

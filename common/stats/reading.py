@@ -17,7 +17,13 @@ from thoraxnet.common.stats.predictions import (
 from thoraxnet.common.stats.scores import BadScore, Scale, numbers, read_scores
 from thoraxnet.common.stats.subgroups import is_missing
 from thoraxnet.data.cohort.cases import split_name
-from thoraxnet.data.cohort.labels import Classes, label_word, read_labels
+from thoraxnet.data.cohort.labels import (
+    LABEL_NAME,
+    Classes,
+    has_several_diagnoses,
+    label_word,
+    read_labels,
+)
 from thoraxnet.data.errors import InputError, Problem, stop_on
 from thoraxnet.data.tables.table import read_table
 
@@ -61,6 +67,8 @@ def read_predictions(
             ),
             path,
         )
+    if has_several_diagnoses(classes):
+        cells[LABEL_NAME] = texts(map(label_word, cells["label"]))
     blank = texts([""] * len(rows))
     readers = cells.get("reader", blank)
     if "group" in in_use:  # each group may have its own reader 1

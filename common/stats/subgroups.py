@@ -1,12 +1,14 @@
 """Divide cases by a column of the cohort."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
-from thoraxnet.common.stats.predictions import Predictions, groups
+from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.scores import numbers
+from thoraxnet.data.cohort.ratings import by_reader
 from thoraxnet.data.errors import InputError
 
 MOST_LEVELS = 30
@@ -19,6 +21,20 @@ GAP = "missing"
 
 def is_missing(cells: np.ndarray) -> np.ndarray:
     return np.array([cell.lower() in MISSING for cell in cells], bool)
+
+
+def median_of_lists(cells: np.ndarray) -> np.ndarray:
+    """Replace each list of numbers, such as the ratings `1|4|1|1`, by its median.
+
+    The median of whole grades is rounded up, as it is for `--data.task`.
+    """
+    medians = {}
+    for cell in set(cells):
+        parts = [part.strip() for part in by_reader(cell)]
+        if len(parts) > 1 and np.isfinite(values := numbers(parts)).all():
+            median = float(np.median(values))
+            medians[cell] = f"{median if (values % 1).any() else math.ceil(median):.12g}"
+    return texts(medians.get(cell, cell) for cell in cells) if medians else cells
 
 
 def as_measurement(cells: np.ndarray) -> np.ndarray | None:
@@ -61,7 +77,7 @@ def parse_subgroup(request: str) -> tuple[str, np.ndarray]:
 
 def levels(cells: np.ndarray, request: str) -> Iterator[tuple[str, np.ndarray]]:
     """Yield each level's name and rows. Measurements are cut where asked, or else into thirds."""
-    column, cuts = parse_subgroup(request)
+    (column, cuts), cells = parse_subgroup(request), median_of_lists(cells)
     if not len(cuts) and as_measurement(cells) is None:
         yield from groups(few_categories(f"--subgroups {column!r}", cells))
         return

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from thoraxnet.common.stats.calibration import brier, hosmer_lemeshow
+from thoraxnet.common.stats.calibration import brier, calibration_line, hosmer_lemeshow
 from thoraxnet.common.stats.delong import auc, logit_interval, wald_interval
 from thoraxnet.common.stats.predictions import Predictions
-from thoraxnet.common.stats.rates import rates
+from thoraxnet.common.stats.rates import likelihood_ratios, rates
 
 
 def summarise(table: Predictions) -> dict[str, Any]:
@@ -15,6 +15,8 @@ def summarise(table: Predictions) -> dict[str, Any]:
         "auc_wald": wald_interval(area),
         "auc_pooled": logit_interval(auc(table, pooled=True) if any(table.fold) else area),
         **rates(table),
+        **likelihood_ratios(table),
+        **calibration_line(table),
         "brier": brier(table),
         "hosmer_lemeshow": hosmer_lemeshow(table),
         "cases": {"value": table.count(table.cases)},
