@@ -8,7 +8,7 @@ from thoraxnet.common.loading.cohorts import add_layout_options
 from thoraxnet.common.loading.shortcuts import WAY_OUT, audit
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
 from thoraxnet.data.cohort.cases import Cohort
-from thoraxnet.data.cohort.check import check_cohort, describe
+from thoraxnet.data.cohort.check import check_cohort, describe, describe_classes
 from thoraxnet.data.cohort.columns import layout_of
 from thoraxnet.data.cohort.copies import copy_sets, describe_copies, group_copies
 from thoraxnet.data.cohort.reading import parse_cohort
@@ -47,6 +47,8 @@ def run(command: str, argv: list[str]) -> None:
     for line in (*(f"error: {e}" for e in errors), *(f"warning: {w}" for w in warnings), *notes):
         print(line)
     print(f"{len(cohort.rows)} images; {describe(cohort.cases, cohort.classes)}")
+    for line in describe_classes(cohort):
+        print(line)
     if cohort.left_out:
         print(f"Left out by the filter: {listing([case.name for case, _ in cohort.left_out])}")
     print(f"Modes: {', '.join(cohort.modes)}")
@@ -59,7 +61,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
     add = parser.add_argument
     add("table", type=Path, help="the cohort: CSV, TSV or xlsx")
-    add("--data.positive", dest="positive", help="the positive class's label")
+    add("--data.positive", dest="positive", help="the positive label; all others are negative")
     add("--data.cache_dir", dest="cache_dir", help="where to keep what was read, for later runs")
     add(
         "--data.allow_similar",

@@ -10,11 +10,13 @@ from thoraxnet.common.loading.inputs import Inputs, parameter_label
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
+from thoraxnet.data.cohort.check import diagnosis
+from thoraxnet.data.cohort.labels import LABEL_NAME, has_several_diagnoses
 from thoraxnet.data.cohort.ratings import by_reader
 from thoraxnet.data.cohort.sizes import SIZE, lesion_sizes
 from thoraxnet.data.tables.table import as_number
 
-RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED}
+RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, LABEL_NAME}
 RESERVED |= {CLINICAL, COMBINED, SHORTCUT}
 """These mean something in a prediction table, so a cohort's column of that name is renamed."""
 Columns = dict[str, np.ndarray]
@@ -37,6 +39,8 @@ def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Colu
         FRAMES_USED: texts(inputs.frames_used()),
         "synthetic": texts(["true" if synthetic else ""] * len(cases)),
     }
+    if has_several_diagnoses(cohort.classes):
+        ours[LABEL_NAME] = texts(diagnosis(case, cohort.classes) for case in cases)
     return columns | {name: cells for name, cells in ours.items() if any(cells)}
 
 

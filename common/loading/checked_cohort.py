@@ -19,6 +19,7 @@ from thoraxnet.common.loading.shortcuts import Audit, refuse_shortcuts
 from thoraxnet.common.loading.splits import split_cohort
 from thoraxnet.common.loading.truth import Truth, read_inputs
 from thoraxnet.data.cohort.cases import SPLITS, Cohort
+from thoraxnet.data.cohort.check import describe_classes
 from thoraxnet.data.cohort.ratings import soft_labels
 from thoraxnet.data.errors import InputError, counted, listing, require, stop_on
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
@@ -101,7 +102,7 @@ class CheckedCohort:
             lines.append(
                 f"The earlier model was fitted on {patients} here. None of them is tested."
             )
-        return lines + self.copies + inputs.gaps()
+        return lines + describe_classes(inputs.cohort) + self.copies + inputs.gaps()
 
     def _new_patients(self) -> Cohort:
         cohort = self.inputs.cohort

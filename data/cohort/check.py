@@ -3,6 +3,7 @@
 from collections import Counter
 
 from thoraxnet.data.cohort.cases import Case, Cohort, unlabelled
+from thoraxnet.data.cohort.labels import Classes, has_several_diagnoses, label_word
 from thoraxnet.data.cohort.survey import Survey, survey
 from thoraxnet.data.errors import Problem, counted, listing
 from thoraxnet.data.images.boxes import BOX
@@ -44,16 +45,36 @@ def _annotation_gaps(cohort: Cohort) -> list[Problem]:
     return [Problem(number, message, stops_run=False) for number, message in gaps]
 
 
-def describe(cases: list[Case], classes: tuple[str, str]) -> str:
+def describe(cases: list[Case], classes: Classes) -> str:
     """Count the cases in words, such as `30 cases of 28 patients (18 benign, 12 malignant)`."""
-    labels = Counter(case.label for case in cases)
-    names = {0: classes[0], 1: classes[1], None: "with no label"}
-    counts = ", ".join(
-        f"{labels[label]} {'of class ' * name[:1].isdigit()}{name}"
-        for label, name in names.items()
-        if labels[label]
+    labelled = sorted(
+        (case for case in cases if case.label is not None), key=lambda c: c.label or 0
     )
+    names = Counter(diagnosis(case, classes) for case in labelled)
+    counts = [f"{n} {'of class ' if name[:1].isdigit() else ''}{name}" for name, n in names.items()]
+    if len(labelled) < len(cases):
+        counts.append(f"{len(cases) - len(labelled)} with no label")
     whole = (
         f"{counted(len(cases), 'case')} of {counted(len({c.patient for c in cases}), 'patient')}"
     )
-    return whole if labels[None] == len(cases) else f"{whole} ({counts})"
+    return f"{whole} ({', '.join(counts)})" if labelled else whole
+
+
+def describe_classes(cohort: Cohort) -> list[str]:
+    """Say which diagnoses count as negative, and how many patients are positive, if not plain."""
+    (negative, positive), lines = cohort.classes, []
+    if has_several_diagnoses(cohort.classes):
+        lines.append(f"Positive: {positive}. Negative: {negative}, each also reported separately.")
+    patients = {case.patient for case in cohort.cases}
+    if len(patients) < len(cohort.cases) and (ill := {c.patient for c in cohort.cases if c.label}):
+        lines.append(f"Patients with at least one positive case: {len(ill)} of {len(patients)}.")
+    return lines
+
+
+def diagnosis(case: Case, classes: Classes) -> str:
+    """Name a case's class or, where several diagnoses are negative, its own diagnosis."""
+    if case.label is None:
+        return ""
+    if not has_several_diagnoses(classes):
+        return classes[case.label]
+    return label_word(next(row.cells["label"] for row in case.rows if row.label is not None))

@@ -1,13 +1,19 @@
 """The words in a cohort's `label` column, and which of them is the positive class."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 from functools import lru_cache
 
 from thoraxnet.data.errors import Problem, listing
 
 STANDARD = {"benign": 0, "malignant": 1, "0": 0, "1": 1}
+LABEL_NAME = "label_name"
+"""The column of a run's tables that keeps each case's diagnosis, where several are negative."""
+OR = " or "
+"""It joins the diagnoses of a negative class that has several, into the name of that class."""
+NO_DIAGNOSIS = {"na", "n/a", "nan", "null", "-", "?", "unknown", "not available", "missing"}
+NO_DIAGNOSIS |= {"pending", "indeterminate", "inconclusive", "non-diagnostic", "nondiagnostic"}
 
 Classes = tuple[str, str]
 """The names of the negative class and of the positive one."""
@@ -24,31 +30,63 @@ def read_labels(
 ) -> tuple[dict[int, int], Classes, list[Problem]]:
     """Turn each row's label into 0 or 1. Rows with an empty or a bad label are left out.
 
-    Without `positive`, a cohort for a trained model may use the words that it was trained on.
+    With `positive`, every other diagnosis is negative. Without it, a cohort for a trained model
+    may use the words that the model was trained on.
     """
     words = {row: label_word(cell) for row, cell in cells.items() if cell}
-    counts = Counter(words.values())
+    found = [*dict.fromkeys(words.values())]
     if positive is not None:
         positive = label_word(positive)
-        if counts and positive not in counts:
-            message = f"--data.positive is {positive!r}, but the labels are {listing([*counts])}"
+        if found and positive not in found:
+            message = f"--data.positive is {positive!r}, but the labels are {listing(found)}"
             return {}, ("", positive), [Problem(0, message)]
-        negative = next((word for word, _ in counts.most_common() if word != positive), "")
-        classes, meaning = (negative, positive), {negative: 0, positive: 1}
-        allowed = f"a cohort has two classes, here {negative!r} and {positive!r}"
+        others = [word for word in found if word != positive]
+        faults = {
+            word: why for word in others if len(others) > 1 and (why := _doubt(word, positive))
+        }
+        meaning = {word: int(word == positive) for word in found if word not in faults}
+        classes = (OR.join(sorted(meaning.keys() - {positive})), positive)
     elif trained_on is not None and [STANDARD.get(word) for word in trained_on] != [0, 1]:
-        classes, meaning = trained_on, {trained_on[0]: 0, trained_on[1]: 1}
-        allowed = f"use the model's {listing(trained_on)}, or name a class with --data.positive"
+        negative, positive = trained_on
+        others = sorted(word for word in found if OR + word + OR in OR + negative + OR)
+        meaning = dict.fromkeys(others, 0) | {positive: 1}
+        classes = (OR.join(others) or negative, positive)
+        known = listing([*negative.split(OR), positive])
+        advice = f"is not known; use the model's {known}, or name a class with --data.positive"
+        faults = dict.fromkeys(set(found) - meaning.keys(), advice)
     else:
-        classes = ("0", "1") if counts.keys() == {"0", "1"} else ("benign", "malignant")
+        classes = ("0", "1") if set(found) == {"0", "1"} else ("benign", "malignant")
         meaning = STANDARD
-        allowed = "use benign/malignant or 0/1, or name the positive class with --data.positive"
+        advice = "use benign/malignant or 0/1, or name the positive class with --data.positive"
+        faults = dict.fromkeys(set(found) - meaning.keys(), f"is not known; {advice}")
     problems = [
-        Problem(row, f"label {cells[row]!r} is not known; {allowed}. {_way_out(word)}")
+        Problem(row, f"label {cells[row]!r} {faults[word]}. {_way_out(word)}")
         for row, word in words.items()
-        if word not in meaning
+        if word in faults
     ]
     return {row: meaning[word] for row, word in words.items() if word in meaning}, classes, problems
+
+
+def has_several_diagnoses(classes: Classes) -> bool:
+    """Tell whether the negative class is made of several diagnoses."""
+    return OR in classes[0]
+
+
+def _doubt(word: str, positive: str) -> str:
+    """Say why a label must not be taken for one more negative diagnosis, if there is a reason."""
+    if word in NO_DIAGNOSIS:
+        return "is no diagnosis, and would count as negative"
+    # `non-malignant` and `nsclc` are other diagnoses, and so is `grade 2` beside `grade 3`.
+    differs_by_prefix = word.endswith(positive) or positive.endswith(word)
+    is_grade = len(positive.rpartition(" ")[2]) <= 3
+    is_alike = SequenceMatcher(None, word, positive).ratio() >= 0.8
+    is_synonym = STANDARD.get(word, word) == STANDARD.get(positive, positive)
+    if is_synonym or (is_alike and not differs_by_prefix and not is_grade):
+        return (
+            f"looks like another spelling of {positive!r}, and would count as negative; spell "
+            "them alike, or give it a name that is clearly different"
+        )
+    return ""
 
 
 def _way_out(word: str) -> str:

@@ -22,7 +22,7 @@ from thoraxnet.data.cohort.cases import (
     split_name,
 )
 from thoraxnet.data.cohort.columns import Layout
-from thoraxnet.data.cohort.labels import Classes, read_labels
+from thoraxnet.data.cohort.labels import STANDARD, Classes, label_word, read_labels
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.images.boxes import BOX, parse_box
 from thoraxnet.data.masks.points import at_marked_point
@@ -179,6 +179,12 @@ def _clashes(
                 yield row, first
 
 
+def _diagnosis(row: Row) -> object:
+    """Give a row's label so that `benign` equals `0`, while two negative diagnoses differ."""
+    word = "" if row.label is None else label_word(row.cells["label"])
+    return STANDARD.get(word, word)
+
+
 def _contradictions(rows: list[Row]) -> Iterator[Problem]:
     for row, first in _clashes(rows, lambda r: r.case, lambda r: r.patient):
         yield Problem(
@@ -186,7 +192,7 @@ def _contradictions(rows: list[Row]) -> Iterator[Problem]:
             f"case {row.case!r} is under patient {row.patient!r} here and {first.patient!r} in row "
             f"{first.number}; give each lesion a name of its own",
         )
-    for row, first in _clashes(rows, lambda r: r.case, lambda r: r.label):
+    for row, first in _clashes(rows, lambda r: r.case, _diagnosis):
         yield Problem(
             row.number,
             f"case {row.case!r} is labelled {row.cells['label']!r} here and "

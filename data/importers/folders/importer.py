@@ -228,7 +228,8 @@ def _cautions(paired: Paired, showings: Sequence[_Showing], out: Path) -> list[s
         notes.append("There are no class folders, so the table has no labels.")
     if len(labels) > 2:
         notes.append(
-            f"There are {len(labels)} classes, {listing(labels)}. Choose two with --classes."
+            f"There are {len(labels)} classes, {listing(labels)}. Choose two with --classes, or "
+            "train one against all the others with --data.positive."
         )
     orphans = [mask for mask in paired.orphans if _placed(mask).label in ("", *labels)]
     if orphans:

@@ -50,11 +50,40 @@ def test_label_words(read, words, options):
 
 
 @pytest.mark.parametrize(
+    ("positive", "first", "second"),
+    [
+        ("metastasis", "reactive", "sarcoidosis"),
+        ("malignant", "non-malignant", "normal or reactive"),
+        ("nsclc", "benign", "sclc"),
+        ("grade 3", "grade 1", "grade 2"),
+    ],
+)
+def test_one_diagnosis_against_several(read, positive, first, second):
+    lines = ("patient,image,label", f"p,a,{second}", f"q,b,{positive}", f"r,c,{first.upper()}")
+    cohort = read(*lines, positive=positive)
+    assert cohort.classes == (f"{first} or {second}", positive)
+    for found in (cohort, read(*lines, trained_on=cohort.classes)):
+        assert [case.label for case in found.cases] == [0, 1, 0]
+    assert read(*lines[:3], trained_on=cohort.classes).classes == (second, positive)
+
+
+@pytest.mark.parametrize(
     ("lines", "options", "message"),
     [
         (("patient,image,label", "p,a,maybe"), {}, "row 2: label 'maybe'.*benign/malignant"),
         (("patient,image,label", "p,a,x", "q,b,y"), {"positive": "z"}, "'z'.*'x', 'y'"),
-        (("patient,image,label", "p,a,x", "q,b,y", "r,c,z"), {"positive": "x"}, "row 4.*two"),
+        (("patient,image,label", "p,a,x", "q,b,y", "r,c,N/A"), {"positive": "x"}, "row 4.*no diag"),
+        (
+            ("patient,image,label", "p,a,metastasis", "q,b,reactive", "r,c,Metastatic"),
+            {"positive": "metastasis"},
+            "row 4: label 'Metastatic' looks like another spelling",
+        ),
+        (("patient,image,label", "p,a,x", "q,b,w"), {"trained_on": ("y or z", "x")}, "'y', 'z'"),
+        (
+            ("patient,image,case,label", "p,a,1,y", "p,b,1,z", "q,c,2,x"),
+            {"positive": "x"},
+            "row 3.*one label",
+        ),
         (("patient,image", ",a"), {}, "row 2: 'patient' is empty"),
         (("patient,image,mode", "p,a,gray", "p,b,"), {}, "row 3: 'mode' is empty"),
         (("patient,image,case", "p,a,1", "q,b,1"), {}, "row 3: case '1' is under patient 'q'"),
