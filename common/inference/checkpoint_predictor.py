@@ -1,8 +1,8 @@
 """Score with checkpoints: one, or those of a cross-validation's folds."""
 
 import pkgutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -16,15 +16,17 @@ from thoraxnet.common.formats.roles import Role, Settings, argument_roles
 from thoraxnet.common.formats.run_folder import Metrics, RunInfo
 from thoraxnet.common.formats.trust import require_trusted
 from thoraxnet.common.inference.predictor import Predictor
-from thoraxnet.common.loading.batch import FrameStore
+from thoraxnet.common.loading.batch import Batch, FrameStore
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.sampling import BatchIndices
+from thoraxnet.common.networks.frozen import share_frozen
 from thoraxnet.common.tasks import CaseTables
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_info
 from thoraxnet.common.training.classifier import Classifier
 from thoraxnet.common.training.devices import accelerator_for
+from thoraxnet.common.training.frozen_outputs import FrozenOutputs
 from thoraxnet.common.training.model import Model
-from thoraxnet.common.training.test_time_augmentation import mean_score
+from thoraxnet.common.training.test_time_augmentation import VIEWS, mean_score
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.parallel import with_progress
 
@@ -32,18 +34,32 @@ CPU = torch.device("cpu")
 
 
 class CheckpointPredictor(Predictor):
-    """It calls each module's own `predict_step`. One module at a time is on the device."""
+    """It calls each module's own `predict_step`.
 
-    def __init__(self, modules: Sequence[Model], device: torch.device = CPU) -> None:
-        self.modules, self.task = [module.eval() for module in modules], modules[0].task
-        self.device = device if modules[0].in_epochs else CPU  # estimators compute in float64
+    Modules with the same frozen backbones form a group, which holds them once and runs them once.
+    One group at a time is on the device.
+    """
+
+    def __init__(
+        self, modules: Iterable[Model], device: torch.device = CPU, cache: Path | None = None
+    ) -> None:
+        """With a `cache`, frozen outputs are kept there, for a cohort that is scored again."""
+        self.groups: list[list[Model]] = []
+        self._latest: tuple[Model, Inputs, FrozenOutputs | None] | None = None
+        for module in modules:
+            if not (self.groups and share_frozen(module, self.groups[-1][0])):
+                self.groups.append([])
+            self.groups[-1].append(module.eval())
+        self.modules = [module for group in self.groups for module in group]
+        self.task, self.cache = self.modules[0].task, cache
+        self.device = device if self.modules[0].in_epochs else CPU  # estimators need float64
 
     @classmethod
     def load(
         cls, files: Sequence[Path], arguments: Settings, named: Collection[str], trainer: Settings
     ) -> Self:
         """Load checkpoints, with the model's `arguments` and the classes that the user `named`."""
-        modules = [load_module(path, arguments, named) for path in files]
+        modules = (load_module(path, arguments, named) for path in files)
         predictor = cls(modules, _device_for(trainer))
         predictor.files = files
         return predictor
@@ -62,18 +78,34 @@ class CheckpointPredictor(Predictor):
         self, inputs: Inputs, batches: Sequence[BatchIndices], *, features: bool
     ) -> Iterator[np.ndarray]:
         store = FrameStore(inputs, CPU)
-        for module in self.modules:
-            assert isinstance(module, Classifier)
-            with torch.no_grad(), _reading_head(module, wanted=features) as read:
-                module.to(self.device)
-                rows = []
-                for indices in with_progress(batches, "Scoring", len(batches)):
-                    logits = module.predict_step(move_data_to_device(store[indices], self.device))
-                    learned = (mean_score(found, module.views) for found in read)
-                    rows.append(torch.column_stack([part.float() for part in (logits, *learned)]))
-                    read.clear()
-            module.to(self.device if len(self.modules) == 1 else CPU)
-            yield torch.cat(rows).cpu().numpy()
+        for group in self.groups:
+            rows: list[list[Tensor]] = [[] for _ in group]
+            first, *_ = (module.to(self.device) for module in group)
+            assert isinstance(first, Classifier)
+            known = self._known(first, inputs)
+            for indices in with_progress(batches, "Scoring", len(batches)):
+                batch = move_data_to_device(store[indices], self.device)
+                with torch.no_grad():
+                    if known:
+                        batch.frozen = known.in_views(batch, first.views)
+                    else:
+                        batch.frozen = first.frozen_outputs(first.images_of(batch))
+                    for module, scored in zip(group, rows, strict=True):
+                        scored.append(_rows_of(module, batch, features=features))
+            for module in group if len(self.groups) > 1 else ():
+                module.to(CPU)
+            yield from (torch.cat(scored).cpu().numpy() for scored in rows)
+
+    def _known(self, module: Classifier, inputs: Inputs) -> FrozenOutputs | None:
+        """Take what the frozen backbones give for a cohort from the cache, if one was named."""
+        if self.cache is None or not all(
+            isinstance(f.stored, Path) for f in inputs.frames.values()
+        ):
+            return None  # frames in memory are made for the moment, as an explanation's are
+        if self._latest is None or self._latest[0] is not module or self._latest[1] is not inputs:
+            passes, views = module.frozen_passes(), VIEWS[module.views]
+            self._latest = module, inputs, FrozenOutputs.of(passes, inputs, views, self.cache)
+        return self._latest[2]
 
     def outline(self, squares: np.ndarray) -> np.ndarray:
         pixels = torch.from_numpy(squares).to(self.device).permute(0, 3, 1, 2)
@@ -114,14 +146,16 @@ def model_class(class_path: str) -> type[Model]:
     return found
 
 
-@contextmanager
-def _reading_head(module: Classifier, *, wanted: bool) -> Iterator[list[Tensor]]:
-    """Yield a list that receives what the module's head reads: its learned features."""
+def _rows_of(module: Model, batch: Batch, *, features: bool) -> Tensor:
+    """Score a batch. With `features`, add what the module's head reads: its learned features."""
+    assert isinstance(module, Classifier)
     read: list[Tensor] = []
     with ExitStack() as hooks:
-        if wanted and (head := module.head()) is not None:
+        if features and (head := module.head()) is not None:
             hooks.enter_context(head.register_forward_pre_hook(lambda _, x: read.append(x[0])))
-        yield read
+        logits = module.predict_step(batch)
+    learned = (mean_score(found, module.views) for found in read)
+    return torch.column_stack([part.float() for part in (logits, *learned)])
 
 
 def _device_for(trainer: Settings) -> torch.device:

@@ -12,13 +12,13 @@ from thoraxnet.common.loading.batch import Batch
 
 
 def augmented(batch: Batch, augment: Augment) -> Batch:
-    images, masks = dict(batch.images), dict(batch.masks)
+    images, masks, flips = dict(batch.images), dict(batch.masks), {}
     moves = replace(augment, gain=0.0, contrast=0.0, smear=0.0, noise=0.0) != Augment()
     fill = "reflection" if augment.mirror_edges else "zeros"
     for mode, stored in batch.images.items():
         pixels = stored.float()
         if moves:
-            grid = _grid(augment, pixels)
+            grid, flips[mode] = _grid(augment, pixels)
             pixels = F.grid_sample(pixels, grid, "bilinear", fill, False)
             if mode in masks:
                 masks[mode] = (
@@ -37,7 +37,7 @@ def augmented(batch: Batch, augment: Augment) -> Batch:
             amount = 255 * augment.noise * _signed(pixels)[:, None, None, None]
             pixels = (pixels + amount * torch.randn_like(pixels[:, :1])).clamp_(0, 255)
         images[mode] = pixels.contiguous(memory_format=torch.channels_last)
-    return replace(batch, images=images, masks=masks)
+    return replace(batch, images=images, masks=masks, flips=flips)
 
 
 def _smeared(pixels: Tensor, share: float) -> Tensor:
@@ -52,8 +52,8 @@ def _signed(pixels: Tensor) -> Tensor:
     return torch.rand(len(pixels), device=pixels.device) * 2 - 1
 
 
-def _grid(augment: Augment, pixels: Tensor) -> Tensor:
-    """Find where each output pixel is read from, in coordinates that run from -1 to 1."""
+def _grid(augment: Augment, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Find where each output pixel is read from, from -1 to 1. Also give `Batch.flips`."""
     angle = math.radians(augment.rotation) * _signed(pixels)
     scale = 1 + augment.zoom * _signed(pixels)
     cos, sin = angle.cos() / scale, angle.sin() / scale
@@ -61,7 +61,8 @@ def _grid(augment: Augment, pixels: Tensor) -> Tensor:
     mirror_y = torch.where(_signed(pixels) * augment.vertical_flip < 0, -1, 1)
     shift_x, shift_y = (2 * augment.shift * _signed(pixels) for _ in "xy")
     matrix = [cos * mirror_x, -sin * mirror_y, shift_x, sin * mirror_x, cos * mirror_y, shift_y]
-    return affine_grid(torch.stack(matrix, dim=1).view(-1, 2, 3), *pixels.shape[2:])
+    grid = affine_grid(torch.stack(matrix, dim=1).view(-1, 2, 3), *pixels.shape[2:])
+    return grid, (mirror_x < 0) + 2 * (mirror_y < 0)
 
 
 def affine_grid(matrices: Tensor, rows: int, columns: int) -> Tensor:

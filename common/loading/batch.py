@@ -30,6 +30,12 @@ class Batch:
     soft: Tensor | None = None
     extra: Tensor | None = None
     """(cases, columns) for `--data.extra_targets`, with NaN where there is none."""
+    slots: Tensor | None = None
+    """(cases, modes): each frame's slot in its mode's cache."""
+    flips: dict[str, Tensor] = field(default_factory=dict)
+    """By mode: 1 for a frame that was mirrored left to right, 2 top to bottom, and 3 for both."""
+    frozen: list[Tensor] = field(default_factory=list)
+    """The outputs of the model's `frozen_passes`, where they are known already."""
 
     @property
     def soft_target(self) -> Tensor:
@@ -50,10 +56,14 @@ class Batch:
         return apply_to_collection(self, Tensor, Tensor.pin_memory)
 
 
+def room_on(device: torch.device) -> int:
+    """Give the bytes that may stay on a device: a quarter of a GPU's free memory, or 2 GiB."""
+    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 2 << 30
+
+
 def fits_on(device: torch.device, inputs: Inputs) -> bool:
-    """Tell whether the frames take at most a quarter of a GPU's free memory, or 2 GiB elsewhere."""
-    room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 2 << 30
-    return sum(mode.pixels().nbytes for mode in inputs.frames.values()) <= room
+    """Tell whether the frames may stay on the device."""
+    return sum(mode.pixels().nbytes for mode in inputs.frames.values()) <= room_on(device)
 
 
 @dataclass
@@ -92,7 +102,8 @@ class FrameStore(Dataset[Batch]):
             None if values is None else self._tensor(values[indices.cases])
             for values in (self.soft, self.extra)
         )
-        return Batch(images, masks, present, targets, index, draws, soft, extra)
+        slots = self._tensor(indices.slots)
+        return Batch(images, masks, present, targets, index, draws, soft, extra, slots)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         # Only CUDA takes its copy of a temporary array before a non-blocking call returns.

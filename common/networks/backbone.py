@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from thoraxnet.common.networks.adaptive_pooling import AdaptiveAveragePool
-from thoraxnet.common.networks.output_cache import OutputCache
 from thoraxnet.common.networks.weights_check import mismatch, recording_loads
 from thoraxnet.data.errors import OUT_OF_MEMORY, InputError
 
@@ -27,6 +26,7 @@ class Backbone(nn.Module):
 
     mean: Tensor
     std: Tensor
+    frozen = False
 
     def __init__(self, name: str, classes: int, **options: Any) -> None:
         super().__init__()
@@ -39,6 +39,14 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Any:
         with self._explaining(pixels):
             return self.network(self.scaled(pixels))
+
+    def freeze(self) -> Self:
+        """Keep its weights and its batch norm's statistics as they are, from now on."""
+        self.frozen = True
+        return self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.frozen)
 
     def scaled(self, pixels: Tensor) -> Tensor:
         return (pixels - self.mean) / self.std  # grey spreads to three channels
@@ -107,27 +115,19 @@ class MapBackbone(Backbone):
     """A backbone that gives its last feature map, as (cases, channels, rows, columns).
 
     A transformer's tokens are put back on their grid.
-    A frozen one keeps its weights and its batch norm's statistics.
     """
 
-    def __init__(self, name: str, image_size: int, frozen: bool = False) -> None:
+    def __init__(self, name: str, image_size: int) -> None:
         import timm
 
         known = timm.is_model(name) and timm.get_pretrained_cfg(name.partition(".")[0])
         sized = {"img_size": image_size} if known and known.fixed_input_size else {}
         super().__init__(name, 0, **sized)
-        self.frozen, self.memory = frozen, OutputCache()
-        self.requires_grad_(not frozen).train()
+        self.requires_grad_(True)
         for layer in _after_the_map(self.network):  # DDP rejects a weight that gets no gradient
             layer.requires_grad_(False)
 
-    def train(self, mode: bool = True) -> Self:
-        return super().train(mode and not self.frozen)
-
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.memory(self._maps, pixels) if self.frozen else self._maps(pixels)
-
-    def _maps(self, pixels: Tensor) -> Tensor:
         with self._explaining(pixels):
             maps = self.network.forward_features(self.scaled(pixels))
             if maps.ndim == 3:

@@ -12,6 +12,7 @@ from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.loading.seen import record_seen
 from thoraxnet.common.runs.evaluate import conclude_scoring, select_cases
 from thoraxnet.common.training.checkpoints import load_checkpoint, save_checkpoint, write_info
+from thoraxnet.common.training.frozen_weights import FrozenFiles
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import require
 
@@ -23,14 +24,15 @@ def calibrate(predictor: Predictor, config: RunConfig) -> RunFolder:
     chosen = select_cases("calibrate", predictor, replace(config, steadied=True))
     assert isinstance(predictor, CheckpointPredictor)
     files = predictor.files  # the caller's model stays as it is
-    predictor = CheckpointPredictor([*map(copy.copy, predictor.modules)], predictor.device)
+    modules, cache = [*map(copy.copy, predictor.modules)], config.data.cache
+    predictor = CheckpointPredictor(modules, predictor.device, cache)
     tables, places, task = chosen.tables, chosen.places, predictor.task
     splits = {tables.inputs.cases[place].patient: "val" for place in places}
     seen = record_seen(tables.inputs, splits, signature="calibrated")
     for number, (module, path) in enumerate(zip(predictor.modules, files, strict=True)):
         folder = tables.folder if len(files) == 1 else tables.folder.fold(number)
         folder.path.mkdir(exist_ok=True)
-        alone = CheckpointPredictor([module], predictor.device)
+        alone = CheckpointPredictor([module], predictor.device, cache)
         info = task.calibrated(alone, replace(tables, folder=folder), np.zeros(0, int), places)
         rule = replace(
             info.config, threshold=config.threshold, calibrate=config.calibrate, steadied=True
@@ -41,7 +43,8 @@ def calibrate(predictor: Predictor, config: RunConfig) -> RunFolder:
         checkpoint = load_checkpoint(path)
         checkpoint.pop("optimizer_states", None)  # its cohort is no longer the one to resume on
         write_info(checkpoint, module.info)
-        save_checkpoint(checkpoint, folder / BEST)
+        frozen = FrozenFiles.write(module, tables.folder.path) if len(files) > 1 else FrozenFiles()
+        save_checkpoint(frozen.left_out_of(checkpoint), folder / BEST)
     metrics = task.write_predictions(predictor, tables, places, measured=True)
     conclude_scoring(predictor, tables, "calibrate", metrics)
     say(f"The calibrated model is {tables.folder}. Test it on other patients than these.")

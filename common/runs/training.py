@@ -35,12 +35,14 @@ from thoraxnet.common.tasks import CaseTables
 from thoraxnet.common.training.callbacks.best_checkpoint import BestCheckpoint
 from thoraxnet.common.training.callbacks.progress import ProgressLines
 from thoraxnet.common.training.checkpoints import (
+    SafeCheckpointIO,
     construct,
     load_checkpoint,
     read_info,
     save_checkpoint,
     write_info,
 )
+from thoraxnet.common.training.frozen_weights import FrozenFiles
 from thoraxnet.common.training.model import Model, another_cohort, info_for
 from thoraxnet.data.console import is_first_process, say
 from thoraxnet.data.errors import InputError, counted, require
@@ -130,6 +132,9 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
     if job.progress_as and config.trainer["enable_progress_bar"] is not False:
         callbacks.append(ProgressLines(job.progress_as))
     trainer = new_trainer(config, callbacks, folder.path, max_epochs=epochs)
+    frozen = FrozenFiles.write(model, folder.path.parent) if job.fold else FrozenFiles()
+    if isinstance(writer := trainer.strategy.checkpoint_io, SafeCheckpointIO):
+        writer.frozen = dict.fromkeys((folder / BEST, folder / LAST), frozen)
     decided = {"max_epochs": epochs, "precision": trainer.precision}
     config = replace(config, trainer={**config.trainer, **decided})
     tables = replace(experiment.tables(folder), fold=job.fold)
@@ -149,7 +154,8 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
             return {}
         checkpoint = load_checkpoint(folder / BEST)
         model.load_state_dict(checkpoint["state_dict"])
-        predictor, task, parts = CheckpointPredictor([model], device), model.task, data.parts
+        predictor = CheckpointPredictor([model], device, config.data.cache)
+        task, parts = model.task, data.parts
         model.info = task.calibrated(predictor, tables, parts["train"], parts["val"])
         if task.truth.labelled:
             tables = replace(
@@ -159,7 +165,7 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
         if importances := model.importances():
             write_table(folder / IMPORTANCES, list(importances[0]), importances)
         write_info(checkpoint, model.stored_info())
-        save_checkpoint(checkpoint, folder / BEST)
+        save_checkpoint(frozen.left_out_of(checkpoint), folder / BEST)
         about = model.run_info("fit", extra | {"best_epoch": {"value": best.epoch}})
         soft, learned = data.checked.soft_labels is not None, data.checked.learned_targets()
         folder.write_about(replace(about, soft_labels=soft, extra_targets=learned))

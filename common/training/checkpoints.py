@@ -13,6 +13,7 @@ from thoraxnet import __version__
 from thoraxnet.common.formats.config import plain
 from thoraxnet.common.formats.migrations import CHECKPOINT_FORMAT, migrate_checkpoint
 from thoraxnet.common.formats.model_info import ModelInfo
+from thoraxnet.common.training.frozen_weights import FrozenFiles, restore_frozen
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.atomic import replacing
 
@@ -33,7 +34,7 @@ def read_info(checkpoint: dict[str, Any]) -> ModelInfo:
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
-    """Read a checkpoint of any release, in today's format."""
+    """Read a checkpoint of any release, in today's format, with any frozen files' weights."""
     if not path.is_file():
         found = "is a folder; name its best.ckpt" if path.is_dir() else "does not exist"
         raise InputError(f"checkpoint {path} {found}")
@@ -46,9 +47,11 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     if not isinstance(checkpoint, dict) or not {"format_version", "card"} <= checkpoint.keys():
         raise InputError(f"{path} was not written by thoraxnet")
     try:
-        return migrate_checkpoint(checkpoint)
+        checkpoint = migrate_checkpoint(checkpoint)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    restore_frozen(checkpoint, path)
+    return checkpoint
 
 
 def save_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
@@ -84,10 +87,16 @@ def _parser_of(kind: type) -> ArgumentParser:
 class SafeCheckpointIO(TorchCheckpointIO):
     """Writes a checkpoint in one step, where Lightning goes through the temporary folder."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.frozen: dict[Path, FrozenFiles] = {}
+        """The checkpoints that name their frozen backbones' files, and do not hold the weights."""
+
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        save_checkpoint(checkpoint, Path(path))
+        files = self.frozen.get(Path(path), FrozenFiles())
+        save_checkpoint(files.left_out_of(checkpoint), Path(path))
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return load_checkpoint(Path(path))

@@ -13,9 +13,12 @@ from torch.nn import functional as F
 
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.networks.frozen import frozen_backbones
 from thoraxnet.common.tasks import CLASSIFICATION
+from thoraxnet.common.training.callbacks.frozen_lookup import FrozenLookup
 from thoraxnet.common.training.callbacks.hard_examples import HardExampleMining
 from thoraxnet.common.training.callbacks.metrics import ClassificationMetrics
+from thoraxnet.common.training.frozen_outputs import FrozenPass, compute_passes
 from thoraxnet.common.training.model import Model, mines_hard_examples
 from thoraxnet.common.training.test_time_augmentation import VIEWS, in_views, mean_score
 from thoraxnet.data.errors import InputError, require
@@ -38,6 +41,14 @@ class Classifier(Model):
     def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
         """Give each case's log-odds of being positive, then a column for each of the `parts`."""
 
+    def frozen_passes(self) -> list[FrozenPass]:
+        """Name each frozen backbone with each input that it reads, to have it run only once.
+
+        Their outputs then come as further arguments of `logit`, and as `Batch.frozen`, in this
+        order. Where they do not come, the model runs its backbones itself.
+        """
+        return []
+
     def head(self) -> nn.Module | None:
         """Name the layer whose input is the learned features, for the report on their AUCs."""
         return None
@@ -57,7 +68,7 @@ class Classifier(Model):
         """Learn from each part's cross-entropy on the validation cases, after each epoch."""
 
     def build(self, info: ModelInfo) -> None:
-        self.snapshots: Any = nn.ModuleList()
+        self.snapshots: Any = nn.ModuleList()  # loaded first, so `network` sets what they share
         super().build(info)
         suits = not mines_hard_examples(info.config) or self.head() is not None
         require(suits, "data.balance.hard", "above 0", "0 for this model")
@@ -70,8 +81,9 @@ class Classifier(Model):
                 )
             self.extra = nn.Linear(head.in_features, len(names))
         if earlier := info.config.snapshots - 1:
+            shared = {id(backbone): backbone for backbone in frozen_backbones(self).values()}
             self.snapshots.extend(
-                [copy.deepcopy(self).requires_grad_(False) for _ in range(earlier)]
+                [copy.deepcopy(self, {**shared}).requires_grad_(False) for _ in range(earlier)]
             )
             self.register_buffer("taken", torch.zeros(earlier))
 
@@ -82,20 +94,28 @@ class Classifier(Model):
             del self.taken
 
     def callbacks(self) -> list[Callback]:
-        return [*super().callbacks(), HardExampleMining(), ClassificationMetrics()]
+        return [*super().callbacks(), FrozenLookup(), HardExampleMining(), ClassificationMetrics()]
 
     def take_snapshot(self, place: int) -> None:
         self.snapshots[place].network.load_state_dict(self.network.state_dict())
         self.taken[place] = 1
 
-    def forward(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        views = self.views
+    def frozen_outputs(self, images: Sequence[Tensor]) -> list[Tensor]:
+        """Run the frozen passes on these images, in every view that `forward` scores."""
+        if not (passes := self.frozen_passes()):
+            return []
+        with torch.autocast(self.device.type, enabled=False):
+            return compute_passes(passes, [in_views(image, self.views) for image in images])
+
+    def forward(self, images: Sequence[Tensor], present: Tensor, *frozen: Tensor) -> Tensor:
+        """Give the logits, as the mean over the views. `frozen` saves running `frozen_outputs`."""
+        views, frozen = self.views, frozen or tuple(self.frozen_outputs(images))
         images = [in_views(image, views) for image in images]
         present = present.repeat(len(VIEWS[views]), 1)
         # Always float32: half precision ties scores, and differs from one device to the next.
         with torch.autocast(self.device.type, enabled=False):
             models = (self, *self.snapshots)
-            each = [mean_score(model.logit(images, present), views) for model in models]
+            each = [mean_score(model.logit(images, present, *frozen), views) for model in models]
             if not self.snapshots:
                 return each[0]
             return mixed(torch.stack(each, dim=-1), F.pad(self.taken, (1, 0), value=1))
@@ -115,7 +135,7 @@ class Classifier(Model):
 
     def predict_step(self, batch: Batch) -> Tensor:
         """Give the logits of a batch, before calibration."""
-        return self(self.images_of(batch), batch.present)
+        return self(self.images_of(batch), batch.present, *batch.frozen)
 
     def validation_step(self, batch: Batch) -> Tensor:
         return self.predict_step(batch)

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightning.pytorch.utilities import move_data_to_device
 from torch import Tensor, nn
 
 from thoraxnet.common.loading.batch import Batch
+from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.networks.fitted import Fitted, FittedHolder
 from thoraxnet.common.training.classifier import Classifier
+from thoraxnet.common.training.frozen_outputs import FrozenOutputs, FrozenPass
+from thoraxnet.common.training.test_time_augmentation import VIEWS
 from thoraxnet.data.errors import require
 
 SUREST = 1e-12
@@ -44,8 +48,14 @@ class EstimatorModule(Classifier):
         """Make what turns the first mode's frames into the estimator's rows."""
         return nn.Flatten()
 
-    def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        probability = self.slot(self.network(images[0])).clamp(SUREST, 1 - SUREST)
+    def frozen_passes(self) -> list[FrozenPass]:
+        is_frozen = isinstance(self.network, Backbone) and self.network.frozen
+        return [FrozenPass(self.network, 0)] if is_frozen else []  # type: ignore[arg-type]
+
+    def logit(self, images: Sequence[Tensor], present: Tensor, *frozen: Tensor) -> Tensor:
+        probability = self.slot(frozen[0] if frozen else self.network(images[0])).clamp(
+            SUREST, 1 - SUREST
+        )
         return probability.log() - (1 - probability).log()
 
     def loss(self, batch: Batch) -> Tensor:
@@ -68,7 +78,10 @@ class EstimatorModule(Classifier):
         if self.slot.fitted is not None:
             return
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        train, validation = self._sample(data.in_order("train")), self._sample(data.in_order("val"))
+        known = FrozenOutputs.of(
+            self.frozen_passes(), data.inputs, VIEWS["one"], data.settings.cache
+        )
+        train, validation = (self._sample(data.in_order(part), known) for part in ("train", "val"))
         self.slot.fill(self.fit_estimator(train, validation, data.seed).to(self.device))
         self.optimizers().step()  # type: ignore[union-attr]  # ModelCheckpoint waits for a step
 
@@ -78,14 +91,16 @@ class EstimatorModule(Classifier):
     def on_train_epoch_end(self) -> None:
         self.trainer.should_stop = True
 
-    def _sample(self, batches: Iterable[Batch]) -> Sample:
+    def _sample(self, batches: Iterable[Batch], known: FrozenOutputs | None) -> Sample:
         cases = self.trainer.datamodule.inputs.cases  # type: ignore[attr-defined]
         self.network.eval()
         rows, labels, places, soft = [], [], [], []
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             for batch in batches:
-                pixels = next(iter(batch.images.values())).to(self.device)
-                rows.append(self.network(pixels).cpu().double())
+                batch = move_data_to_device(batch, self.device)
+                pixels = next(iter(batch.images.values()))
+                found = known.in_views(batch, "one")[0] if known else self.network(pixels)
+                rows.append(found.cpu().double())
                 labels += batch.target.tolist()
                 soft += batch.soft_target.tolist()
                 places += batch.index.tolist()

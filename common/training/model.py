@@ -32,6 +32,7 @@ from thoraxnet.common.training.checkpoints import (
 )
 from thoraxnet.common.training.fast.cuda_graphs import CudaGraphs
 from thoraxnet.common.training.fast.fast_path import FastPath
+from thoraxnet.common.training.frozen_weights import restore_frozen
 from thoraxnet.data.errors import InputError, counted, require
 
 
@@ -226,6 +227,8 @@ class Model(LightningModule, ABC):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         info, trainer = read_info(checkpoint), self._trainer
+        if trainer and trainer.ckpt_path:  # a plain Trainer has read only the file itself
+            restore_frozen(checkpoint, Path(trainer.ckpt_path))
         if hasattr(self, "info") and self.info.seen.signature == info.seen.signature:
             self.info = replace(info, config=self.info.config)
         elif trainer and trainer.state.fn == "fit":

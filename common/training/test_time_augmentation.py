@@ -5,20 +5,26 @@ from itertools import product
 import torch
 from torch import Tensor
 
+View = tuple[tuple[int, ...], bool]
+"""The axes that a view flips, and whether it then swaps them."""
 FLIPS: tuple[tuple[int, ...], ...] = ((), (-1,), (-2,), (-2, -1))
-VIEWS: dict[str, list[tuple[tuple[int, ...], bool]]] = {
+VIEWS: dict[str, list[View]] = {
     "one": [((), False)],
     "mirror": [((), False), ((-1,), False)],
     "turns": list(product(FLIPS, (False, True))),
 }
-"""The axes that each view flips, and whether it then swaps them."""
+
+
+def in_view(pixels: Tensor, view: View) -> Tensor:
+    axes, swap = view
+    flipped = pixels.flip(axes) if axes else pixels
+    return flipped.mT if swap else flipped
 
 
 def in_views(pixels: Tensor, views: str) -> Tensor:
     if views == "one":
         return pixels
-    flipped = ((pixels.flip(axes) if axes else pixels, swap) for axes, swap in VIEWS[views])
-    return torch.cat([view.mT if swap else view for view, swap in flipped])
+    return torch.cat([in_view(pixels, view) for view in VIEWS[views]])
 
 
 def mean_score(scores: Tensor, views: str) -> Tensor:

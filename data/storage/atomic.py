@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from thoraxnet.data.errors import InputError
 
@@ -40,17 +40,23 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def build_once(folder: Path, build: Callable[[Path], object], resumes: bool = False) -> Path:
+def build_once(
+    folder: Path, build: Callable[[Path], object], resumes: bool = False, *, waits: bool = True
+) -> Path:
     """Fill a folder of the cache unless it exists. Processes that want it wait for the first.
 
     A build that `resumes` finds what an interrupted one left. One that failed leaves nothing.
+    A caller that does not wait returns at once while another builds, and must call again.
     """
     with ExitStack() as stack:
         with _in_cache(folder):
             if folder.is_dir():
                 return folder
             folder.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(f"{folder}.lock"))
+            try:
+                stack.enter_context(FileLock(f"{folder}.lock", timeout=-1 if waits else 0))
+            except Timeout:
+                return folder
         if not folder.is_dir():
             partial = folder.with_name(f"{folder.name}.partial")
             if not resumes:

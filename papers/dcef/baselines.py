@@ -96,7 +96,7 @@ class FrozenFeatures(EstimatorModule):
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
         require(len(channels) == 1, "data.modes", list(channels), "one mode, for this baseline")
-        return Backbone(self.backbone, 0).requires_grad_(False)
+        return Backbone(self.backbone, 0).freeze()
 
     def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:
         if self.estimator == "deep_forest":

@@ -16,6 +16,7 @@ from thoraxnet.common.formats.roles import Local, StartingWeights, Stored
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.training.classifier import Classifier, mixed
+from thoraxnet.common.training.frozen_outputs import FrozenPass
 from thoraxnet.common.training.losses import complement_cross_entropy
 from thoraxnet.common.training.piecewise import sum_in_pieces
 from thoraxnet.data.errors import require
@@ -110,18 +111,27 @@ class DCEFModule(Classifier):
         for member in members if self.pretrained else ():
             load_from_folder(member.backbone, self.weights_dir)
 
-    def _logits(self, member: nn.Module, images: Sequence[Tensor], present: Tensor) -> Tensor:
-        """Give one network's logits, (cases, 2), as the mean over the modes that a case has."""
-        modes = present.shape[1]
+    def frozen_passes(self) -> list[FrozenPass]:
+        members: Any = self.network.members if self.frozen else ()
+        inputs = range(len(self.info.inputs.channels) * (2 if self.outline else 1))
+        return [FrozenPass(member.backbone, place) for member in members for place in inputs]
+
+    def _logits(
+        self, k: int, images: Sequence[Tensor], present: Tensor, frozen: Sequence[Tensor]
+    ) -> Tensor:
+        """Give network k's logits, (cases, 2), as the mean over the modes that a case has."""
+        member, modes = self.network.members[k], present.shape[1]
+        passes = len(frozen) // len(self.names)
+        maps = frozen[k * passes : (k + 1) * passes]
         masks = [*images[modes:], *[None] * modes][:modes]
         each = torch.stack(
-            [member(*pair) for pair in zip(images[:modes], masks, strict=True)], dim=2
+            [member(images[m], masks[m], *maps[m::modes]) for m in range(modes)], dim=2
         )
         return (each.float() * present[:, None]).sum(dim=2) / present.sum(dim=1, keepdim=True)
 
-    def logit(self, images: Sequence[Tensor], present: Tensor) -> Tensor:
+    def logit(self, images: Sequence[Tensor], present: Tensor, *frozen: Tensor) -> Tensor:
         both = torch.stack(
-            [self._logits(member, images, present) for member in self.network.members], dim=2
+            [self._logits(k, images, present, frozen) for k in range(len(self.names))], dim=2
         )
         each, pi = both[:, 1] - both[:, 0], on_simplex(self.network.pi)
         if len(self.names) == 1:
@@ -138,11 +148,10 @@ class DCEFModule(Classifier):
         ends = [len(weights) * part // count for part in range(count + 1)]
 
         def pieces() -> Iterator[Tensor]:
-            for k, member in enumerate(self.network.members):
+            for k in range(len(self.names)):
                 for some in map(slice, ends, ends[1:]):
-                    logits = self._logits(
-                        member, [image[some] for image in images], batch.present[some]
-                    )
+                    seen, frozen = ([x[some] for x in whole] for whole in (images, batch.frozen))
+                    logits = self._logits(k, seen, batch.present[some], frozen)
                     loss = (weights[some] * self._criterion(logits, batch.target[some])).sum()
                     losses[k] += loss.detach()
                     fused[some] += pi[k] * logits.detach().softmax(dim=1)[:, 1]

@@ -49,18 +49,22 @@ class SubNetwork(nn.Module):
         self, name: str, image_size: int, width: int, frozen: bool = False, outline: bool = False
     ) -> None:
         super().__init__()
-        self.backbone, self.outline = MapBackbone(name, image_size, frozen), outline
+        self.backbone, self.outline = MapBackbone(name, image_size), outline
+        if frozen:
+            self.backbone.freeze()
         channels = self.backbone.network.num_features
         self.pyramid = PyramidPooling(channels, width)
         features = (channels + len(BINS) * (width // 4)) * (1 + outline)
         self.norm, self.head = nn.BatchNorm1d(features, affine=False), nn.Linear(features, 2)
         nn.init.zeros_(self.head.weight)  # so that the first steps spare the pretrained weights
 
-    def forward(self, pixels: Tensor, mask: Tensor | None) -> Tensor:
+    def forward(self, pixels: Tensor, mask: Tensor | None, *maps: Tensor) -> Tensor:
+        """`maps` are the backbone's, of the image and any outline, if they are known already."""
         if not self.outline or mask is None:
-            return self.head(self.norm(roi_weighted(self.pyramid(self.backbone(pixels)), mask)))
-        maps = torch.cat([self.backbone(pixels), self.backbone(255 * mask.float())])
-        pooled = roi_weighted(self.pyramid(maps), torch.cat([mask, mask]))
+            found = maps[0] if maps else self.backbone(pixels)
+            return self.head(self.norm(roi_weighted(self.pyramid(found), mask)))
+        both = torch.cat(maps or [self.backbone(pixels), self.backbone(255 * mask.float())])
+        pooled = roi_weighted(self.pyramid(both), torch.cat([mask, mask]))
         return self.head(self.norm(torch.cat(pooled.unflatten(0, (2, -1)).unbind(), dim=1)))
 
 

@@ -18,6 +18,7 @@ from thoraxnet.common.runs.isolation import isolated
 from thoraxnet.common.runs.trainer import techniques
 from thoraxnet.common.runs.training import Experiment
 from thoraxnet.common.runs.training_settings import training_config
+from thoraxnet.common.training import frozen_outputs
 from thoraxnet.common.training.model import info_for
 
 
@@ -43,6 +44,20 @@ def _backbones_without_weights(monkeypatch):
         return network.to_empty(device=CPU)
 
     monkeypatch.setattr(Backbone, "_create", empty)
+
+
+@pytest.fixture(autouse=True)
+def _frozen_outputs_without_values(monkeypatch):
+    """They are read back into the cache before the first step, which this device cannot do."""
+
+    def blank(passes, inputs, views, root):
+        shapes = [
+            frozen_outputs._run(one, inputs, ((), False), slice(None)).shape for one in passes
+        ]
+        return [{view: np.empty(shape, np.float32) for view in views} for shape in shapes]
+
+    monkeypatch.setattr(frozen_outputs, "_run", device_rules()(frozen_outputs._run))
+    monkeypatch.setattr(frozen_outputs, "_through_the_cache", blank)
 
 
 @pytest.mark.parametrize("configs", [*every_config()])

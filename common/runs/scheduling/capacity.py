@@ -13,8 +13,7 @@ from thoraxnet.common.formats.roles import Settings
 from thoraxnet.common.loading.batch import FrameStore
 from thoraxnet.common.loading.cases import CaseData
 from thoraxnet.common.loading.sampling import evaluation_batches
-from thoraxnet.common.networks.backbone import MapBackbone
-from thoraxnet.common.networks.output_cache import ROOM
+from thoraxnet.common.networks.frozen import frozen_backbones
 from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan
 from thoraxnet.common.training.devices import accelerator_for, is_exclusive
 from thoraxnet.common.training.model import Model
@@ -23,6 +22,8 @@ from thoraxnet.data.parallel import usable_cores
 GIB = 2**30
 PROCESS, CUDA_PROCESS, CUDA_CONTEXT, CASE = GIB, 3 * GIB, GIB, 3000
 """In bytes, beside the model."""
+FROZEN_PASS = GIB
+"""What frozen backbones take while they run. They keep no layer's output."""
 SHARE_OF_MEMORY, MOST_ON_A_GPU = 0.6, 5
 COPIES_OF_WEIGHTS = 6
 """With their gradients, Adam's two moments, an average and a checkpoint."""
@@ -45,9 +46,10 @@ def needs_of(model: Model, data: CaseData) -> MemoryNeeds:
         if isinstance(output, Tensor) and not getattr(layer, "inplace", False):
             kept.append(output.nbytes)
 
+    frozen = {part for backbone in frozen_backbones(model).values() for part in backbone.modules()}
     if model.in_epochs:
         leaves = [layer for layer in model.modules() if not any(layer.children())]
-        hooks = [layer.register_forward_hook(note) for layer in leaves]
+        hooks = [layer.register_forward_hook(note) for layer in leaves if layer not in frozen]
         with torch.no_grad():
             (first,) = evaluation_batches(inputs.index, np.zeros(1, int), 1, 1)
             model.eval().validation_step(FrameStore(inputs, torch.device("cpu"))[first])
@@ -56,7 +58,7 @@ def needs_of(model: Model, data: CaseData) -> MemoryNeeds:
     weights = sum(parameter.nbytes for parameter in model.parameters())
     frames = sum(mode.pixels().nbytes for mode in inputs.frames.values())
     step = COPIES_OF_WEIGHTS * weights + data.batch_size * sum(kept)
-    step += ROOM * sum(isinstance(m, MapBackbone) and m.frozen for m in model.modules())
+    step += FROZEN_PASS if frozen else 0
     return MemoryNeeds(step, CASE * len(inputs.cases), frames)
 
 

@@ -12,7 +12,6 @@ from thoraxnet.common.formats.data_settings import Balance
 from thoraxnet.common.loading.balance import BalancedEpochs
 from thoraxnet.common.loading.case_columns import read_targets, standardised
 from thoraxnet.common.loading.datamodule import CohortData
-from thoraxnet.common.networks.backbone import MapBackbone
 from thoraxnet.common.training.test_time_augmentation import VIEWS, in_views, mean_map, mean_score
 
 
@@ -85,17 +84,6 @@ def test_soft_labels_never_overrule_another_truth(ct_phantoms, phantoms, tmp_pat
         assert ("malignancy ratings" in page) == (soft == "true")
     assert scores_of(tmp_path / "true") != scores_of(tmp_path / "false")
     assert "false for this model" in refusal(capsys, "fit", *QUICK, "--data.soft_labels", "true")
-
-
-def test_a_frozen_backbone_computes_each_picture_once():
-    backbone, counts = MapBackbone("test_resnet", 32, frozen=True).train(), []
-    backbone.network.conv1.register_forward_pre_hook(lambda _, given: counts.append(len(given[0])))
-    pixels = 255 * torch.rand(4, 1, 32, 32)
-    first, later = backbone(pixels[[0, 1, 1]]), backbone(pixels)
-    assert counts == [2, 2]
-    assert torch.equal(later[:2], first[:2])
-    torch.testing.assert_close(later, backbone.network.forward_features(backbone.scaled(pixels)))
-    assert not backbone.network.bn1.num_batches_tracked
 
 
 def test_one_compiled_graph_follows_plain_training(phantoms, tmp_path, monkeypatch):
