@@ -18,6 +18,7 @@ from thoraxnet.common.formats.run_folder import (
 )
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.inference.starters import starter_path
+from thoraxnet.common.inference.with_segmenter import with_segmenter
 from thoraxnet.common.runs.evaluate import Command, evaluate
 from thoraxnet.common.runs.scoring_settings import open_predictor, scoring_config
 from thoraxnet.data.cohort.cases import Cohort
@@ -93,17 +94,23 @@ class TrainedModel:
 
 
 def load_model(
-    model: PathName, *configs: PathName, settings: Options | None = None
+    model: PathName,
+    *configs: PathName,
+    segmenter: PathName | None = None,
+    settings: Options | None = None,
 ) -> TrainedModel:
     """Load a run, a cross-validation's ensemble, a checkpoint or an export.
 
-    `configs` and `settings` may name the model's class, if it is from outside thoraxnet, and the
-    device, as `trainer.accelerator`.
+    With a `segmenter`, a classifier needs no masks or boxes. `configs` and `settings` may name the
+    model's class, if it is from outside thoraxnet, and the device, as `trainer.accelerator`.
     """
     files = [find_config(os.fspath(name)) for name in configs]
-    return TrainedModel(
-        open_predictor(Path(model), files, as_settings({}, settings)), Path(model), files
-    )
+    options = as_settings({}, settings)
+    predictor = open_predictor(Path(model), files, options)
+    if segmenter:
+        finder = open_predictor(Path(segmenter), files, options)
+        predictor = with_segmenter(predictor, finder, Path(segmenter))
+    return TrainedModel(predictor, Path(model), files)
 
 
 def predict(
@@ -129,13 +136,26 @@ def calibrate(
     return _loaded(model).evaluate("calibrate", cohort, out=out, settings=settings)
 
 
-def export(model: TrainedModel | PathName, out: PathName, *, wandb: bool | str = False) -> Path:
-    """Write a model as the ONNX file `out`, with its weights and a model card beside it."""
+def export(
+    model: TrainedModel | PathName,
+    out: PathName,
+    *,
+    segmenter: TrainedModel | PathName | None = None,
+    wandb: bool | str = False,
+) -> Path:
+    """Write a model as the ONNX file `out`, with its weights and a model card beside it.
+
+    A `segmenter` goes into the same file, which then scores images that have no mask or box.
+    """
     from thoraxnet.common.runs.export import export
 
     loaded = _loaded(model)
     config = scoring_config(loaded.predictor, [], {"ckpt_path": str(loaded.path), "wandb": wandb})
-    export(loaded.predictor, config, Path(out))
+    predictor = loaded.predictor
+    if segmenter:
+        finder = _loaded(segmenter)
+        predictor = with_segmenter(predictor, finder.predictor, finder.path)
+    export(predictor, config, Path(out))
     return Path(out)
 
 

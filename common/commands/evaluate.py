@@ -23,7 +23,8 @@ def run(command: str, argv: list[str]) -> None:
     in_files = dotted_settings([*map(find_config, configs)])
     if not (path := options.pop("ckpt_path", None) or in_files.get("ckpt_path")):
         raise InputError(f"{command} needs --ckpt_path, such as runs/NAME/best.ckpt")
-    model = api.load_model(str(path), *configs, settings=options)
+    segmenter = options.pop("segmenter", None) or str(in_files.get("segmenter") or "")
+    model = api.load_model(str(path), *configs, segmenter=segmenter, settings=options)
     if "--print_config" in argv:
         config = scoring_config(model.predictor, model.configs, options)
         print(yaml.safe_dump(config.repeatable(), sort_keys=False), end="")

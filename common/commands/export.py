@@ -17,10 +17,12 @@ def run(command: str, argv: list[str]) -> None:
     add(
         "--config", action="append", default=[], help="names a model's class from outside thoraxnet"
     )
+    add("--segmenter", help="a segmenter for the same file, which then needs no masks or boxes")
     add("--wandb", default="false", help="true, or a project: log the three as a W&B artifact")
     args = parser.parse_args(argv)
     require(bool(args.model) != bool(args.ckpt_path), "the model", args.model, "named once")
     from thoraxnet.common import api
 
     project = {"true": True, "false": False}.get(args.wandb.lower(), args.wandb)
-    api.export(api.load_model(args.model or args.ckpt_path, *args.config), args.out, wandb=project)
+    model = api.load_model(args.model or args.ckpt_path, *args.config, segmenter=args.segmenter)
+    api.export(model, args.out, wandb=project)

@@ -63,6 +63,7 @@ LOOSE = """\
   --data.box L,T,R,B       or the box around its lesion: left, top, right and bottom, in pixels
   --ckpt_path MODEL.onnx   an exported model, which needs no torch
 """
+SEGMENTER = "  --segmenter RUN          it finds each lesion, so no mask or box is needed\n"
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"
 CALIBRATE = f"""\
   RUN                      comes first: a run, a cross-validation or a checkpoint
@@ -109,8 +110,10 @@ COMMANDS = {
     "crossval": Command("train", "Cross-validate a paper's model, by patient.", TRAINING + FOLDS),
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),
     "validate": Command("evaluate", "Score a model's validation cases.", TESTING),
-    "test": Command("evaluate", "Score the cases a model has not seen.", TESTING),
-    "predict": Command("evaluate", "Score an image, a folder or a cohort.", LOOSE + SCORING),
+    "test": Command("evaluate", "Score the cases a model has not seen.", SEGMENTER + TESTING),
+    "predict": Command(
+        "evaluate", "Score an image, a folder or a cohort.", LOOSE + SEGMENTER + SCORING
+    ),
     "calibrate": Command(
         "evaluate", "Set a model's calibration and threshold on new cases.", CALIBRATE
     ),

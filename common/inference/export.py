@@ -21,6 +21,7 @@ from thoraxnet.common.inference.onnx_predictor import (
     OnnxPredictor,
     feed_of,
 )
+from thoraxnet.common.inference.segmenter_export import ExportedSegmenter
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.sampling import evaluation_batches
 from thoraxnet.data.errors import InputError
@@ -37,7 +38,11 @@ def files_of(out: Path) -> list[Path]:
 
 
 def write_export(
-    predictor: CheckpointPredictor, inputs: Inputs | None, run: RunFolder | None, out: Path
+    predictor: CheckpointPredictor,
+    inputs: Inputs | None,
+    run: RunFolder | None,
+    out: Path,
+    segmenter: ExportedSegmenter | None = None,
 ) -> str:
     """Write the three files, checked on `inputs` or on random ones. Return the check's result."""
     models, task = predictor.modules, predictor.task
@@ -57,6 +62,8 @@ def write_export(
     proto = traced(graph, graph.example, task.outputs)
     metadata = metadata_of(task, infos, graph.example)
     onnx.helper.set_model_props(proto, metadata)
+    if segmenter:
+        segmenter.put_into(proto)
     content = proto.SerializeToString()
 
     gap = _gap(graph, OnnxPredictor(content), graph.example)
@@ -67,6 +74,8 @@ def write_export(
         )
     checked = f"On {on}, its probabilities are within {gap:.0e} of the checkpoint's."
     card = model_card(predictor, graph.example, run, checked, out)
+    if segmenter:
+        card += segmenter.card_section()
     out.parent.mkdir(parents=True, exist_ok=True)
     contents = (content, save(weights, metadata), card.encode())
     for path, data in reversed([*zip(files_of(out), contents, strict=True)]):

@@ -72,6 +72,11 @@ def model_card(
         [_as_text(name), kind, " × ".join(map(str, shape)), _as_text(holds)]
         for name, kind, shape, holds in _inputs(first, example)
     ]
+    reads_masks = task.truth.labelled and (first.inputs.roi or first.inputs.masked == "all")
+    needs = "`--data.mask FILE`"
+    if first.inputs.annotation != "outlines":
+        needs = "`--data.box LEFT,TOP,RIGHT,BOTTOM`"
+    given = f"It also needs {needs}." if reads_masks and not predictor.segmenter else ""
     lines = [
         f"# {about.paper} model",
         f"For research only. It is not a medical device. {SYNTHETIC if first.synthetic else ''}",
@@ -81,8 +86,7 @@ def model_card(
         "## Inputs and output",
         _table(["Input", "Type", "Shape", "Holds"], inputs),
         f"`probability` is {_as_text(task.output(infos)[0])}.",
-        f"`thoraxnet predict IMAGE --ckpt_path {file.name}` prepares the input itself. "
-        "A model that reads masks also needs `--data.mask FILE`.",
+        f"`thoraxnet predict IMAGE --ckpt_path {file.name}` prepares the input itself. {given}",
         "## Limits",
         f"It has not been tested on other hospitals or scanners than those above. {private}",
         f"Exported by thoraxnet {__version__}. {checked}",

@@ -18,6 +18,8 @@ from thoraxnet.data.parallel import usable_threads, with_progress
 
 KEY = "thoraxnet"
 """The entry of the file's metadata that describes its models."""
+SEGMENTER = "segmenter"
+"""The tensor that holds the bytes of a segmenter's own file, and the entry that says so."""
 IMAGE, MASK, PRESENT = "image", "mask_", "present"
 PROBABILITY, LOGITS = "probability", "logits"
 
@@ -37,6 +39,8 @@ class OnnxPredictor(Predictor):
         stored = migrate_export(stored)
         self.task = TASKS[stored["task"]]
         self._infos = [ModelInfo.from_dict(card) for card in stored["cards"]]
+        if SEGMENTER in self.session.get_modelmeta().custom_metadata_map:
+            self.segmenter = OnnxPredictor(_segmenter_in(model))
 
     @property
     def infos(self) -> list[ModelInfo]:
@@ -65,3 +69,11 @@ def feed_of(inputs: Inputs, indices: BatchIndices) -> dict[str, np.ndarray]:
         masks |= {MASK + mode: taken[..., -1].copy()} if frames.masks else {}
     present = {PRESENT: inputs.index.counts[indices.cases] > 0} if len(images) > 1 else {}
     return images | masks | present
+
+
+def _segmenter_in(model: Path | bytes) -> bytes:
+    import onnx  # only such a file needs it
+
+    content = model if isinstance(model, bytes) else model.read_bytes()
+    tensors = onnx.load_model_from_string(content).graph.initializer
+    return bytes(next(tensor.raw_data for tensor in tensors if tensor.name == SEGMENTER))

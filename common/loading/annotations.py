@@ -1,6 +1,7 @@
 """Whether a model learns from outlines or from boxes, and the refusal of the other kind."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from thoraxnet.common.formats.model_info import Annotation, InputSpec
 from thoraxnet.data.cohort.cases import Cohort, Row
@@ -12,6 +13,39 @@ GIVE_BOX = (
     "--data.box LEFT,TOP,RIGHT,BOTTOM"
 )
 WAY_OUT: dict[Annotation, str] = {"outlines": GIVE_MASK, "boxes": GIVE_BOX, "mixed": GIVE_BOX}
+OUTLINED_BY, BY_HAND, BY_SEGMENTER = "outlined_by", "hand", "segmenter"
+TRAINED_SEGMENTER = "trained_segmenter"
+"""The column in which `outline` marks the patients that its segmenter learned from."""
+
+
+def annotated_part(cohort: Cohort) -> Cohort:
+    """Keep the images that have a mask or a box, if any has. A segmenter learns from those."""
+    if not any(row.is_annotated for row in cohort.rows):
+        return cohort
+    bare = [case for case in cohort.cases if not any(row.is_annotated for row in case.rows)]
+    cohort = cohort.without(bare, "they have no mask or box")
+    cases = [
+        replace(case, rows=tuple(row for row in case.rows if row.is_annotated))
+        for case in cohort.cases
+    ]
+    return replace(cohort, cases=cases)
+
+
+def mark_segmenters_patients(cohort: Cohort, patients: Collection[str]) -> Cohort:
+    """Mark these patients in the column that `segmenters_patients` reads."""
+
+    def with_mark(row: Row) -> Row:
+        mark = "true" if row.patient in patients else "false"
+        return replace(row, cells=row.cells | {TRAINED_SEGMENTER: mark})
+
+    return cohort.with_each_row(with_mark)
+
+
+def segmenters_patients(cohort: Cohort) -> dict[str, str]:
+    """Give the split `train` to the patients who trained the segmenter that outlined a cohort."""
+    marked = (row for row in cohort.rows if row.cells.get(TRAINED_SEGMENTER, "").lower() == "true")
+    groups = {cohort.group_of(row.patient) for row in marked}
+    return {c.patient: "train" for c in cohort.cases if cohort.group_of(c.patient) in groups}
 
 
 def annotation_of(rows: Sequence[Row]) -> Annotation:

@@ -8,7 +8,7 @@ import numpy as np
 from thoraxnet.common.formats.config import FoldSettings
 from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import ModelInfo
-from thoraxnet.common.loading.annotations import annotation_notices
+from thoraxnet.common.loading.annotations import annotation_notices, segmenters_patients
 from thoraxnet.common.loading.case_columns import Columns, case_columns, read_targets
 from thoraxnet.common.loading.copies import with_copies_grouped
 from thoraxnet.common.loading.folds import Design, Fold, plan_folds, repeated_holdout
@@ -38,7 +38,7 @@ class CheckedCohort:
     extra_targets: np.ndarray
     """(cases, targets), as the cohort has them."""
     inherited: Mapping[str, str]
-    """The split of each patient whom the model that training starts from was fitted on."""
+    """The split of each patient whom the starting model, or the segmenter, was fitted on."""
 
     def split(self, seed: int) -> dict[str, str]:
         """Assign each patient to `train`, `val` or `test`, alike for any choice of modes."""
@@ -100,14 +100,20 @@ class CheckedCohort:
         if self.inherited:
             patients = counted(len(self.inherited), "patient")
             lines.append(
-                f"The earlier model was fitted on {patients} here. None of them is tested."
+                f"The {self._earlier_model()} was fitted on {patients} here. "
+                "None of them is tested."
             )
         return lines + describe_classes(inputs.cohort) + self.copies + inputs.gaps()
 
     def _new_patients(self) -> Cohort:
         cohort = self.inputs.cohort
         met = [case for case in cohort.cases if case.patient in self.inherited]
-        return cohort.without(met, "the earlier model was fitted on them, so none can be tested")
+        return cohort.without(
+            met, f"the {self._earlier_model()} was fitted on them, so none can be tested"
+        )
+
+    def _earlier_model(self) -> str:
+        return "segmenter" if segmenters_patients(self.inputs.cohort) else "earlier model"
 
     def _require_trainable(self, splits: Mapping[str, str], fold: str) -> None:
         inputs = self.inputs
@@ -137,6 +143,8 @@ def check_for_training(
     earlier = earlier_splits(
         inputs, [start] if start else [], same_patients, allow_similar=settings.allow_similar
     )
+    if truth.labelled:
+        earlier |= segmenters_patients(inputs.cohort)
     columns = case_columns(inputs, settings.cache, synthetic=cohort.synthetic)
     rated = soft_labels(inputs.cases) if settings.soft_labels else None
     return CheckedCohort(

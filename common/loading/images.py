@@ -34,10 +34,10 @@ def read_images(
 
     A new model that is `to_outline` lesions in CT gets all their slices.
     """
-    kind = _kind_of(cohort, trained.kind if trained else None)
+    kind = kind_of(cohort, trained.kind if trained else None)
     modes = choose_modes(cohort, settings.mode_names, trained.channels if trained else None)
     rows = {mode: [row for row in cohort.rows if row.mode == mode.in_cohort] for mode in modes}
-    spec = trained or _new_spec(kind, rows, settings, to_outline=to_outline)
+    spec = trained or _new_spec(kind, rows, settings)
     if kind == "ct" and to_outline:
         require(settings.planes == "axial", "data.planes", settings.planes, "axial, to segment")
         spec = replace(spec, every_slice=True)
@@ -90,10 +90,10 @@ def choose_modes(
 
 
 def _new_spec(
-    kind: InputKind, rows: Mapping[Mode, list[Row]], settings: ImageSettings, *, to_outline: bool
+    kind: InputKind, rows: Mapping[Mode, list[Row]], settings: ImageSettings
 ) -> InputSpec:
     used = [row for of_mode in rows.values() for row in of_mode]
-    annotation = "outlines" if kind == "ct" or to_outline else annotation_of(used)
+    annotation = "outlines" if kind == "ct" else annotation_of(used)
     has_mask = [bool(row.mask or (row.box and annotation != "outlines")) for row in used]
     of_ct = 1 if settings.planes == "axial" else 3
     spec = InputSpec(
@@ -112,7 +112,7 @@ def _new_spec(
     return spec
 
 
-def _kind_of(cohort: Cohort, trained_on: InputKind | None) -> InputKind:
+def kind_of(cohort: Cohort, trained_on: InputKind | None) -> InputKind:
     """Tell whether the cohort holds images or CT scans. It may not mix them."""
     firsts = {row.image: row for row in reversed(cohort.rows)}
     kinds = {"ct" if is_volume(p) else "pictures": row for p, row in firsts.items() if p.exists()}

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import InputSpec, ModelInfo
-from thoraxnet.common.loading.annotations import require_annotation
+from thoraxnet.common.loading.annotations import annotated_part, require_annotation
 from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.loading.images import read_images
 from thoraxnet.common.loading.inputs import Inputs, parameter_label
@@ -35,6 +35,10 @@ class Truth(ABC):
     def as_trained(self, cohort: Cohort, spec: InputSpec, *, predicting: bool) -> Cohort:
         """Keep the masks that a trained model may see, and demand those that it needs."""
 
+    def usable(self, cohort: Cohort) -> Cohort:
+        """Keep what a new model can learn from."""
+        return cohort
+
     def settings(self, given: AnySettings) -> AnySettings:
         """Add what this truth needs to the user's settings."""
         return given
@@ -45,7 +49,9 @@ class Truth(ABC):
         """Read the cohort for a new model, or as a trained one expects it."""
         classes = trained.classes if trained else None
         cohort = open_cohort(settings, classes, labelled=self.labelled, predicting=predicting)
-        return self.as_trained(cohort, trained.inputs, predicting=predicting) if trained else cohort
+        if trained is None:
+            return self.usable(cohort)
+        return self.as_trained(cohort, trained.inputs, predicting=predicting)
 
 
 class Labels(Truth):
@@ -68,8 +74,9 @@ class Masks(Truth):
     labelled = False
 
     def missing(self, cases: Iterable[Case]) -> list[Problem]:
-        message = "it has no mask; only `predict` needs none"
-        return [Problem(row.number, message) for case in cases for row in case.rows if not row.mask]
+        message = "it has no mask or box; only `predict` needs none"
+        rows = (row for case in cases for row in case.rows)
+        return [Problem(row.number, message) for row in rows if not row.is_annotated]
 
     def require_trainable(self, inputs: Inputs, splits: Mapping[str, str], fold: str) -> None:
         spec = inputs.spec
@@ -81,7 +88,14 @@ class Masks(Truth):
     def as_trained(self, cohort: Cohort, spec: InputSpec, *, predicting: bool) -> Cohort:
         if predicting and spec.kind == "ct":  # a mask or a point list says where to outline
             return case_per_segment(cohort)
-        return cohort.without_masks() if predicting else cohort
+        if predicting:
+            return cohort.without_masks()
+        cohort = annotated_part(cohort)
+        require_annotation(cohort, spec)
+        return cohort
+
+    def usable(self, cohort: Cohort) -> Cohort:
+        return annotated_part(cohort)
 
     def settings(self, given: AnySettings) -> AnySettings:
         return replace(given, masks=True) if isinstance(given, ImageSettings) else given

@@ -7,8 +7,11 @@ from typing import Literal
 import numpy as np
 
 from thoraxnet.common.formats.config import RunConfig
-from thoraxnet.common.formats.run_folder import PAGE, Metrics, RunFolder, require_unused
+from thoraxnet.common.formats.run_folder import COHORT, PAGE, Metrics, RunFolder, require_unused
+from thoraxnet.common.inference.outlined_cohort import write_outlined
 from thoraxnet.common.inference.predictor import Predictor
+from thoraxnet.common.inference.with_segmenter import METHOD, outlined_cohort, records_of
+from thoraxnet.common.loading.annotations import segmenters_patients
 from thoraxnet.common.loading.case_columns import Columns, case_columns
 from thoraxnet.common.loading.copies import with_copies_grouped
 from thoraxnet.common.loading.input_audit import audit_inputs
@@ -62,10 +65,13 @@ def evaluate(command: Command, predictor: Predictor, config: RunConfig) -> RunFo
 def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> Selection:
     """Read and check the cohort, leave out whom we must not score, and start the folder."""
     predicting, info, truth = command == "predict", predictor.infos[0], predictor.task.truth
-    if not (predicting or predictor.files):
+    segmenter, records = predictor.segmenter, records_of(predictor)
+    if not (predicting or (predictor.files and (segmenter or predictor).files)):
         raise InputError(
             f"`{command}` needs a checkpoint: an export does not know its own patients"
         )
+    if segmenter and command not in ("predict", "test"):
+        raise InputError(f"`{command}` takes no --segmenter; `predict`, `test` and `export` do")
     require_unused(config.out)
     asked, is_own = config, not config.data.table
     config = with_own_cohort(config, predictor) if is_own else config
@@ -74,17 +80,19 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
             "give --data.cohort: a model holds no path, and no run beside it names one"
         )
 
-    cohort = truth.cohort(config.data, info, predicting=predicting)
-    if info.synthetic and not (cohort.synthetic or config.allow_synthetic):
+    if segmenter:
+        cohort = outlined_cohort(predictor, config.data, predicting=predicting)
+    else:
+        cohort = truth.cohort(config.data, info, predicting=predicting)
+    on_phantoms = any(record.synthetic for record in records)
+    if on_phantoms and not (cohort.synthetic or config.allow_synthetic):
         raise InputError(
             f"the model was trained on synthetic phantoms, and {cohort.path} is not marked as "
             "synthetic. Its scores would mean nothing. Train on real cases, or to try the pipeline "
             "give --allow_synthetic true"
         )
-    inputs, synthetic = (
-        read_inputs(cohort, config.data, info.inputs),
-        info.synthetic or cohort.synthetic,
-    )
+    inputs = read_inputs(cohort, config.data, info.inputs)
+    synthetic = on_phantoms or cohort.synthetic
     notes: list[str] = []
     if not predicting or any(case.label is not None for case in cohort.cases):
         inputs, notes = with_copies_grouped(
@@ -93,11 +101,13 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
     columns = case_columns(inputs, None if predicting else config.data.cache, synthetic=synthetic)
     earlier = earlier_splits(
         inputs,
-        predictor.infos,
+        records,
         False if predicting and not is_own else config.same_patients,
         allow_similar=config.data.allow_similar,
         own_cohort=is_own,
     )
+    learned = segmenters_patients(inputs.cohort) if truth.labelled else {}
+    earlier |= learned
     wanted = SCORED.get(command, ("test",))
     everyone = predicting and not is_own
     scored = {p for p, part in scored_parts(inputs, earlier).items() if everyone or part in wanted}
@@ -127,6 +137,8 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
         raise InputError(f"{cohort.path}: calibrating needs labelled cases of both classes")
 
     why_not = WHY_NOT.get(command, "the model was trained or chosen on them")
+    if segmenter or learned:
+        why_not = why_not.replace("the model", "the model or its segmenter")
     if synthetic:
         say(SYNTHETIC)
     models = counted(len(predictor.infos), "model")
@@ -136,6 +148,9 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
     folder = RunFolder.create(config.out, f"{info.config.model.paper}-{command}")
     # Naming the model's own cohort would make `predict` score all of it.
     folder.write_config(asked, synthetic=synthetic, model=Path(config.ckpt_path or ""))
+    if segmenter:
+        write_outlined(replace(inputs.cohort, cases=cases), folder, synthetic=synthetic)
+        say(f"The cohort, with each lesion's mask or box: {folder / COHORT}")
     met = {patient: split for patient, split in earlier.items() if patient in scored}
     tables = CaseTables(folder, config, inputs, columns, shortcut_scores=shortcut_scores)
     tables.write_cases(dict.fromkeys(scored, wanted[0]), why_not)
@@ -164,7 +179,10 @@ def conclude_scoring(predictor: Predictor, tables: CaseTables, kind: str, extra:
     """Write the report of a scoring, log it on request, and show its results."""
     folder, task = tables.folder, predictor.task
     classes = tables.inputs.cohort.classes
-    folder.write_about(replace(predictor.run_info(kind, extra), classes=classes))
+    about = replace(predictor.run_info(kind, extra), classes=classes)
+    if predictor.segmenter:
+        about = replace(about, model=f"{about.model} {METHOD}")
+    folder.write_about(about)
     metrics = task.report(folder, Options.of(tables.config), folder.path)
     with dashboard(tables.config, folder, synthetic=tables.synthetic) as board:
         board.show("val" if kind == "validate" else "test", task, folder)

@@ -1,15 +1,24 @@
 """`outline`: turn a cohort's positions in CT, or its images, into masks."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from thoraxnet.common.formats.config import RunConfig
+from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.run_folder import RunFolder
+from thoraxnet.common.inference.outlined_cohort import outlined_rows, with_rows, write_outlined
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.inference.starters import starter_path
+from thoraxnet.common.loading.annotations import TRAINED_SEGMENTER, mark_segmenters_patients
 from thoraxnet.common.loading.cohorts import open_cohort
-from thoraxnet.common.runs.evaluate import evaluate
+from thoraxnet.common.loading.copies import with_copies_grouped
+from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.seen import USED, earlier_splits
+from thoraxnet.common.runs.evaluate import evaluate, select_cases
 from thoraxnet.common.tasks import SEGMENTATION
-from thoraxnet.data.errors import InputError, Problem, stop_on
+from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.console import say
+from thoraxnet.data.errors import InputError, Problem, counted, stop_on
 from thoraxnet.data.storage.files import is_volume
 
 
@@ -27,4 +36,77 @@ def outline(predictor: Predictor, config: RunConfig) -> RunFolder:
         )
         flat = [row for row in cohort.rows if row.image.exists() and not is_volume(row.image)]
         stop_on([Problem(row.number, message) for row in flat], cohort.path)
-    return evaluate("predict", predictor, config)
+    if predictor.infos[0].inputs.kind == "ct":
+        return evaluate("predict", predictor, config)
+    return _outline_images(predictor, config)
+
+
+def _outline_images(segmenter: Predictor, config: RunConfig) -> RunFolder:
+    """Outline the images that have no mask or box. If every image has one, outline them anew.
+
+    A patient is outlined by those of the segmenter's models that did not learn from them. If there
+    are none, the patient keeps any mask or box, and is marked so that no classifier tests them.
+    """
+    settings = config.data
+    assert isinstance(settings, ImageSettings)
+    tables = select_cases("predict", segmenter, config).tables
+    given = open_cohort(settings, labelled=False, predicting=True)
+    in_modes = {row.number for frames in tables.inputs.frames.values() for row in frames.rows}
+    rows = [row for row in given.rows if row.number in in_modes]
+    unmet = _unmet_by(segmenter, tables.inputs, settings)
+    wanted = [row for row in rows if not row.is_annotated]
+    wanted = wanted or [row for row in rows if unmet[row.patient]]
+
+    by_models = defaultdict(list)
+    for row in wanted:
+        by_models[unmet[row.patient]].append(row)
+    outlined: list[Row] = []
+    for models, of_models in by_models.items():
+        outlined += outlined_rows(of_models, _only(segmenter, models), settings)
+
+    replaced = {row.number for row in wanted}
+    kept = [row for row in rows if row.number not in replaced]
+    trained = {patient for patient, models in unmet.items() if not models}
+    for row in kept:
+        # An export does not know its patients, who are most likely those with annotations.
+        if len(unmet[row.patient]) < len(segmenter.infos) or not segmenter.files:
+            trained.add(row.patient)
+    cohort = mark_segmenters_patients(with_rows(given, outlined), trained)
+    write_outlined(cohort, tables.folder, synthetic=tables.synthetic)
+
+    say(f"Outlined {counted(len(outlined), 'image')}.")
+    if kept:
+        say(f"Your own mask or box is kept for {counted(len(kept), 'image')}.")
+    if trained:
+        say(
+            f"The segmenter learned from {counted(len(trained), 'patient')} here. A classifier "
+            f"trains on them and never tests them, as the column `{TRAINED_SEGMENTER}` says."
+        )
+    say(*segmenter.task.summary(tables.folder, ()))
+    return tables.folder
+
+
+def _unmet_by(
+    segmenter: Predictor, inputs: Inputs, settings: ImageSettings
+) -> dict[str, tuple[int, ...]]:
+    """Number, for each patient, the segmenter's models that have not learned from their images."""
+    if segmenter.files:  # copies are found by what the survey of the files holds
+        inputs, _ = with_copies_grouped(inputs, settings, by_label=False)
+    met = [
+        earlier_splits(inputs, [info], same_patients=False, allow_similar=settings.allow_similar)
+        for info in segmenter.infos
+    ]
+    return {
+        patient: tuple(n for n, splits in enumerate(met) if splits.get(patient) not in USED)
+        for patient in {case.patient for case in inputs.cases}
+    }
+
+
+def _only(segmenter: Predictor, models: tuple[int, ...]) -> Predictor:
+    """Take these models of an ensemble. With none named, all of them serve."""
+    if len(models) in (0, len(segmenter.infos)):
+        return segmenter
+    from thoraxnet.common.inference.checkpoint_predictor import CheckpointPredictor
+
+    assert isinstance(segmenter, CheckpointPredictor)
+    return CheckpointPredictor([segmenter.modules[n] for n in models], segmenter.device)

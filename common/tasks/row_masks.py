@@ -1,22 +1,21 @@
 """A segmenter's mask for each row of a cohort, in one form for images and for CT."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.data.cohort.cases import Row, by_image
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.images.cropping import Recipe
 from thoraxnet.data.images.outlining import Outlined, Outliner, outline_rows
-from thoraxnet.data.masks.image_masks import read_mask
 from thoraxnet.data.parallel import with_progress
-from thoraxnet.data.storage.atomic import replacing
 
 if TYPE_CHECKING:
     from thoraxnet.data.masks.volume_masks import Outline
@@ -41,26 +40,36 @@ class Comparison:
 class RowMask:
     row: Row
     suffix: str
-    save: Callable[[Path], None]
+    save: Callable[[Path], None] | None
+    """A segmenter that has learned boxes gives no mask to save."""
     compare: Callable[[], Comparison]
     """Only for a row that has a true mask."""
-    measurements: Mapping[str, float]
+    measurements: Mapping[str, float | str]
+    """More cells for its row: its box in an image, or its sizes in CT."""
+
+
+def outlining_recipe(settings: ImageSettings, segmenter: InputSpec) -> Recipe:
+    """Say how a trained segmenter reads each file."""
+    recipe = settings.recipe(roi=False, bit_depth=segmenter.bit_depth)
+    return replace(recipe, boxes=segmenter.annotation != "outlines")
+
+
+def mask_name(row: Row, suffix: str, place: int = 1) -> str:
+    """Name a mask by its image and row. The points of a list share a row, and are numbered."""
+    stem = f"{row.image.stem.removesuffix('.nii')[:80]}_{row.number}"
+    return f"masks/{stem}{suffix}" if place == 1 else f"masks/{stem}-{place}{suffix}"
 
 
 def image_masks(rows: Sequence[Row], recipe: Recipe, segmenter: Outliner) -> Iterator[RowMask]:
     """Outline images, each at its own size."""
     for found in outline_rows(rows, recipe, segmenter):
-        yield RowMask(found.row, ".png", partial(_save, found), partial(_compare_image, found), {})
+        save, compare = None if found.boxes else found.save, partial(_compare_image, found, recipe)
+        yield RowMask(found.row, ".png", save, compare, found.box_cells())
 
 
-def _save(found: Outlined, path: Path) -> None:
-    with replacing(path) as temporary:
-        Image.fromarray(found.mask.astype(np.uint8) * 255).save(temporary, "PNG")
-
-
-def _compare_image(found: Outlined) -> Comparison:
-    assert found.row.mask
-    truth = read_mask(found.row.mask, found.picture.shape, found.row.image, found.row.segment)
+def _compare_image(found: Outlined, recipe: Recipe) -> Comparison:
+    truth = recipe.lesion_of(found.row, found.picture.shape)
+    assert truth is not None
     return Comparison(found.picture[None], found.mask[None], found.probability[None], truth[None])
 
 

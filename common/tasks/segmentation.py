@@ -16,7 +16,14 @@ from thoraxnet.common.loading.truth import MASKS
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.stats.overlap import MEASURES, overlap, read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
-from thoraxnet.common.tasks.row_masks import Comparison, RowMask, image_masks, scan_masks
+from thoraxnet.common.tasks.row_masks import (
+    Comparison,
+    RowMask,
+    image_masks,
+    mask_name,
+    outlining_recipe,
+    scan_masks,
+)
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
 from thoraxnet.data.cohort.cases import SEGMENT, Row
@@ -44,18 +51,20 @@ class Segmentation(Task):
         rows = [row for case in cases for row in case.rows if row.number in used]
 
         masks_of = scan_masks if inputs.spec.kind == "ct" else image_masks
-        recipe = settings.recipe(roi=False, bit_depth=inputs.spec.bit_depth)
+        recipe = outlining_recipe(settings, inputs.spec)
         outlined = partial(masks_of, recipe=recipe, segmenter=model.outline)
 
-        (folder / "masks").mkdir(exist_ok=True)
         table, by_case, dice = [], defaultdict(list), []
         marked = {"synthetic": "true"} if tables.synthetic else {}
         lesions: Counter[int] = Counter()
         for found in outlined(rows):
             row = found.row
             lesions[row.number] += 1
-            name = _mask_name(found, lesions[row.number])
-            found.save(folder / name)
+            name = ""
+            if found.save:
+                name = mask_name(row, found.suffix, lesions[row.number])
+                (folder / name).parent.mkdir(exist_ok=True)
+                found.save(folder / name)
             files = {"case": row.case, "image": os.path.abspath(row.image), "mask": name}
             cells = {column: cell for column, cell in row.cells.items() if column != SEGMENT}
             table.append({**cells, **files, **found.measurements, **marked})
@@ -81,7 +90,7 @@ class Segmentation(Task):
         rows: dict[tuple[str, str], dict[str, str]] = {}
         for fold in folder.folds:
             for row in fold.rows(COHORT, "case"):
-                moved = row | {"mask": f"{fold.path.name}/{row['mask']}"}
+                moved = row | {"mask": row["mask"] and f"{fold.path.name}/{row['mask']}"}
                 rows.setdefault((row["case"], row["image"]), moved)
         write_table(folder / COHORT, list(next(iter(rows.values()))), rows.values())
         if self.read(folder / PREDICTIONS, "").folds_share_cases:
@@ -94,7 +103,7 @@ class Segmentation(Task):
         return words, {"threshold": 0.5}
 
     def summary(self, folder: RunFolder, classes: Sequence[str]) -> list[str]:
-        return [f"Masks, and a cohort that names them: {folder / COHORT}"]
+        return [f"The cohort, with each lesion's mask or box: {folder / COHORT}"]
 
     def read(self, path: Path, name: str) -> Predictions:
         return read_overlaps(path, name)
@@ -117,12 +126,6 @@ class Segmentation(Task):
         from thoraxnet.common.report.segmentation import compare_segmenters
 
         return compare_segmenters(tables, out, run, title, tested)
-
-
-def _mask_name(found: RowMask, place: int) -> str:
-    """Name a mask by its image and row. The points of a list share a row, and are numbered."""
-    stem = f"{found.row.image.stem.removesuffix('.nii')[:80]}_{found.row.number}"
-    return f"masks/{stem}{found.suffix}" if place == 1 else f"masks/{stem}-{place}{found.suffix}"
 
 
 def _write_overlays(

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,6 +41,10 @@ class Row:
     cells: dict[str, str]
     box: Box | None = None
     """Around the lesion, in the pixels of its file."""
+
+    @property
+    def is_annotated(self) -> bool:
+        return bool(self.mask or self.box)
 
     @property
     def segment(self) -> str:
@@ -92,10 +96,10 @@ class Cohort:
 
     def without_masks(self) -> "Cohort":
         """Drop each row's mask and box."""
-        cases = [
-            replace(case, rows=tuple(replace(row, mask=None, box=None) for row in case.rows))
-            for case in self.cases
-        ]
+        return self.with_each_row(lambda row: replace(row, mask=None, box=None))
+
+    def with_each_row(self, change: Callable[[Row], Row]) -> "Cohort":
+        cases = [replace(case, rows=tuple(map(change, case.rows))) for case in self.cases]
         return replace(self, cases=cases)
 
     def without(self, cases: Iterable[Case], reason: str) -> "Cohort":

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.pixels import Box, Mask
+from thoraxnet.data.images.pixels import Box, Mask, bounding_box
 from thoraxnet.data.storage.files import is_dicom
 from thoraxnet.data.tables.table import as_number
 
@@ -37,11 +37,7 @@ def parse_box(cells: Sequence[str]) -> Box | None:
 
 def box_mask(box: Box, shape: tuple[int, ...], image: Path) -> Mask:
     """Fill a box on a frame of this `shape`. A box on a DICOM file counts its stored pixels."""
-    height, width = shape[:2]
-    if is_dicom(image):
-        from thoraxnet.data.images.dicom import dicom_shapes
-
-        height, width = dicom_shapes(image)[0]
+    height, width = _stored_shape(shape, image)
     left, top, right, bottom = box
     for start, stop, side in ((left, right, width), (top, bottom, height)):
         too_far = max(-start, stop - side) > max(OVERSHOOT * (stop - start), OVERSHOOT_PIXELS)
@@ -54,9 +50,24 @@ def box_mask(box: Box, shape: tuple[int, ...], image: Path) -> Mask:
     return rectangle(tuple(np.rint(box * scale).astype(int).tolist()), shape)
 
 
+def stored_box(mask: Mask, image: Path) -> Box:
+    """Find the box around a frame's mask, in the stored pixels that `box_mask` counts."""
+    height, width = _stored_shape(mask.shape, image)
+    edges = bounding_box(mask) * np.tile((width / mask.shape[1], height / mask.shape[0]), 2)
+    return math.floor(edges[0]), math.floor(edges[1]), math.ceil(edges[2]), math.ceil(edges[3])
+
+
 def rectangle(box: Box, shape: tuple[int, ...]) -> Mask:
     """Make a mask that is true in the part of a box that lies on the frame."""
     left, top, right, bottom = (max(edge, 0) for edge in box)
     inside = np.zeros(shape[:2], bool)
     inside[top:bottom, left:right] = True
     return inside
+
+
+def _stored_shape(shape: tuple[int, ...], image: Path) -> tuple[int, ...]:
+    if not is_dicom(image):
+        return shape[:2]
+    from thoraxnet.data.images.dicom import dicom_shapes
+
+    return dicom_shapes(image)[0]

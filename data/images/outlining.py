@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.images.boxes import BOX, rectangle, stored_box
 from thoraxnet.data.images.cropping import Recipe
 from thoraxnet.data.images.geometry import apply_geometry, channels_of, undo_geometry
-from thoraxnet.data.images.pixels import Mask, Pixels
+from thoraxnet.data.images.pixels import Box, Mask, Pixels, bounding_box
 from thoraxnet.data.parallel import in_parallel
+from thoraxnet.data.storage.atomic import replacing
 
 Outliner = Callable[[np.ndarray], np.ndarray]
 """From squares (frames, size, size, 3) to probabilities (frames, size, size)."""
@@ -23,12 +27,38 @@ class Outlined:
     picture: Pixels
     probability: np.ndarray
     """At the picture's size. That of a clip is the mean over its chosen frames."""
+    boxes: bool = False
+    """Whether the segmenter has learned boxes, so that the shape of its mask means nothing."""
 
-    @property
-    def mask(self) -> Mask:
+    @cached_property
+    def inside(self) -> Mask:
         """Cut the probability at 0.5, or lower if no pixel reaches it. Each image has a lesion."""
         top = self.probability.max()
         return self.probability > (0.5 if top > 0.5 else top / 2)
+
+    @cached_property
+    def main_region(self) -> Mask:
+        """The connected region that holds the most probability."""
+        _, regions = cv2.connectedComponents(self.inside.astype(np.uint8))
+        held = np.bincount(regions[self.inside], self.probability[self.inside], minlength=1)
+        return np.asarray(regions == held.argmax())
+
+    @property
+    def mask(self) -> Mask:
+        if self.boxes:
+            return rectangle(bounding_box(self.main_region), self.probability.shape)
+        return self.inside
+
+    @property
+    def box(self) -> Box:
+        return stored_box(self.main_region, self.row.image)
+
+    def box_cells(self) -> dict[str, str]:
+        return dict(zip(BOX, map(str, self.box), strict=True))
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as temporary:
+            Image.fromarray(self.mask.astype(np.uint8) * 255).save(temporary, "PNG")
 
 
 def outline_rows(rows: Sequence[Row], recipe: Recipe, outliner: Outliner) -> Iterator[Outlined]:
@@ -36,7 +66,7 @@ def outline_rows(rows: Sequence[Row], recipe: Recipe, outliner: Outliner) -> Ite
     for row, (frames, squares) in zip(rows, prepared, strict=True):
         maps = zip(outliner(squares), frames, strict=True)
         whole = [undo_geometry(square, frame, recipe.geometry) for square, frame in maps]
-        yield Outlined(row, frames[0], np.mean(whole, axis=0))
+        yield Outlined(row, frames[0], np.mean(whole, axis=0), recipe.boxes)
 
 
 def _squares(recipe: Recipe, row: Row) -> tuple[list[Pixels], np.ndarray]:

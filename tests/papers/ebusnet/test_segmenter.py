@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,13 +8,22 @@ import torch
 from PIL import Image
 from scipy import stats
 
-from tests.support import edited, metrics_of, predictions, refusal, rows_of, thoraxnet
+import thoraxnet as api
+from tests.support import edited, metrics_of, predictions, refusal, rows_of, scores_of, thoraxnet
 from thoraxnet.common.stats.overlap import compare_dice, mean_metrics
 from thoraxnet.common.stats.predictions import texts
+from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.images.boxes import BOX
+from thoraxnet.data.images.outlining import Outlined
+from thoraxnet.data.images.pixels import bounding_box
 from thoraxnet.papers.ebusnet.segmenter import TITLES, bce_dice, rate_share
 from thoraxnet.papers.ebusnet.unets import UNet
 
 SMALL = ("--config", "ebusnet/segment.yaml", "--data.image_size", 32, "--model.width", 4)
+CROPPING = (
+    *("--config", "ebusnet", "--data.image_size", 16, "--trainer.max_epochs", 1),
+    *("--data.roi", "true", "--data.test_fraction", 0.5),
+)
 
 
 @pytest.fixture(scope="module")
@@ -87,33 +97,113 @@ def test_the_dice_is_that_of_the_written_masks(folds, unlabelled):
     assert len(np.unique(overlay.reshape(-1, 3), axis=0)) <= 3  # outlines, and no patient's picture
 
 
-def test_predicted_masks_feed_a_classifier(folds, phantoms, tmp_path, capsys):
-    table = edited(
-        phantoms,
-        tmp_path / "c.csv",
-        lambda rows: [r | {"mask": ""} for r in rows if r["mode"] == "gray"],
+def pixels(path):
+    return np.asarray(Image.open(path)) > 0
+
+
+def grey_cohort(phantoms, path, change=lambda row: row):
+    """One grey frame of each case."""
+    return edited(
+        phantoms, path, lambda rows: [change(r) for r in rows if r["image"].endswith("gray_0.png")]
     )
-    assert "has no mask" in refusal(capsys, "fit", *SMALL, "--data.cohort", table)
-    thoraxnet("predict", "--ckpt_path", folds, "--data.cohort", table, "--out", tmp_path / "masks")
-    classifier = (
-        "--config",
-        "ebusnet",
-        "--data.image_size",
-        16,
-        "--trainer.max_epochs",
-        1,
-        "--data.roi",
-        "true",
+
+
+def without_mask(row):
+    return row | {"mask": ""}
+
+
+def boxed(row):
+    return without_mask(row) | dict(zip(BOX, bounding_box(pixels(row["mask"])), strict=True))
+
+
+def patients_in(run, *splits):
+    return {row["patient"] for row in rows_of(run / "splits.csv") if row["split"] in splits}
+
+
+@pytest.fixture(scope="module")
+def classifier(phantoms, tmp_path_factory):
+    """It crops to outlines, and tests half of the patients."""
+    out = tmp_path_factory.mktemp("classifier")
+    table = grey_cohort(phantoms, out / "c.csv")
+    thoraxnet("fit", *CROPPING, "--data.cohort", table, "--out", out / "run")
+    return out / "run"
+
+
+def test_each_patient_is_outlined_by_the_fold_that_never_met_them(folds, phantoms, tmp_path):
+    table = grey_cohort(phantoms, tmp_path / "c.csv", without_mask)
+    out_of_fold = {row["image"]: folds / row["mask"] for row in rows_of(folds / "cohort.csv")}
+    for row in api.outline(table, model=folds, out=tmp_path / "out"):
+        assert np.array_equal(pixels(row["mask"]), pixels(out_of_fold[row["image"]]))
+        assert tuple(int(row[edge]) for edge in BOX) == bounding_box(pixels(row["mask"]))
+        assert (row["outlined_by"], row["trained_segmenter"]) == ("segmenter", "false")
+
+
+def test_a_classifier_never_tests_the_patients_of_its_segmenter(folds, phantoms, tmp_path, capsys):
+    segmenter, table = folds / "fold-0", grey_cohort(phantoms, tmp_path / "c.csv", without_mask)
+    assert "has no mask or box" in refusal(capsys, "fit", *SMALL, "--data.cohort", table)
+    thoraxnet("outline", table, "--ckpt_path", segmenter, "--out", tmp_path / "out")
+    outlined, run = tmp_path / "out/cohort.csv", tmp_path / "run"
+    thoraxnet("fit", *CROPPING, "--data.cohort", outlined, "--out", run)
+    assert patients_in(run, "test") < patients_in(segmenter, "test")
+    assert patients_in(segmenter, "train", "val") < patients_in(run, "train")
+
+
+def test_boxes_of_some_patients_give_boxes_for_the_rest(phantoms, classifier, tmp_path, capsys):
+    drawn = sorted({row["patient"] for row in rows_of(phantoms)})[:12]
+
+    def some_boxed(row):
+        return boxed(row) if row["patient"] in drawn else without_mask(row) | dict.fromkeys(BOX, "")
+
+    table, finder = grey_cohort(phantoms, tmp_path / "c.csv", some_boxed), tmp_path / "finder"
+    thoraxnet("fit", *SMALL, "--trainer.max_epochs", 1, "--data.cohort", table, "--out", finder)
+    assert patients_in(finder, "train", "val", "test") == set(drawn)
+    given = {row["image"]: row for row in rows_of(table)}
+    rows = api.outline(table, model=finder, out=tmp_path / "out")
+    assert len(rows) == len(given)
+    for row in rows:
+        assert not row["mask"]
+        assert int(row["left"]) < int(row["right"])
+        assert (row["outlined_by"] == "hand") == (row["patient"] in drawn)
+        assert all(row[edge] == (given[row["image"]][edge] or row[edge]) for edge in BOX)
+        learned = row["patient"] in patients_in(finder, "train", "val")
+        assert row["trained_segmenter"] == str(learned).lower()
+    both = ("--ckpt_path", classifier, "--segmenter", finder)
+    assert "trained on boxes, but the classifier" in refusal(capsys, "predict", table, *both)
+
+
+def test_the_test_of_both_models_leaves_out_the_patients_of_either(folds, classifier, tmp_path):
+    segmenter = folds / "fold-0"
+    thoraxnet("test", "--ckpt_path", classifier, "--segmenter", segmenter, "--out", tmp_path)
+    rows = rows_of(tmp_path / "predictions.csv")
+    unmet = patients_in(classifier, "test") & patients_in(segmenter, "test")
+    assert {row["patient"] for row in rows} == unmet < patients_in(classifier, "test")
+    assert {row["outlined_by"] for row in rows} == {"segmenter"}
+
+
+def test_one_exported_file_outlines_and_scores_a_raw_image(folds, classifier, phantoms, tmp_path):
+    table = grey_cohort(phantoms, tmp_path / "c.csv", without_mask)
+    thoraxnet("outline", table, "--ckpt_path", folds / "fold-0", "--out", tmp_path / "outlined")
+    in_two_steps = api.predict(classifier, tmp_path / "outlined/cohort.csv")
+    file = api.export(classifier, tmp_path / "both.onnx", segmenter=folds / "fold-0")
+    thoraxnet("predict", table, "--ckpt_path", file, "--out", tmp_path / "out")
+    expected = {row["case"]: row["score"] for row in in_two_steps}
+    assert scores_of(tmp_path / "out") == pytest.approx(expected, abs=1e-4)
+    assert len(api.read_cohort(tmp_path / "out/cohort.csv").rows) == len(expected)
+    assert str(tmp_path.parent).encode() not in file.read_bytes()
+
+    case = api.read_cohort(phantoms).cases[0]
+    image, mask = next((row.image, row.mask) for row in case.rows if row.mode == "gray")
+    (own,), (alone,) = (
+        api.predict(model, image, mask=mask, allow_synthetic=True) for model in (file, classifier)
     )
-    thoraxnet(
-        "fit",
-        *classifier,
-        "--data.cohort",
-        tmp_path / "masks/cohort.csv",
-        "--out",
-        tmp_path / "run",
-    )
-    assert metrics_of(tmp_path / "run")["cases"]["value"] > 0
+    assert (own["outlined_by"], own["score"]) == ("hand", pytest.approx(alone["score"], abs=1e-4))
+
+
+def test_a_speck_does_not_widen_the_box():
+    probability = np.zeros((20, 30))
+    probability[5:10, 8:20], probability[18, 28] = 0.7, 0.99
+    row = Row(2, "a", "a", "gray", Path("a.png"), None, None, "", {})
+    assert Outlined(row, probability, probability).box == (8, 5, 20, 10)
 
 
 def test_report_and_compare_take_a_segmenters_folder(folds, tmp_path):
