@@ -1,6 +1,5 @@
 import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +8,17 @@ from PIL import Image
 from scipy import stats
 
 import thoraxnet as api
-from tests.support import edited, metrics_of, predictions, refusal, rows_of, scores_of, thoraxnet
+from tests.support import (
+    edited,
+    metrics_of,
+    predictions,
+    refusal,
+    rows_of,
+    save,
+    scores_of,
+    speckle,
+    thoraxnet,
+)
 from thoraxnet.common.stats.overlap import compare_dice, mean_metrics
 from thoraxnet.common.stats.predictions import texts
 from thoraxnet.data.cohort.cases import Row
@@ -199,10 +208,10 @@ def test_one_exported_file_outlines_and_scores_a_raw_image(folds, classifier, ph
     assert (own["outlined_by"], own["score"]) == ("hand", pytest.approx(alone["score"], abs=1e-4))
 
 
-def test_a_speck_does_not_widen_the_box():
+def test_a_speck_does_not_widen_the_box(tmp_path):
     probability = np.zeros((20, 30))
     probability[5:10, 8:20], probability[18, 28] = 0.7, 0.99
-    row = Row(2, "a", "a", "gray", Path("a.png"), None, None, "", {})
+    row = Row(2, "a", "a", "gray", save(tmp_path / "a.png", speckle(0, 20, 30)), None, None, "", {})
     assert Outlined(row, probability, probability).box == (8, 5, 20, 10)
 
 
