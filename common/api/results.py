@@ -17,8 +17,11 @@ from thoraxnet.common.formats.run_folder import (
     METRICS,
     PART,
     PREDICTIONS,
+    SCORE_RANGE,
+    SHAPE_SCORE,
     SHARE,
     STUDY,
+    UNFAMILIAR,
     Metrics,
     RunFolder,
 )
@@ -28,6 +31,7 @@ from thoraxnet.data.tables.table import as_number, read_table
 Rows = list[dict[str, Any]]
 """A table, which `pandas.DataFrame` takes as it is."""
 NUMBERS: tuple[str, ...] = ("score", "threshold", "dice", "pixel_accuracy", "pixel_auc")
+NUMBERS += (*SCORE_RANGE, SHAPE_SCORE)
 NUMBERS += ("diameter_mm", "volume_mm3", "long_axis_mm", "short_axis_mm", "mean_hu")
 
 
@@ -88,6 +92,8 @@ def read_rows(path: Path) -> Rows:
     def typed(name: str, cell: str) -> object:
         if name == "label" and path.name == PREDICTIONS:
             return int(cell) if cell else None
+        if name == UNFAMILIAR and path.name == PREDICTIONS:
+            return cell == "true" if cell else None
         return as_number(cell) if name in NUMBERS or name.startswith((PART, SHARE)) else cell
 
     rows = read_table(path, ["case"]).rows.values()

@@ -5,7 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import FRAMES_USED, MISSING_MODES, PART, SHARE, SHORTCUT
+from thoraxnet.common.formats.run_folder import (
+    CALL,
+    FRAMES_USED,
+    MISSING_MODES,
+    PART,
+    SCORE_RANGE,
+    SHAPE_SCORE,
+    SHARE,
+    SHORTCUT,
+    UNFAMILIAR,
+)
 from thoraxnet.common.loading.inputs import Inputs, parameter_label
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
@@ -17,7 +27,7 @@ from thoraxnet.data.cohort.sizes import SIZE, lesion_sizes
 from thoraxnet.data.tables.table import as_number
 
 RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, LABEL_NAME}
-RESERVED |= {CLINICAL, COMBINED, SHORTCUT}
+RESERVED |= {CLINICAL, COMBINED, SHORTCUT, SHAPE_SCORE, UNFAMILIAR, CALL, *SCORE_RANGE}
 """These mean something in a prediction table, so a cohort's column of that name is renamed."""
 Columns = dict[str, np.ndarray]
 """A cell of text for each case, by the column's name."""

@@ -1,4 +1,4 @@
-"""The baselines that a model must clear: lesion size alone, and shortcuts alone."""
+"""The baselines that a model must clear: lesion size, the outline's shape, and shortcuts."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import SHORTCUT
+from thoraxnet.common.formats.run_folder import SHAPE_SCORE, SHORTCUT
 from thoraxnet.common.stats.clinical import COMBINED
 from thoraxnet.common.stats.pairs import Pair, compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
@@ -16,6 +16,11 @@ from thoraxnet.data.cohort.sizes import SIZE, SIZE_FROM_MASKS
 
 METHODS = {
     SIZE: f"Lesion size alone takes larger as positive. {SIZE_FROM_MASKS}",
+    SHAPE_SCORE: (
+        "Outline shape alone is a ridge logistic regression on measures of the outline that do not "
+        "depend on its size, such as how round and how compact it is. It was fitted on the "
+        "training cases."
+    ),
     SHORTCUT: (
         "Shortcuts alone is a model of boosted stumps on what is not the lesion: frame size, file "
         "format, spacing, scanner, missing modes and masks, padding, burnt-in marks, and a table's "
@@ -27,8 +32,9 @@ METHODS = {
 
 def baselines_in(table: Predictions) -> list[Predictions]:
     """Return each baseline that the table has a column for, on the cases that have a value."""
-    # A case has one size, but each fold fits its own model of the shortcuts.
-    found = (_column_alone(once_each(table), SIZE), _column_alone(table, SHORTCUT))
+    # A case has one size, but each fold fits its own models of the shape and the shortcuts.
+    found = [_column_alone(once_each(table), SIZE)]
+    found += [_column_alone(table, column) for column in (SHAPE_SCORE, SHORTCUT)]
     return [baseline for baseline in found if baseline]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thoraxnet.common.report.baselines import SHORTCUT
+from thoraxnet.common.formats.run_folder import SHAPE_SCORE, SHORTCUT
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import counted
@@ -24,6 +24,7 @@ AT_SPECIFICITY = "sensitivity_at_specificity"
 MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 SCORERS = {
     SIZE: "Lesion size alone",
+    SHAPE_SCORE: "Outline shape alone",
     SHORTCUT: "Shortcuts alone",
     CLINICAL: "Clinical",
     COMBINED: "Clinical plus image",
@@ -32,6 +33,7 @@ PHRASES = {
     "Model": "the model",
     "Score": "the score",
     SIZE: "lesion size alone",
+    SHAPE_SCORE: "the outline's shape alone",
     SHORTCUT: "the shortcut baseline",
     CLINICAL: "the clinical model",
     COMBINED: "the clinical-plus-image model",
@@ -92,3 +94,13 @@ KINDS = {
     "crossval": ("cross-validation", "In cross-validation on"),
     "external": ("external validation", "In external validation on"),
 }
+
+
+def of_unfamiliar(count: int, cases: int) -> list[str]:
+    """Say how many of the cases are unfamiliar, if any are."""
+    if not count:
+        return []
+    return [
+        f"Unfamiliar: {count:,} of {counted(cases, 'case')}. Such a case is unlike those that the "
+        "model was trained on, so it keeps its score but gets no call."
+    ]

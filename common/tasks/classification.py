@@ -1,26 +1,33 @@
 """The task of giving each case a probability."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import (
+    CALL,
     FEATURES,
     MARKS,
     PART,
     PREDICTIONS,
+    SCORE_RANGE,
+    SHAPE_SCORE,
     SHORTCUT,
     TRAINING,
+    UNFAMILIAR,
     VALIDATION,
     Metrics,
     RunFolder,
 )
+from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.measures import outline_shapes, unfamiliar_cases
 from thoraxnet.common.loading.truth import LABELS
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES
+from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES, of_unfamiliar
 from thoraxnet.common.stats.clinical import ClinicalModel
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.froc import marks_of
@@ -29,6 +36,7 @@ from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.tasks.scores import Scores, class_counts
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
+from thoraxnet.data.console import say
 from thoraxnet.data.errors import MAX_LISTED
 from thoraxnet.data.importers.luna16.tables import PROBABILITY
 from thoraxnet.data.tables.table import write_table
@@ -77,6 +85,10 @@ class Classification(Task):
         score, *parts = np.mean(probabilities, axis=0).T
         threshold = _threshold(model.infos)
         more: dict[str, object] = {"threshold": threshold, **tables.fold}
+        more |= _calls(model.infos, tables.inputs, places, score >= threshold)
+        if len(each) > 1:
+            of_models = np.array(probabilities)[..., 0]
+            more |= zip(SCORE_RANGE, (of_models.min(axis=0), of_models.max(axis=0)), strict=True)
         more |= {PART + name: part for name, part in zip(model.parts(), parts, strict=True)}
         if tables.config.explain:
             more |= model.explain(tables, places, score, threshold)
@@ -87,6 +99,8 @@ class Classification(Task):
             more |= {name: np.mean([one[name] for one in found], axis=0) for name in found[0]}
         if tables.shortcut_scores is not None:
             more[SHORTCUT] = tables.shortcut_scores[places]
+        if measured:
+            more |= _shape_alone(model.infos, tables.inputs, places)
         tables.write_scores(places, score, more)
         return _in_detail(each[0], tables.folder) if in_detail else {}
 
@@ -102,11 +116,8 @@ class Classification(Task):
 
     def summary(self, folder: RunFolder, classes: Sequence[str]) -> list[str]:
         """Show a few cases too, since whoever predicts on one image wants to see its score."""
-        rows, lines = folder.rows(PREDICTIONS, "case"), []
-        for row in rows if len(rows) <= MAX_LISTED else ():
-            score, threshold = float(row["score"]), float(row["threshold"])
-            call = f"called {classes[score >= threshold]} at a threshold of {threshold:.3f}"
-            lines.append(f"  {row['case']}: {score:.3f}, {call}")
+        rows = folder.rows(PREDICTIONS, "case")
+        lines = [*map(_in_words, rows)] if len(rows) <= MAX_LISTED else []
         return [*lines, f"Predictions: {folder / PREDICTIONS}"]
 
     def read(self, path: Path, name: str) -> Predictions:
@@ -135,6 +146,41 @@ class Classification(Task):
 
 def _threshold(infos: Sequence[ModelInfo]) -> float:
     return float(np.mean([info.point.threshold for info in infos]))
+
+
+def _calls(
+    infos: Sequence[ModelInfo], inputs: Inputs, places: np.ndarray, positive: np.ndarray
+) -> dict[str, object]:
+    """Give each case's call and whether it is unfamiliar, which an older model cannot tell."""
+    calls = np.array(infos[0].classes)[positive.astype(int)]
+    if not (summaries := [info.familiar for info in infos if info.familiar]):
+        return {CALL: calls, UNFAMILIAR: ""}
+    unfamiliar = unfamiliar_cases(inputs, places, summaries)
+    say(*of_unfamiliar(int(unfamiliar.sum()), len(places)))
+    return {
+        CALL: np.where(unfamiliar, "", calls),
+        UNFAMILIAR: np.where(unfamiliar, "true", "false"),
+    }
+
+
+def _shape_alone(
+    infos: Sequence[ModelInfo], inputs: Inputs, places: np.ndarray
+) -> dict[str, object]:
+    """Score the cases that have an outline by its shape, as the training cases taught."""
+    if not (baselines := [info.shape_model for info in infos if info.shape_model]):
+        return {}
+    shapes = outline_shapes(inputs, places)
+    scores = np.mean([expit(baseline.log_odds(shapes)) for baseline in baselines], axis=0)
+    return {SHAPE_SCORE: np.where(np.isfinite(shapes).any(axis=1), scores.round(6), None)}
+
+
+def _in_words(row: Mapping[str, str]) -> str:
+    """Give a row of the prediction table as a line for the terminal."""
+    score = f"{float(row['score']):.3f}"
+    if ends := [f"{float(row[name]):.3f}" for name in SCORE_RANGE if name in row]:
+        score += f" (the models range from {' to '.join(ends)})"
+    call = f"called {row[CALL]} at a threshold of {float(row['threshold']):.3f}"
+    return f"  {row['case']}: {score}, {call if row[CALL] else 'unfamiliar, so no call'}"
 
 
 def _in_detail(scores: Scores, folder: RunFolder) -> Metrics:

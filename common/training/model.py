@@ -19,6 +19,7 @@ from thoraxnet.common.formats.roles import Role
 from thoraxnet.common.formats.run_folder import Metrics, RunInfo
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.cases import CaseData
+from thoraxnet.common.loading.measures import fit_shape_model, summarise_training
 from thoraxnet.common.loading.seen import USED, record_seen
 from thoraxnet.common.loading.truth import Truth
 from thoraxnet.common.networks.backbone import Backbone
@@ -297,6 +298,11 @@ def info_for(data: CaseData, config: RunConfig, start: ModelInfo | None) -> Mode
     """Describe a training on a data module's split, which may `start` from a trained model."""
     cohort, seen = data.inputs.cohort, record_seen(data.inputs, data.splits, data.signature)
     info = ModelInfo(data.inputs.spec, config, cohort.classes, cohort.synthetic, seen)
+    info = replace(
+        info,
+        familiar=summarise_training(data.inputs, data.parts["train"]),
+        shape_model=fit_shape_model(data.inputs, data.parts["train"]),
+    )
     if start is None:
         return info
     fitted_on = sum(split in USED for split in start.seen.patients.values())
