@@ -85,7 +85,8 @@ def compare(*runs: PathName, out: PathName | None = None, **options: Any) -> Met
 
 
 def masked_rows(folder: Path) -> Rows:
-    return [row | {"mask": str(folder / row["mask"])} for row in read_rows(folder / COHORT)]
+    rows = read_rows(folder / COHORT)
+    return [row | {"mask": row["mask"] and str(folder / row["mask"])} for row in rows]
 
 
 def read_rows(path: Path) -> Rows:

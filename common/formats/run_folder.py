@@ -154,13 +154,14 @@ class RunFolder:
         return list(read_table(path, required).rows.values()) if path.is_file() else []
 
     def write_config(
-        self, config: RunConfig, *, synthetic: bool, signature: str = "", model: Path | None = None
+        self, config: RunConfig, *, synthetic: bool, signature: str = "", **models: Path | None
     ) -> None:
-        """Write the settings, with a cross-validation's `signature` or the `model` that scored."""
+        """Write the settings, with a cross-validation's `signature` or the `models` that scored."""
         versions = {"thoraxnet": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in LIBRARIES}
         versions |= {"folds": signature} if signature else {}
-        settings = config.repeatable() | ({"ckpt_path": os.path.abspath(model)} if model else {})
+        paths = {option: os.path.abspath(path) for option, path in models.items() if path}
+        settings = config.repeatable() | paths
         write_text(
             self / CONFIG, yaml.safe_dump(settings | {"versions": versions}, sort_keys=False)
         )

@@ -147,7 +147,12 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
         say(f"Left out: {counted(others, 'case')}, because {why_not}.")
     folder = RunFolder.create(config.out, f"{info.config.model.paper}-{command}")
     # Naming the model's own cohort would make `predict` score all of it.
-    folder.write_config(asked, synthetic=synthetic, model=Path(config.ckpt_path or ""))
+    folder.write_config(
+        asked,
+        synthetic=synthetic,
+        ckpt_path=Path(config.ckpt_path or ""),
+        segmenter=predictor.segmenter_path,
+    )
     if segmenter:
         write_outlined(replace(inputs.cohort, cases=cases), folder, synthetic=synthetic)
         say(f"The cohort, with each lesion's mask or box: {folder / COHORT}")
