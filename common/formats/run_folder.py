@@ -32,6 +32,7 @@ SPLITS_TABLE, STUDY, VALIDATION = "splits.csv", "study.yaml", "validation.csv"
 IMPORTANCES, MARKS, COMPARISON = "importances.csv", "marks.csv", "comparison.json"
 TRAINING = "training.csv"
 BEST, LAST = "best.ckpt", "last.ckpt"
+EXPLANATIONS = "explanations.html"
 PAGE, COHORT, GALLERY = "report.html", "cohort.csv", "gallery"
 FRAMES_USED, MISSING_MODES, SHORTCUT = "frames_used", "missing_modes", "shortcut_score"
 UNFAMILIAR, CALL, SHAPE_SCORE = "unfamiliar", "call", "shape_score"
@@ -39,6 +40,8 @@ SCORE_RANGE = ("score_min", "score_max")
 """The columns of the lowest and the highest score among an ensemble's models."""
 PART, SHARE = "part_", "share_"
 """How the columns of the scores and the shares of a model's parts begin, in a prediction table."""
+IMAGE_AND_OUTLINE = ("image", "outline")
+"""The names of the two shares of a model that sees both."""
 LOCK, STARTED = ".lock", ".started"
 LIBRARIES = (
     *("torch", "lightning", "numpy", "pillow", "pydicom", "timm", "albumentations"),
