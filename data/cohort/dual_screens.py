@@ -11,7 +11,7 @@ import numpy as np
 from thoraxnet import __version__
 from thoraxnet.data.cohort.cases import MODE_SPELLINGS, UNNAMED_MODE, Case, Cohort, Row, mode_name
 from thoraxnet.data.errors import InputError, Problem, counted, require
-from thoraxnet.data.images.gutters import find_panes, has_colour
+from thoraxnet.data.images.gutters import find_panes, has_colour, shows_two_panes
 from thoraxnet.data.images.panes import Pane
 from thoraxnet.data.images.pixels import Box, Pixels
 from thoraxnet.data.images.reading import read_frames
@@ -37,6 +37,8 @@ class Screen:
     boxes: Sequence[Sequence[int]] = ()
     modes: Sequence[str] = ()
     """As a DICOM file's regions and colours tell them, if they do."""
+    is_certain: bool = False
+    """Whether it would count as a dual screen even if the user had not said so."""
 
     def pane(self, index: int) -> Pane:
         boxes = tuple((left, top, right, bottom) for left, top, right, bottom in self.boxes)
@@ -91,24 +93,31 @@ def describe_panes(rows: Sequence[Row]) -> list[str]:
 
 
 def _rows_of(case: Case, screens: dict[Path, Screen], names: Sequence[str]) -> Iterator[Row]:
+    """Yield each row as its own pane, and as any other pane whose mode the case would lack."""
     named = {row.mode for row in case.rows}
     for row in case.rows:
         screen = screens.get(row.image, Screen())
-        is_other_mode = row.mode in MODE_SPELLINGS.values() and row.mode not in names
-        if len(screen.boxes) == len(names) and not is_other_mode:
-            modes = [*names]
-            wanted = [m for m in modes if m == row.mode or m not in named]
-        elif row.mode == UNNAMED_MODE:
-            modes = wanted = [*screen.modes]
-        else:  # the row's own name is a better one for the pane in colour
-            modes, wanted = [m if m == "gray" else row.mode for m in screen.modes], [row.mode]
-            modes = [*screen.modes] if row.mode == "gray" else modes
+        listed_twice = any(r.image == row.image and r.mode != row.mode for r in case.rows)
+        may_be_single = row.mode != UNNAMED_MODE and not (screen.is_certain or listed_twice)
+        modes = [] if may_be_single else _pane_modes(row.mode, screen, names)
         if not modes:
             yield row
         for index, mode in enumerate(modes):
-            if mode in wanted:
+            is_lacking = mode not in named and (mode in names or row.mode == UNNAMED_MODE)
+            if mode == row.mode or is_lacking:
                 cells = row.cells | {"mode": mode}
                 yield replace(row, mode=mode, cells=cells, pane=screen.pane(index))
+
+
+def _pane_modes(of_row: str, screen: Screen, names: Sequence[str]) -> list[str]:
+    """Name a screen's panes. A row in another mode, such as Doppler, renames the one in colour."""
+    modes = [*names] if len(screen.boxes) == len(names) else [*screen.modes]
+    names_the_screen = of_row not in MODE_SPELLINGS.values() and modes == [*names]  # as `dual`
+    if of_row in (UNNAMED_MODE, *modes) or names_the_screen:
+        return modes
+    if len(modes) == 2 and "gray" in modes:
+        return [mode if mode == "gray" else of_row for mode in modes]
+    return []
 
 
 def _screens(images: set[Path], count: int, cache: Path | None) -> dict[Path, Screen]:
@@ -147,10 +156,11 @@ def _screen(count: int, image: Path) -> Screen | None:
         frame = read_frames(image, limit=1, choice="even")[0]
     except InputError:
         return None
-    modes = _modes_by_colour(frame, boxes, flow) if len(boxes) == 2 else []
     if count and len(boxes) != count:
-        boxes, modes = find_panes(frame, count), []
-    return Screen(frame.shape[:2], boxes, modes)
+        is_certain = count == 2 and shows_two_panes(frame)
+        return Screen(frame.shape[:2], find_panes(frame, count), is_certain=is_certain)
+    modes = [] if count else _modes_by_colour(frame, boxes, flow)
+    return Screen(frame.shape[:2], boxes, modes, is_certain=True)
 
 
 def _modes_by_colour(frame: Pixels, boxes: list[Box], flow: list[bool]) -> list[str]:
