@@ -7,6 +7,7 @@ from typing import get_args
 
 from thoraxnet.common.formats.run_folder import COHORT, require_unused
 from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.importers.annotations import FORMATS
 from thoraxnet.data.importers.folders.importer import import_folder
 from thoraxnet.data.importers.luna16.importer import import_luna16
 from thoraxnet.data.importers.luna16.tables import EXCLUDED, NODULES, SCANS
@@ -16,13 +17,12 @@ from thoraxnet.data.storage.outputs import in_place, staged
 from thoraxnet.data.tables.table import rewrite_table
 
 MOST_REASONS = 12
+PATIENT_HELP = "PatientID, or a regular expression that finds the patient in a path"
 
 
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
-    sources = parser.add_subparsers(
-        required=True, metavar="{folder,lidc,luna16,candidates,phantom}"
-    )
+    sources = parser.add_subparsers(required=True, metavar="KIND")
 
     folder = sources.add_parser(
         "folder", help="from class folders of images or scans, with their masks"
@@ -30,9 +30,15 @@ def run(command: str, argv: list[str]) -> None:
     folder.set_defaults(prepare=_folder)
     folder.add_argument("source", type=Path, help="laid out as [split/]class/[patient/]image")
     folder.add_argument("--classes", nargs="+", default=[], help="the class folders to take")
-    folder.add_argument(
-        "--patient", help="PatientID, or a regular expression that finds the patient in a path"
-    )
+    folder.add_argument("--patient", help=PATIENT_HELP)
+
+    for tool, title in FORMATS.items():
+        export = sources.add_parser(tool, help=f"from boxes and outlines in {title}")
+        export.set_defaults(prepare=_annotations, tool=tool)
+        export.add_argument("source", type=Path, help="the unpacked export, or its annotation file")
+        export.add_argument("--images", type=Path, help="their folder, if the export lacks them")
+        export.add_argument("--classes", nargs="+", default=[], help="the categories to take")
+        export.add_argument("--patient", help=PATIENT_HELP)
 
     lidc = sources.add_parser("lidc", help="from the LIDC-IDRI download; run it again to resume")
     lidc.set_defaults(prepare=_lidc)
@@ -65,7 +71,7 @@ def run(command: str, argv: list[str]) -> None:
     drawn.add_argument("--frames", type=int, help="of ultrasound, for each case and mode")
     drawn.add_argument("--seed", type=int)
 
-    for source in (folder, lidc, luna16, candidates, drawn):
+    for source in sources.choices.values():
         source.add_argument("--out", type=Path, required=True, help="gets cohort.csv")
     args = parser.parse_args(argv)
     table = args.prepare(args)
@@ -75,6 +81,16 @@ def run(command: str, argv: list[str]) -> None:
 def _folder(args: argparse.Namespace) -> Path:
     imported = import_folder(args.source, args.out, args.classes, args.patient)
     print(*(f"{note}\n" for note in imported.notes), sep="", end="")
+    return imported.table
+
+
+def _annotations(args: argparse.Namespace) -> Path:
+    from thoraxnet.data.importers.annotations.importer import import_annotations
+
+    imported = import_annotations(
+        args.tool, args.source, args.out, args.images, args.classes, args.patient
+    )
+    print(*imported.notes, sep="\n")
     return imported.table
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.pixels import Box, Mask, bounding_box
-from thoraxnet.data.storage.files import is_dicom
+from thoraxnet.data.images.pixels import Box, Mask
+from thoraxnet.data.images.reading import frame_shape
+from thoraxnet.data.storage.files import is_dicom, reading
 from thoraxnet.data.tables.table import as_number
 
 BOX = ("left", "top", "right", "bottom")
@@ -37,24 +38,42 @@ def parse_box(cells: Sequence[str]) -> Box | None:
 
 def box_mask(box: Box, shape: tuple[int, ...], image: Path) -> Mask:
     """Fill a box on a frame of this `shape`. A box on a DICOM file counts its stored pixels."""
-    height, width = _stored_shape(shape, image)
-    left, top, right, bottom = box
-    for start, stop, side in ((left, right, width), (top, bottom, height)):
-        too_far = max(-start, stop - side) > max(OVERSHOOT * (stop - start), OVERSHOOT_PIXELS)
-        if too_far or stop <= 0 or start >= side:
-            raise InputError(
-                f"the box (left, top, right, bottom) is {', '.join(map(str, box))!r}, which "
-                f"reaches outside the {width}×{height} pixels of image {image}"
-            )
+    width, height = stored_size(image) if is_dicom(image) else (shape[1], shape[0])
+    if not fits_image(box, (width, height)):
+        raise InputError(
+            f"the box (left, top, right, bottom) is {', '.join(map(str, box))!r}, which "
+            f"reaches outside the {width}×{height} pixels of image {image}"
+        )
     scale = np.tile((shape[1] / width, shape[0] / height), 2)
     return rectangle(tuple(np.rint(box * scale).astype(int).tolist()), shape)
 
 
-def stored_box(mask: Mask, image: Path) -> Box:
-    """Find the box around a frame's mask, in the stored pixels that `box_mask` counts."""
-    height, width = _stored_shape(mask.shape, image)
-    edges = bounding_box(mask) * np.tile((width / mask.shape[1], height / mask.shape[0]), 2)
-    return math.floor(edges[0]), math.floor(edges[1]), math.ceil(edges[2]), math.ceil(edges[3])
+def stored_size(image: Path) -> tuple[int, int]:
+    """Give the width and height that a box is counted in: those of the file, turned upright."""
+    with reading(image, "image"):
+        if is_dicom(image):
+            from thoraxnet.data.images.dicom import dicom_shapes
+
+            height, width = dicom_shapes(image)[0]
+            return width, height
+    height, width = frame_shape(image)
+    return width, height
+
+
+def fits_image(edges: Sequence[float], size: tuple[int, int]) -> bool:
+    """Tell whether a box lies on an image of this width and height, or only just over its edge."""
+    for start, stop, side in zip(edges[:2], edges[2:], size, strict=True):
+        too_far = max(-start, stop - side) > max(OVERSHOOT * (stop - start), OVERSHOOT_PIXELS)
+        if too_far or (start < stop and (stop <= 0 or start >= side)):
+            return False
+    return True
+
+
+def overlap_of(box: Box, other: Box) -> float:
+    """Give the area that two boxes share, over that of their union."""
+    shared = (np.minimum(box[2:], other[2:]) - np.maximum(box[:2], other[:2])).clip(0).prod()
+    areas = [np.subtract(edges[2:], edges[:2]).prod() for edges in (box, other)]
+    return float(shared / (sum(areas) - shared))
 
 
 def rectangle(box: Box, shape: tuple[int, ...]) -> Mask:

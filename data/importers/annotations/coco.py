@@ -41,7 +41,9 @@ def read_export(export: ExportFolder) -> Iterator[Annotated]:
             on_image = defaultdict(list)
             for annotation in document.get("annotations", ()):
                 if (image_id := str(annotation["image_id"])) not in images:
-                    raise InputError(f"an annotation is on image {image_id}, which it does not list")
+                    raise InputError(
+                        f"an annotation is on image {image_id}, which it does not list"
+                    )
                 on_image[image_id].append(annotation)
         for image_id, image in images.items():
             with reading_part(f"{file}, image {image.get('file_name', image_id)!r}"):

@@ -27,7 +27,9 @@ def read_export(export: ExportFolder) -> Iterator[Annotated]:
             name = file.relative_to(export.root).as_posix()
             if not export.has_image(name):
                 name = document.findtext("filename") or name
-            width, height = (float(document.findtext(f"size/{n}") or 0) for n in ("width", "height"))
+            width, height = (
+                float(document.findtext(f"size/{n}") or 0) for n in ("width", "height")
+            )
             entry, size = export.image(name, file, (int(width), int(height)))
             objects = [_object(element, size) for element in document.findall("object")]
         yield Annotated(entry, objects)

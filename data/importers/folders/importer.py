@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,10 +22,9 @@ from thoraxnet.data.cohort.cases import (
 from thoraxnet.data.cohort.segment_cases import case_per_segment
 from thoraxnet.data.errors import InputError, counted, listing
 from thoraxnet.data.images.reading import read_frames
-from thoraxnet.data.importers.folders.blinding import without_labels
+from thoraxnet.data.importers.folders.cases import Lesion, case_names, lesion_of, require_modes
 from thoraxnet.data.importers.folders.listing import MERGED_MASKS, SERIES, Entry
 from thoraxnet.data.importers.folders.pairing import (
-    MODE_WORD,
     Paired,
     lesions_of,
     mode_of,
@@ -47,23 +46,11 @@ class Imported:
 
 
 @dataclass(frozen=True)
-class _Lesion:
-    """What the rows of one case have in common."""
-
-    patient: str
-    label: str
-    names: tuple[str, ...]
-    """Those of its folders, its mask and its segment, where they tell it from the others."""
-    scan: Entry | None
-    """Unlike 2D images, two scans are never frames of one case."""
-
-
-@dataclass(frozen=True)
 class _Showing:
     """One image of one lesion, which becomes a row."""
 
     file: Placed
-    lesion: _Lesion
+    lesion: Lesion
     masks: tuple[Path, ...]
     segment: str = ""
 
@@ -76,21 +63,16 @@ def import_folder(
         raise InputError(f"{source} is not a folder")
     paired = pair_files(source)
     files = _in_classes(paired, source, classes)
-    plain = [str(file.image.path) for file in files if not mode_of(file.image)]
-    if 0 < len(plain) < len(files):
-        raise InputError(
-            f"other images name their mode, but not {listing(plain)}; put gray, doppler or "
-            "elastography in the name of each file or of its folder"
-        )
+    require_modes(files)
     patients, notes = find_patients(files, patient_pattern)
     showings = _by_segment(
         [
-            _Showing(file, _lesion(file, patient, name), masks)
+            _Showing(file, lesion_of(file, patient, name), masks)
             for file, patient in zip(files, patients, strict=True)
             for name, masks in lesions_of(file.image, paired.masks[file.image]).items()
         ]
     )
-    cases = _case_names({showing.lesion for showing in showings})
+    cases = case_names({showing.lesion for showing in showings})
     with staged(out, "prepare folder", [TABLE]) as stage:
         rows = [_cells(showing, cases[showing.lesion], stage, out) for showing in showings]
         write_table(stage / TABLE, [c for c in rows[0] if any(row[c] for row in rows)], rows)
@@ -126,16 +108,6 @@ def _placed(image: Entry) -> Placed:
     return Placed(image, split, rest[0].lower() if rest else "", tuple(rest[1:]))
 
 
-def _lesion(file: Placed, patient: str, mask_name: str) -> _Lesion:
-    """Find the lesion: the folders below the patient's, or the `4R` in `p1_4R_gray`."""
-    stem = without_labels(file.image.stem, [file.label])
-    names, word = file.folders[1:], MODE_WORD.search(stem)
-    if word and not file.folders and stem.startswith(patient):
-        names = (stem[len(patient) : word.start()].strip("-_. "),)
-    scan = file.image if file.image.kind == "3d" else None
-    return _Lesion(patient, file.label, tuple(filter(None, (*names, mask_name))), scan)
-
-
 def _by_segment(showings: Sequence[_Showing]) -> list[_Showing]:
     """Make a lesion of each segment or point, where a mask has several."""
     rows = defaultdict(list)
@@ -157,38 +129,14 @@ def _by_segment(showings: Sequence[_Showing]) -> list[_Showing]:
     return sorted(divided, key=lambda showing: (showing.file.image.name, showing.lesion.names))
 
 
-def _case_names(lesions: Collection[_Lesion]) -> dict[_Lesion, str]:
-    """Name each case by its patient and lesion. Namesakes get numbers that tell nothing."""
-    labels = {lesion.label for lesion in lesions}
-    scans = Counter(patient for patient, _ in {(one.patient, one.scan) for one in lesions})
-    namesakes = defaultdict(list)
-    for lesion in lesions:
-        parts = [*lesion.names]
-        if lesion.scan and scans[lesion.patient] > 1:
-            parts.insert(0, lesion.scan.stem)
-        parts = [without_labels(part, labels) for part in parts if part != lesion.patient]
-        namesakes["/".join(filter(None, [lesion.patient, *parts]))].append(lesion)
-
-    def shuffled(lesion: _Lesion) -> bytes:
-        scan = (lesion.scan.name.as_posix(), lesion.scan.series) if lesion.scan else None
-        identity = (lesion.patient, lesion.label, lesion.names, scan)
-        return hashlib.sha256(ascii(identity).encode()).digest()
-
-    return {
-        lesion: f"{name}#{number}" if len(found) > 1 else name
-        for name, found in namesakes.items()
-        for number, lesion in enumerate(sorted(found, key=shuffled), start=1)
-    }
-
-
 def _cells(showing: _Showing, case: str, stage: Path, out: Path) -> dict[str, str]:
     image, masks = showing.file.image, showing.masks
-    mask = _relative(masks[0], out) if masks else ""
+    mask = relative_path(masks[0], out) if masks else ""
     return {
         "patient": showing.lesion.patient,
         "case": case,
         "mode": mode_of(image),
-        "image": _relative(image.path, out),
+        "image": relative_path(image.path, out),
         SERIES: image.series_cell,
         "mask": _merged(masks, image.path, stage) if len(masks) > 1 else mask,
         SEGMENT: showing.segment,
@@ -197,7 +145,7 @@ def _cells(showing: _Showing, case: str, stage: Path, out: Path) -> dict[str, st
     }
 
 
-def _relative(path: Path, out: Path) -> str:
+def relative_path(path: Path, out: Path) -> str:
     """Write a path from `out`, unless it lies on another drive of Windows."""
     path, out = path.resolve(), out.resolve()
     return Path(os.path.relpath(path, out) if path.drive == out.drive else path).as_posix()
