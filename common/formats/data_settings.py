@@ -297,6 +297,10 @@ class FeatureSettings(DataSettings):
             then also has `patient` and `label`.
         params: A PyRadiomics parameter file. By default, that of the paper's 1,051 features.
         engine: `pyradiomics` takes any parameter file, and has to be installed.
+        invariant: Measure each lesion in a way that does not depend on its scan's file: its type
+            of number, its crop or its axes. `false` gives PyRadiomics' own values.
+        icc: Also measure the features under other masks, for their ICCs. Those are the readers'
+            masks if the cohort has several, and otherwise small changes of each mask.
     """
 
     class_path = "thoraxnet.common.loading.features.FeatureData"
@@ -304,6 +308,8 @@ class FeatureSettings(DataSettings):
     features: LocalPath[str | None] = None
     params: Annotated[str | None, Role.PATH] = None
     engine: Input[Literal["builtin", "pyradiomics"]] = "builtin"
+    invariant: Input[bool] = True
+    icc: Stored[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -40,8 +40,10 @@ class InputSpec:
     """For CT: whether it learns from every slice of a lesion, as a segmenter does."""
     names: list[str] = field(default_factory=list)
     """The features, in order."""
-    extractor: dict[str, str] | None = None
-    """The parameters and the engine that make them, if they are known."""
+    extractor: dict[str, Any] | None = None
+    """The fields of the `Extractor` that makes them, if it is known."""
+    icc_masks: list[str] = field(default_factory=list)
+    """The masks between which their ICCs were computed in training, if any were."""
 
 
 @dataclass

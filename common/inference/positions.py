@@ -78,7 +78,7 @@ def _features(spec: InputSpec, image: sitk.Image, outlines: Sequence[Outline]) -
     from thoraxnet.data.radiomics.extraction import Extractor, features_of  # Numba is slow
 
     assert spec.extractor
-    extractor = Extractor(**spec.extractor)  # type: ignore[arg-type]
+    extractor = Extractor(**spec.extractor)
     measured = (features_of(extractor, image, outline) for outline in outlines)
     named = ({name.lower(): value for name, value in one.items()} for one in measured)
     return np.array([[one[name.lower()] for name in spec.names] for one in named])[:, None, None]

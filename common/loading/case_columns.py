@@ -20,6 +20,7 @@ from thoraxnet.common.loading.inputs import Inputs, parameter_label
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
+from thoraxnet.data.cohort.cases import ACQUISITION
 from thoraxnet.data.cohort.check import diagnosis
 from thoraxnet.data.cohort.labels import LABEL_NAME, has_several_diagnoses
 from thoraxnet.data.cohort.ratings import by_reader
@@ -44,6 +45,7 @@ def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Colu
     if cache and SIZE not in columns:
         sizes = lesion_sizes(cohort, cache, parameter_label(inputs.spec))
     ours = {
+        **_acquisition(inputs, columns),
         SIZE: texts(sizes.get(case.name, "") for case in cases),
         MISSING_MODES: texts(inputs.missing_modes() if len(inputs.frames) > 1 else []),
         FRAMES_USED: texts(inputs.frames_used()),
@@ -52,6 +54,18 @@ def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Colu
     if has_several_diagnoses(cohort.classes):
         ours[LABEL_NAME] = texts(diagnosis(case, cohort.classes) for case in cases)
     return columns | {name: cells for name, cells in ours.items() if any(cells)}
+
+
+def _acquisition(inputs: Inputs, given: Columns) -> Columns:
+    """Fill the cohort's own acquisition columns with what was recorded with the features."""
+    if not inputs.acquisition:
+        return {}
+    unknown = [""] * len(ACQUISITION)
+    recorded = [inputs.acquisition.get(case.name, unknown) for case in inputs.cases]
+    columns = dict(zip(ACQUISITION, map(texts, zip(*recorded, strict=True)), strict=True))
+    for name in columns.keys() & given.keys():
+        columns[name] = np.where(given[name] == "", columns[name], given[name])
+    return columns
 
 
 def read_targets(columns: Mapping[str, np.ndarray], names: Sequence[str], cases: int) -> np.ndarray:

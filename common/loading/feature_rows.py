@@ -8,17 +8,19 @@ import numpy as np
 from thoraxnet.common.formats.data_settings import FeatureSettings
 from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
-from thoraxnet.data.cohort.cases import Cohort, Row
+from thoraxnet.data.cohort.cases import ACQUISITION, Cohort, Row
 from thoraxnet.data.cohort.columns import layout_of
 from thoraxnet.data.cohort.ratings import find_task
 from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import InputError, listing, stop_on
 from thoraxnet.data.images.fingerprints import FINGERPRINT, exact_print
 from thoraxnet.data.images.frames import Frames
+from thoraxnet.data.radiomics.companions import read_table_acquisition, read_table_repeats
 from thoraxnet.data.radiomics.comparison import bin_width_difference, settings_difference
 from thoraxnet.data.radiomics.extraction import Extractor, extract, read_extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
 from thoraxnet.data.radiomics.provenance import read_table_settings
+from thoraxnet.data.radiomics.stability import extract_with_repeats
 from thoraxnet.data.radiomics.table import read_features
 
 MODE = "features"
@@ -31,13 +33,27 @@ def read_feature_rows(
 ) -> Inputs:
     """Get each case's features, from the ready table or else from its scan and mask."""
     extractor = _extractor(settings, trained)
+    with_icc, repeats, acquisition = settings.icc and not trained, None, {}
     if settings.features:
-        cohort, names, rows, values = _ready(cohort, Path(settings.features), settings)
-        extractor = _settings_of_table(Path(settings.features), names, values, extractor)
+        table = Path(settings.features)
+        cohort, names, rows, values = _ready(cohort, table, settings, trained)
+        recorded = read_table_settings(table)
+        if recorded:  # or else the files beside it may be those of an earlier table
+            acquisition = read_table_acquisition(table)
+            repeats = read_table_repeats(table) if with_icc else None
+        if extractor and recorded and not (trained and trained.extractor):
+            extractor = replace(extractor, invariant=recorded.invariant)
+        if extractor:
+            _require_same_settings(table, names, values, recorded, extractor)
+        extractor = extractor or recorded
     elif extractor:
-        found = extract(cohort.rows, extractor, settings.cache)
+        if with_icc:
+            found, repeats = extract_with_repeats(cohort.rows, extractor, settings.cache)
+        else:
+            found = extract(cohort.rows, extractor, settings.cache)
         stop_on(found.problems, cohort.path)
         names, rows, values = found.names, found.rows, found.values
+        acquisition = dict(zip((row.case for row in rows), found.acquisition, strict=True))
     else:
         raise InputError(
             "the model was trained on a ready feature table, whose settings it does not know; "
@@ -49,16 +65,27 @@ def read_feature_rows(
         source = settings.features or settings.params
         raise InputError(f"{source} lacks the model's features {listing(absent)}")
     values = values[:, [columns[name.lower()] for name in names]]
-    made_by = asdict(extractor) if extractor else None
-    spec = trained or InputSpec({MODE: len(names)}, "features", names=names, extractor=made_by)
-    return gather_inputs(cohort, {MODE: _frames(rows, values)}, spec)
+    spec = trained or InputSpec(
+        {MODE: len(names)},
+        "features",
+        names=names,
+        extractor=asdict(extractor) if extractor else None,
+        icc_masks=repeats.masks if repeats else [],
+    )
+    inputs = gather_inputs(cohort, {MODE: _frames(rows, values)}, spec)
+    return replace(inputs, acquisition=acquisition, repeats=repeats and repeats.of_features(names))
 
 
 def _extractor(settings: FeatureSettings, trained: InputSpec | None) -> Extractor | None:
-    stored = Extractor(**trained.extractor) if trained and trained.extractor else None  # type: ignore[arg-type]
+    stored = Extractor(**trained.extractor) if trained and trained.extractor else None
     if not settings.params and (trained or settings.features):
         return stored
-    extractor = read_extractor(Path(settings.params) if settings.params else None, settings.engine)
+    # A ready table was made as it was, and so was that of a model which has no settings.
+    invariant = (
+        stored.invariant if stored else settings.invariant and not (settings.features or trained)
+    )
+    params = Path(settings.params) if settings.params else None
+    extractor = read_extractor(params, settings.engine, invariant=invariant)
     if stored and (difference := settings_difference(extractor, stored)):
         raise InputError(
             f"{settings.params} has {difference} as the model was trained with; leave out "
@@ -68,13 +95,15 @@ def _extractor(settings: FeatureSettings, trained: InputSpec | None) -> Extracto
 
 
 def _ready(
-    cohort: Cohort, path: Path, settings: FeatureSettings
+    cohort: Cohort, path: Path, settings: FeatureSettings, trained: InputSpec | None
 ) -> tuple[Cohort, list[str], list[Row], np.ndarray]:
     others = [
         SIZE,
         (settings.fold_column or "").lower(),
         *layout_of(settings.columns).columns.values(),
     ]
+    learned = {name.lower() for name in trained.names} if trained else set()
+    others += [name for name in ACQUISITION if name not in learned]
     others += cohort.other_columns if cohort.path != path else []
     if settings.task not in (None, "", "label"):
         others.append(find_task(settings.task).column)
@@ -88,20 +117,21 @@ def _ready(
     return replace(cohort, other_columns=kept), names, rows, values
 
 
-def _settings_of_table(
-    table: Path, names: list[str], values: np.ndarray, expected: Extractor | None
-) -> Extractor | None:
-    """Return a ready table's settings, and refuse it if they are not the expected ones."""
-    recorded = read_table_settings(table)
-    if expected is None:
-        return recorded
+def _require_same_settings(
+    table: Path,
+    names: list[str],
+    values: np.ndarray,
+    recorded: Extractor | None,
+    expected: Extractor,
+) -> None:
+    """Refuse a ready table whose recorded settings, or whose values, are not the expected ones."""
     difference = settings_difference(recorded, expected) if recorded else None
     if difference := difference or bin_width_difference(names, values, expected):
+        option = " and `features --invariant`" if expected.invariant else ""
         raise InputError(
             f"{table} was made with {difference} as the model's settings say, so its features "
-            "mean something else; extract them again with the model's settings"
+            f"mean something else; extract them again with the model's settings{option}"
         )
-    return expected
 
 
 def _frames(rows: list[Row], values: np.ndarray) -> Frames:

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from thoraxnet.data.cohort.check import describe
 from thoraxnet.data.cohort.survey import Survey
 from thoraxnet.data.errors import MAX_LISTED, listing
 from thoraxnet.data.images.frames import Frames
+from thoraxnet.data.radiomics.repeats import Repeats
 
 
 @dataclass(frozen=True)
@@ -64,10 +65,20 @@ class Inputs:
     spec: InputSpec
     surveyed: Survey = field(default_factory=Survey)
     """What the files hold beside the frames, once copies have been looked for."""
+    acquisition: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For features: each case's cells of `ACQUISITION`. Only the run's tables get them."""
+    repeats: Repeats | None = None
+    """For training on features: their values under other masks."""
 
     @cached_property
     def targets(self) -> np.ndarray:
         return np.array([-1 if case.label is None else case.label for case in self.cases])
+
+    def repeats_of(self, places: Iterable[int]) -> np.ndarray | None:
+        """Give these cases' features under each mask, as (cases, masks, features), if measured."""
+        if self.repeats is None:
+            return None
+        return self.repeats.of_cases([self.cases[place].name for place in places])
 
     def left_out(self) -> list[tuple[Case, str]]:
         """List the table's other cases, each with the reason."""

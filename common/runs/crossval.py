@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.common.formats.config import RunConfig
-from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.data_settings import FeatureSettings, ImageSettings
 from thoraxnet.common.formats.roles import Role
 from thoraxnet.common.formats.run_folder import (
     CONFIG,
@@ -57,6 +57,8 @@ def as_begun(config: RunConfig, out: str | Path | None) -> RunConfig:
     begun = RunFolder(Path(out)).config
     if isinstance(config.data, ImageSettings) and getattr(begun.data, "reading", "") == "stored":
         config = config.with_data(reading="stored")
+    if isinstance(config.data, FeatureSettings) and not begun.steadied:
+        config = config.with_data(invariant=False, icc=False)
     if not (begun.steadied or config.trainer["max_epochs"]):
         epochs = begun.trainer.get("max_epochs")
         config = replace(config, trainer={**config.trainer, "max_epochs": epochs})

@@ -28,6 +28,8 @@ class Sample:
     labels: np.ndarray
     patients: np.ndarray
     soft_labels: np.ndarray
+    repeats: np.ndarray | None = None
+    """(cases, masks, features): these cases' radiomic features under other masks, if measured."""
 
 
 class EstimatorModule(Classifier):
@@ -92,7 +94,7 @@ class EstimatorModule(Classifier):
         self.trainer.should_stop = True
 
     def _sample(self, batches: Iterable[Batch], known: FrozenOutputs | None) -> Sample:
-        cases = self.trainer.datamodule.inputs.cases  # type: ignore[attr-defined]
+        inputs = self.trainer.datamodule.inputs  # type: ignore[attr-defined]
         self.network.eval()
         rows, labels, places, soft = [], [], [], []
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
@@ -104,5 +106,6 @@ class EstimatorModule(Classifier):
                 labels += batch.target.tolist()
                 soft += batch.soft_target.tolist()
                 places += batch.index.tolist()
-        patients = np.array([cases[place].patient for place in places])
-        return Sample(torch.cat(rows).numpy(), np.array(labels), patients, np.array(soft))
+        patients = np.array([inputs.cases[place].patient for place in places])
+        repeats = inputs.repeats_of(places)
+        return Sample(torch.cat(rows).numpy(), np.array(labels), patients, np.array(soft), repeats)

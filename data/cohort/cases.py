@@ -1,6 +1,7 @@
 """A cohort: one row per image, gathered into cases."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,10 @@ REQUIRED = ("patient", "image")
 SEGMENT = "mask_segment"
 OWN_COLUMNS = (*REQUIRED, "label", "case", "mask", SEGMENT, "mode", "split")
 POSITION = ("x", "y", "z")
+ACQUISITION = ("pixel_spacing", "slice_spacing", "slice_thickness", "kernel", "manufacturer")
+"""The columns that say how a case was scanned. Lengths are in millimetres."""
+READER_MASK = re.compile(r"mask[ _]?(?:reader[ _]?)?(\d+)")
+"""The columns of several readers' masks: `mask_2`, `mask_3` and so on."""
 SPLITS = ("train", "val", "test")
 SPLIT_SPELLINGS = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
 
@@ -41,6 +46,8 @@ class Row:
     cells: dict[str, str]
     box: Box | None = None
     """Around the lesion, in the pixels of its file."""
+    reader_masks: dict[str, Path] = field(default_factory=dict)
+    """Each reader's mask by its column, in a cohort that has several readers."""
 
     @property
     def is_annotated(self) -> bool:
@@ -121,6 +128,12 @@ class Cohort:
     def synthetic(self) -> bool:
         """Whether any row is marked as generated, as those of phantoms are."""
         return any(row.cells.get("synthetic", "").lower() == "true" for row in self.rows)
+
+
+def reader_columns(columns: Iterable[str]) -> list[str]:
+    """Name the columns of readers' masks. `mask` is the first reader's, unless `mask_1` is."""
+    numbers = {name: int(found[1]) for name in columns if (found := READER_MASK.fullmatch(name))}
+    return [*numbers] if not numbers or 1 in numbers.values() else ["mask", *numbers]
 
 
 def mode_name(cell: str) -> str:

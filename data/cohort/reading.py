@@ -19,6 +19,7 @@ from thoraxnet.data.cohort.cases import (
     Cohort,
     Row,
     mode_name,
+    reader_columns,
     split_name,
 )
 from thoraxnet.data.cohort.columns import Layout
@@ -93,7 +94,7 @@ def cohort_of(
     default_names = _default_names(table)
     folder = image_dir or path.absolute().parent
     located = cache(folder.joinpath)  # a scan may have a thousand rows
-    rows = []
+    readers, rows = reader_columns(table.columns), []
     for number, cells in table.rows.items():
         if empty := [column for column in (*required, *in_use) if not cells[column]]:
             problems.append(Problem(number, f"{listing(empty)} is empty; fill it in every row"))
@@ -113,6 +114,7 @@ def cohort_of(
             label=labels.get(number),
             split=split,
             cells=cells,
+            reader_masks={c: located(_portable(cells[c])) for c in readers if cells.get(c)},
         )
         try:
             if not absent:
@@ -121,7 +123,7 @@ def cohort_of(
         except InputError as error:
             problems.append(Problem(number, str(error)))
     problems += _contradictions(rows)
-    other_columns = [column for column in table.columns if column not in OWN_COLUMNS]
+    other_columns = [column for column in table.columns if column not in (*OWN_COLUMNS, *readers)]
     return Cohort(path, _cases(rows), classes, other_columns), problems
 
 

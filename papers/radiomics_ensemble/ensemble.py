@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from thoraxnet.common.stats.splitting import stratified_group_split
 from thoraxnet.papers.radiomics_ensemble.learners import Learners, new_learners, vote
-from thoraxnet.papers.radiomics_ensemble.selection import Folds, Selection, select
+from thoraxnet.papers.radiomics_ensemble.selection import Folds, Selection, select, stable_features
 
 INNER_FOLDS = 5
 ACCEPTED: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
@@ -60,6 +60,7 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         learners: `regressors` puts each classifier's counterpart in regression in its place.
         lasso: Whether the LASSO selects among the features that the pruning leaves.
         balanced: Whether to train on balanced subsets, or once on all the cases.
+        min_icc: Drop the features with a lower ICC. It takes the `repeats` of `fit`.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         learners: Learners = "classifiers",
         lasso: bool = True,
         balanced: bool = True,
+        min_icc: float = 0.0,
     ) -> None:
         self.weighting = weighting
         self.max_subsets = max_subsets
@@ -81,6 +83,7 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         self.learners = learners
         self.lasso = lasso
         self.balanced = balanced
+        self.min_icc = min_icc
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -96,10 +99,12 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         X_val: Any = None,
         y_val: Any = None,
         soft_labels: Any = None,
+        repeats: Any = None,
     ) -> Self:
         """Fit the ensemble. `groups` names each row's patient, whom no inner split divides.
 
-        Regressors aim at `soft_labels`, from 0 to 1, if they are given.
+        Regressors aim at `soft_labels`, from 0 to 1, if they are given. `repeats` are the
+        training cases' features under several masks, as (cases, masks, features).
         """
         rows, y = validate_data(self, X, y, **ACCEPTED)
         check_classification_targets(y)
@@ -121,13 +126,18 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         if min(len(set(patients[cases][labels[cases] == label])) for label in (0, 1)) < 2:
             raise ValueError("each class needs at least two patients to train on")
 
+        stable: np.ndarray | bool = True
+        if self.min_icc and repeats is not None:
+            stable = stable_features(np.asarray(repeats, float), self.min_icc)
         soft = soft_labels is not None and self.learners == "regressors"
         targets = np.asarray(soft_labels, float) if soft else labels
         subsets = balanced_subsets(labels[cases], self.max_subsets, rng)
         self.members_ = []
         for chosen in [cases[subset] for subset in subsets] if self.balanced else [cases]:
             folds = _folds(patients[chosen], labels[chosen], seed)
-            selection = select(rows[chosen], labels[chosen], folds, self.correlation, self.lasso)
+            selection = select(
+                rows[chosen], labels[chosen], folds, self.correlation, self.lasso, stable
+            )
             scores = selection.scores(rows[chosen])
             models = new_learners(self.learners, scores.shape, folds, seed)
             fitted = [model.fit(scores, targets[chosen]) for model in models]

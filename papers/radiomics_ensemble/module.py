@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from thoraxnet.common.networks.fitted import Beside, Chain, Clamped, Fitted, Scaled
 from thoraxnet.common.networks.freezing import freeze
 from thoraxnet.common.training.estimator import EstimatorModule, Sample
+from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.papers.radiomics_ensemble.ensemble import (
     DiversityEnsemble,
@@ -19,6 +20,10 @@ from thoraxnet.papers.radiomics_ensemble.importance import MEASURES, importances
 from thoraxnet.papers.radiomics_ensemble.learners import COLUMNS, TITLES, Learners
 
 METHODS = {"diversity": ("m2", "M2, diversity weights"), "equal": ("m1", "M1, equal weights")}
+NO_ICC = (
+    "No feature is dropped for its ICC, because none was measured. That takes --data.icc true, "
+    "and for a ready table, one that `features --icc` wrote."
+)
 
 
 class Voting(Fitted):
@@ -45,6 +50,7 @@ class RadiomicsEnsembleModule(EstimatorModule):
         learners: `regressors` are the five classifiers' counterparts, and can learn soft labels.
         lasso: Whether the LASSO selects among the features that are left.
         balanced: Whether to train on balanced subsets, or once on all the cases.
+        min_icc: Drop the features whose ICC among the training cases is lower, such as 0.75.
     """
 
     def __init__(
@@ -55,14 +61,17 @@ class RadiomicsEnsembleModule(EstimatorModule):
         learners: Learners = "classifiers",
         lasso: bool = True,
         balanced: bool = True,
+        min_icc: float = 0.0,
     ) -> None:
         super().__init__()
         require(
             max_subsets is None or max_subsets > 0, "model.max_subsets", max_subsets, "1 or more"
         )
         require(0 < correlation <= 1, "model.correlation", correlation, "above 0, and at most 1")
+        require(0 <= min_icc < 1, "model.min_icc", min_icc, "at least 0, and below 1")
         self.weighting, self.max_subsets, self.correlation = weighting, max_subsets, correlation
         self.learners, self.lasso, self.balanced = learners, lasso, balanced
+        self.min_icc = min_icc
         self.takes_soft_labels = learners == "regressors"
 
     def build_network(self, channels: dict[str, int]) -> nn.Module:
@@ -82,7 +91,10 @@ class RadiomicsEnsembleModule(EstimatorModule):
             self.learners,
             self.lasso,
             self.balanced,
+            self.min_icc,
         )
+        if self.min_icc and train.repeats is None:
+            say(NO_ICC)
         try:
             ensemble.fit(
                 train.rows,
@@ -91,6 +103,7 @@ class RadiomicsEnsembleModule(EstimatorModule):
                 validation.rows,
                 validation.labels,
                 train.soft_labels,
+                train.repeats,
             )
         except ValueError as error:
             raise InputError(f"the ensemble cannot be fitted: {error}") from error
@@ -134,8 +147,13 @@ class RadiomicsEnsembleModule(EstimatorModule):
             "balanced subsets were trained and averaged. In each, the"
         )
         last = "and by a cross-validated LASSO" if self.lasso else "and then cut at ±4"
+        stable = ""
+        if self.min_icc and self.info.inputs.icc_masks:
+            stable = (
+                f"Features with an ICC below {self.min_icc:g} in the training cases were dropped. "
+            )
         return (
-            f"{cut if self.balanced else 'The'} {len(self.info.inputs.names):,} features were "
+            f"{stable}{cut if self.balanced else 'The'} features were "
             "z-scored, selected by their variance and by a Spearman correlation of at most "
             f"{self.correlation:g}, {last}. The scores of five {self.learners} "
             f"({', '.join(TITLES[self.learners])}) were averaged, each weighted "

@@ -9,6 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LassoCV
 from sklearn.preprocessing import StandardScaler
 
+from thoraxnet.common.stats.icc import FEWEST_CASES, icc
+
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
 LASSO_PATH = {"alphas": 40, "eps": 0.02, "tol": 1e-3}
@@ -32,12 +34,18 @@ class Selection:
 
 
 def select(
-    rows: np.ndarray, labels: np.ndarray, folds: Folds, correlation: float, lasso: bool = True
+    rows: np.ndarray,
+    labels: np.ndarray,
+    folds: Folds,
+    correlation: float,
+    lasso: bool = True,
+    stable: np.ndarray | bool = True,
 ) -> Selection:
+    """Choose among the `stable` features: by variance, by correlation and by the LASSO."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns with no value
         scaler = StandardScaler().fit(rows)
     scores = np.nan_to_num(scaler.transform(rows))
-    varying = np.flatnonzero(varies(scores, scaler.scale_))
+    varying = np.flatnonzero(varies(scores, scaler.scale_) & stable)
     if not len(varying):
         raise ValueError("no feature varies among the training cases")
     columns = varying[not_redundant(scores[:, varying], labels, correlation)]
@@ -50,6 +58,17 @@ def select(
     kept = np.flatnonzero(weights) if weights.any() else np.array([0])
     chosen = columns[kept]
     return Selection(chosen, scaler.mean_[chosen], scaler.scale_[chosen], weights[kept])
+
+
+def stable_features(repeats: np.ndarray, min_icc: float) -> np.ndarray:
+    """Mark the features whose ICC reaches a limit, from values of (cases, masks, features)."""
+    stable = icc(repeats) >= min_icc
+    if not stable.any():
+        raise ValueError(
+            f"no feature has an ICC of {min_icc:g} or more among the training cases, of which at "
+            f"least {FEWEST_CASES} must have two masks; lower min_icc, or set it to 0"
+        )
+    return stable
 
 
 def varies(scores: np.ndarray, scales: np.ndarray) -> np.ndarray:

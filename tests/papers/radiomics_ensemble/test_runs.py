@@ -19,7 +19,7 @@ def fitted(ct_phantoms, tmp_path_factory):
 def test_the_checkpoint_alone_scores_images_and_tables(fitted, ct_phantoms, tmp_path, capsys):
     assert "phantom0" not in repr(torch.load(fitted / "best.ckpt", weights_only=True)["card"])
     assert "Feature importance" in (fitted / "report.html").read_text()
-    thoraxnet("features", ct_phantoms, "--diagnostics", "--out", tmp_path / "f.csv")
+    thoraxnet("features", ct_phantoms, "--diagnostics", "--invariant", "--out", tmp_path / "f.csv")
     test = ("test", "--ckpt_path", fitted / "best.ckpt", "--data.cohort", ct_phantoms)
     thoraxnet(*test, "--out", tmp_path / "images")
     thoraxnet(*test, "--data.features", tmp_path / "f.csv", "--out", tmp_path / "table")
