@@ -30,7 +30,7 @@ CONFIG, METRICS, PREDICTIONS = "config.yaml", "metrics.json", "predictions.csv"
 ABOUT, CASES, EXCLUDED, FEATURES = "run.json", "cases.csv", "excluded.csv", "feature_aucs.csv"
 SPLITS_TABLE, STUDY, VALIDATION = "splits.csv", "study.yaml", "validation.csv"
 IMPORTANCES, MARKS, COMPARISON = "importances.csv", "marks.csv", "comparison.json"
-TRAINING = "training.csv"
+TRAINING, ICC = "training.csv", "icc.csv"
 BEST, LAST = "best.ckpt", "last.ckpt"
 EXPLANATIONS = "explanations.html"
 PAGE, COHORT, GALLERY = "report.html", "cohort.csv", "gallery"
@@ -74,6 +74,10 @@ class RunInfo:
     in_epochs: bool = True
     soft_labels: bool = False
     extra_targets: list[str] = field(default_factory=list)
+    feature_count: int = 0
+    extractor: dict[str, Any] | None = None
+    icc_masks: list[str] = field(default_factory=list)
+    """For radiomics. The last two are as in `InputSpec`."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from thoraxnet.common.formats.run_folder import IMPORTANCES, PART, RunFolder
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Plot, Section, Table
 from thoraxnet.common.report.performance import decision_plot, roc_plot
+from thoraxnet.common.report.stability import feature_iccs
 from thoraxnet.common.report.versus import pairs_table, scorers_table
 from thoraxnet.common.report.wording import number
 from thoraxnet.common.stats.pairs import compare_pairs
@@ -68,9 +69,14 @@ def importance_section(run: RunFolder) -> Section | None:
         "Each measure as a share of its highest value, over all folds. A star marks a mean above "
         f"{HIGH}. Permutation is the fall in the validation AUC; the others use the training cases."
     )
+    header = ["Feature", *titles, "Mean"]
+    if iccs := feature_iccs(run):
+        header.append("ICC")
+        caption += " The ICC says how well a feature keeps its value under another mask."
+        rows = [[*row, number(iccs.get(name))] for row, name in zip(rows, features, strict=False)]
     svg = plots.bars(dict([*features.items()][:DRAWN]), titles, "Importance")
     return Section(
         "Feature importance",
         plots=[Plot("importances", "The features with the highest mean importance.", svg)],
-        tables=[Table("importances", caption, ["Feature", *titles, "Mean"], rows)],
+        tables=[Table("importances", caption, header, rows)],
     )

@@ -13,6 +13,7 @@ from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import (
     BEST,
+    ICC,
     IMPORTANCES,
     LAST,
     SPLITS_TABLE,
@@ -31,6 +32,7 @@ from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.trainer import epochs_of, new_trainer, techniques
 from thoraxnet.common.runs.training_settings import starting_checkpoint
+from thoraxnet.common.stats.icc import icc_rows
 from thoraxnet.common.tasks import CaseTables
 from thoraxnet.common.training.callbacks.best_checkpoint import BestCheckpoint
 from thoraxnet.common.training.callbacks.progress import ProgressLines
@@ -164,6 +166,9 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
         extra = task.write_predictions(predictor, tables, parts["test"], measured=True)
         if importances := model.importances():
             write_table(folder / IMPORTANCES, list(importances[0]), importances)
+        if (repeats := data.inputs.repeats_of(parts["train"])) is not None:
+            iccs = icc_rows(data.inputs.spec.names, repeats)
+            write_table(folder / ICC, list(iccs[0]), iccs)
         write_info(checkpoint, model.stored_info())
         save_checkpoint(frozen.left_out_of(checkpoint), folder / BEST)
         about = model.run_info("fit", extra | {"best_epoch": {"value": best.epoch}})

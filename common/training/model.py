@@ -291,6 +291,9 @@ class Model(LightningModule, ABC):
             roi=info.inputs.roi,
             task=self.task.name,
             in_epochs=self.in_epochs,
+            feature_count=len(info.inputs.names),
+            extractor=info.inputs.extractor,
+            icc_masks=info.inputs.icc_masks,
         )
 
 

@@ -154,8 +154,8 @@ class RadiomicsEnsembleModule(EstimatorModule):
             )
         return (
             f"{stable}{cut if self.balanced else 'The'} features were "
-            "z-scored, selected by their variance and by a Spearman correlation of at most "
-            f"{self.correlation:g}, {last}. The scores of five {self.learners} "
-            f"({', '.join(TITLES[self.learners])}) were averaged, each weighted "
+            "z-scored (a missing value became the mean), selected by their variance and by a "
+            f"Spearman correlation of at most {self.correlation:g}, {last}. The scores of five "
+            f"{self.learners} ({', '.join(TITLES[self.learners])}) were averaged, each weighted "
             f"{weights if self.weighting == 'diversity' else 'equally (M1)'}."
         )

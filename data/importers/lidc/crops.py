@@ -61,7 +61,11 @@ def write_nodules(
             {"patient": patient, "case": case, **files, "label": ("benign", "malignant")[label]}
             | {"readers": str(len(group))}
             | {name: "|".join(map(str, values)) for name, values in ratings.items()}
-            | {"series_uid": first.series}
+            | {
+                "series_uid": first.series,
+                "slice_thickness": f"{first.thickness:g}" if first.thickness else "",
+            }
+            | {"kernel": first.kernel, "manufacturer": first.manufacturer}
         )
     return rows, skipped
 
