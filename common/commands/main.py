@@ -14,6 +14,7 @@ from thoraxnet import __version__
 from thoraxnet.common.commands.usage import COMMANDS, overview
 from thoraxnet.data.errors import InputError, listing
 
+BOOLEANS = ("true", "false", "yes", "no")
 ONE_PROCESS = re.compile(r"--(fold\b|scheduler|print_config|.*help)")
 
 
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         elif rest in (["-h"], ["--help"]) and COMMANDS[name].options:
             print(COMMANDS[name].usage(name))
         else:
-            dispatch(name, rest)
+            dispatch(name, _with_explain_value(rest))
     except (InputError, OSError, MemoryError, UnicodeEncodeError) as error:
         print(f"error: {_message(error)}", file=sys.stderr)
         raise SystemExit(1) from None
@@ -52,6 +53,14 @@ def dispatch(name: str, argv: list[str]) -> None:
         importlib.import_module("thoraxnet.common.runs.scheduling.processes").start_importing()
     with as_process(0):
         importlib.import_module(f"{__package__}.{COMMANDS[name].module}").run(name, argv)
+
+
+def _with_explain_value(argv: list[str]) -> list[str]:
+    """Read a bare `--explain` as `--explain true`."""
+    return [
+        "--explain=true" if word == "--explain" and after.lower() not in BOOLEANS else word
+        for word, after in zip(argv, [*argv[1:], ""], strict=False)
+    ]
 
 
 def _restart_in_utf8() -> None:

@@ -14,7 +14,7 @@ DATA = """\
 """
 WANDB = "  --wandb true|PROJECT     log to Weights & Biases\n"
 REPORT = """\
-  --explain true           add activation maps, shares and the worst errors, with images
+  --explain true           add maps, shares and the worst errors, with images
   --subgroups A,B:50:70    break the results down by these columns
   --covariates A,B         compare with a clinical model on these columns
   --readers A --grades 2,3,4a,4b,5   compare with the readers' scores in these columns

@@ -79,6 +79,7 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
         source_sizes=frames["source_size"],
         textures=frames["texture"],
         shapes=frames["shape"],
+        recipe=recipe,
     )
 
 

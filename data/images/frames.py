@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.images.cropping import Recipe
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Frames:
     """Of the image that each frame was cut from; NaN for CT."""
     shapes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     """Of each frame's outline on that image; NaN if none was read, and for CT."""
+    recipe: Recipe | None = None
+    """How the frames were cut from their files."""
 
     def pixels(self) -> np.ndarray:
         """Give (slots, size, size, channels). Any masks are one more channel, of 0 and 1."""

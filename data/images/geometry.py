@@ -72,9 +72,16 @@ def apply_geometry(
     return np.atleast_3d(square), mask
 
 
-def undo_geometry(square: np.ndarray, frame: Pixels, geometry: Geometry) -> np.ndarray:
+def square_box(frame: Pixels, mask: Mask | None, geometry: Geometry) -> Box:
+    """Give the part of a frame that becomes the square. It may reach outside the frame."""
+    return _cropped(frame, mask, geometry)[1]
+
+
+def undo_geometry(
+    square: np.ndarray, frame: Pixels, geometry: Geometry, mask: Mask | None = None
+) -> np.ndarray:
     """Bring a map of the square back to the frame's size, with 0 where the network did not look."""
-    _, (left, top, right, bottom) = _cropped(frame, None, geometry)
+    left, top, right, bottom = square_box(frame, mask, geometry)
     part = cv2.resize(square, (right - left, bottom - top), interpolation=cv2.INTER_LINEAR)
     return _cut(part, (-left, -top, frame.shape[1] - left, frame.shape[0] - top))
 
