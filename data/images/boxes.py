@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.pixels import Box, Mask
+from thoraxnet.data.images.pixels import Box, Mask, bounding_box
 from thoraxnet.data.images.reading import frame_shape
 from thoraxnet.data.storage.files import is_dicom, reading
 from thoraxnet.data.tables.table import as_number
@@ -46,6 +46,13 @@ def box_mask(box: Box, shape: tuple[int, ...], image: Path) -> Mask:
         )
     scale = np.tile((shape[1] / width, shape[0] / height), 2)
     return rectangle(tuple(np.rint(box * scale).astype(int).tolist()), shape)
+
+
+def stored_box(mask: Mask, image: Path) -> Box:
+    """Find the box around a frame's mask, in the stored pixels that `box_mask` counts."""
+    width, height = stored_size(image) if is_dicom(image) else mask.shape[::-1]
+    edges = bounding_box(mask) * np.tile((width / mask.shape[1], height / mask.shape[0]), 2)
+    return math.floor(edges[0]), math.floor(edges[1]), math.ceil(edges[2]), math.ceil(edges[3])
 
 
 def stored_size(image: Path) -> tuple[int, int]:
