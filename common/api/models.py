@@ -44,15 +44,18 @@ class TrainedModel:
         *,
         out: PathName | None = None,
         allow_synthetic: bool = False,
+        explain: bool = False,
         **data: object,
     ) -> Rows:
         """Score an image, a folder or a cohort, and print nothing.
 
         `data` holds any `--data.*` options, such as `mask` or `columns`. Files are kept only in
-        `out`, which a segmenter needs for its masks.
+        `out`, which a segmenter needs for its masks, and `explain` for `explanations.html`.
         """
         settings = {f"data.{name}": value for name, value in data.items() if value is not None}
-        settings["allow_synthetic"] = allow_synthetic
+        settings |= {"allow_synthetic": allow_synthetic, "explain": explain}
+        if explain and out is None:
+            raise InputError("`explain` writes a page; give `out`, the folder for it")
         with tempfile.TemporaryDirectory() as temporary, contextlib.redirect_stdout(io.StringIO()):
             if isinstance(source, Cohort):
                 source = _as_table(source, Path(temporary, COHORT))
@@ -119,10 +122,13 @@ def predict(
     *,
     out: PathName | None = None,
     allow_synthetic: bool = False,
+    explain: bool = False,
     **data: object,
 ) -> Rows:
     """Load a model, and score an image, a folder or a cohort. See `TrainedModel.predict`."""
-    return _loaded(model).predict(source, out=out, allow_synthetic=allow_synthetic, **data)
+    return _loaded(model).predict(
+        source, out=out, allow_synthetic=allow_synthetic, explain=explain, **data
+    )
 
 
 def calibrate(

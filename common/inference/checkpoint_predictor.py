@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -15,10 +16,11 @@ from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.roles import Role, Settings, argument_roles
 from thoraxnet.common.formats.run_folder import Metrics, RunInfo
 from thoraxnet.common.formats.trust import require_trusted
+from thoraxnet.common.inference import attribution
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.loading.batch import Batch, FrameStore
 from thoraxnet.common.loading.inputs import Inputs
-from thoraxnet.common.loading.sampling import BatchIndices
+from thoraxnet.common.loading.sampling import BatchIndices, evaluation_batches
 from thoraxnet.common.networks.frozen import share_frozen
 from thoraxnet.common.tasks import CaseTables
 from thoraxnet.common.training.checkpoints import load_checkpoint, read_info
@@ -77,6 +79,12 @@ class CheckpointPredictor(Predictor):
     def outputs(
         self, inputs: Inputs, batches: Sequence[BatchIndices], *, features: bool
     ) -> Iterator[np.ndarray]:
+        return self._each_module(partial(_rows_of, features=features), inputs, batches)
+
+    def _each_module(
+        self, measure: attribution.Measure, inputs: Inputs, batches: Sequence[BatchIndices]
+    ) -> Iterator[np.ndarray]:
+        """Give the rows that `measure` finds for these batches, for one module after the other."""
         store = FrameStore(inputs, CPU)
         for group in self.groups:
             rows: list[list[Tensor]] = [[] for _ in group]
@@ -91,7 +99,8 @@ class CheckpointPredictor(Predictor):
                     else:
                         batch.frozen = first.frozen_outputs(first.images_of(batch))
                     for module, scored in zip(group, rows, strict=True):
-                        scored.append(_rows_of(module, batch, features=features))
+                        assert isinstance(module, Classifier)
+                        scored.append(measure(module, batch))
             for module in group if len(self.groups) > 1 else ():
                 module.to(CPU)
             yield from (torch.cat(scored).cpu().numpy() for scored in rows)
@@ -113,15 +122,42 @@ class CheckpointPredictor(Predictor):
             maps = [module.to(self.device)(pixels) for module in self.modules]
         return torch.stack(maps).mean(dim=0).cpu().numpy()
 
-    def explain(
-        self, tables: CaseTables, places: np.ndarray, scores: np.ndarray, threshold: float
-    ) -> dict[str, np.ndarray]:
-        from thoraxnet.common.inference.explanations import explain
+    def shares(self, tables: CaseTables, places: np.ndarray) -> dict[str, np.ndarray]:
+        inputs, size, first = tables.inputs, tables.config.data.batch_size, self.modules[0]
+        assert isinstance(first, Classifier)
+        if not first.in_epochs or not (measures := attribution.measures_of(first)):
+            return {}
 
-        models = [
-            m.to(self.device) for m in self.modules if isinstance(m, Classifier) and m.in_epochs
-        ]
-        return explain(models, tables, places, scores, threshold) if models else {}
+        def contributions(module: Classifier, batch: Batch) -> Tensor:
+            return torch.column_stack([measure(module, batch) for measure in measures])
+
+        batches = evaluation_batches(inputs.index, places, 1, size)
+        mean = np.mean([*self._each_module(contributions, inputs, batches)], axis=0)
+        shares: dict[str, np.ndarray] = {}
+        for names in measures.values():
+            parts, mean = np.hsplit(mean, [len(names)])
+            total = np.abs(parts).sum(axis=1).clip(1e-12)
+            shares |= zip(names, (parts.T / total).round(4), strict=True)
+        return shares
+
+    def maps(self, inputs: Inputs, case: BatchIndices) -> np.ndarray:
+        if not self._has_activation_maps:
+            return super().maps(inputs, case)
+
+        def calibrated(module: Classifier, batch: Batch) -> Tensor:
+            return module.info.point.slope * attribution.activation_maps(module, batch)
+
+        return np.mean([*self._each_module(calibrated, inputs, [case])], axis=0)[0]
+
+    @property
+    def map_method(self) -> str:
+        return attribution.METHOD if self._has_activation_maps else super().map_method
+
+    @property
+    def _has_activation_maps(self) -> bool:
+        """They take one pass, but those of a network that is given the mask show the mask."""
+        first = self.modules[0]
+        return isinstance(first, Classifier) and first.in_epochs and not first.reads_masks
 
 
 def load_module(path: Path, arguments: Settings, named: Collection[str]) -> Model:
@@ -146,9 +182,8 @@ def model_class(class_path: str) -> type[Model]:
     return found
 
 
-def _rows_of(module: Model, batch: Batch, *, features: bool) -> Tensor:
+def _rows_of(module: Classifier, batch: Batch, *, features: bool) -> Tensor:
     """Score a batch. With `features`, add what the module's head reads: its learned features."""
-    assert isinstance(module, Classifier)
     read: list[Tensor] = []
     with ExitStack() as hooks:
         if features and (head := module.head()) is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import CONFIG, Metrics, RunFolder, RunInfo
+from thoraxnet.common.inference import occlusion
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.sampling import BatchIndices, evaluation_batches
 from thoraxnet.common.tasks import CaseTables, Scores, Task
@@ -44,11 +45,23 @@ class Predictor(ABC):
         """Name the parts of the model that have scores of their own."""
         return {}
 
-    def explain(
-        self, tables: CaseTables, places: np.ndarray, scores: np.ndarray, threshold: float
-    ) -> dict[str, np.ndarray]:
-        """Write the report's gallery, and give the columns of shares."""
-        raise InputError("--explain needs a checkpoint, since an export has no gradients")
+    def shares(self, tables: CaseTables, places: np.ndarray) -> dict[str, np.ndarray]:
+        """Divide each case's score among its causes, by their names. An export cannot."""
+        return {}
+
+    def maps(self, inputs: Inputs, case: BatchIndices) -> np.ndarray:
+        """Map where one case's images speak for the positive class, as (modes, size, size)."""
+
+        def log_odds(changed: Inputs, batches: list[BatchIndices]) -> np.ndarray:
+            each = zip(self.infos, self.outputs(changed, batches, features=False), strict=True)
+            return np.mean([i.point.slope * x.reshape(len(x), -1)[:, 0] for i, x in each], axis=0)
+
+        return occlusion.occlusion_maps(log_odds, inputs, case)
+
+    @property
+    def map_method(self) -> str:
+        """A sentence on how `maps` are made."""
+        return occlusion.METHOD
 
     def run_info(self, kind: str, metrics: Metrics) -> RunInfo:
         raise InputError("a report needs a checkpoint: an export does not know its own patients")

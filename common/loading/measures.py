@@ -23,7 +23,7 @@ SHAPE_FEATURES = ("sphericity", "elongation", "flatness")
 
 def summarise_training(inputs: Inputs, training: np.ndarray) -> dict[str, Familiar]:
     """Summarise each mode of the cases at the places `training`."""
-    allowances = 0 if inputs.spec.kind == "features" else [*TEXTURE.values()]
+    allowances = [] if inputs.spec.kind == "features" else [*TEXTURE.values()]
     summaries = {}
     for column, (mode, frames) in enumerate(inputs.frames.items()):
         slots = np.concatenate([inputs.index.all_slots(case, column) for case in training])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import SHARE, RunFolder
+from thoraxnet.common.formats.run_folder import IMAGE_AND_OUTLINE, SHARE, RunFolder
 from thoraxnet.common.report.gallery import OUTCOMES, SHOWN, exhibited
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.stats.predictions import Predictions
@@ -14,8 +14,12 @@ SHARES = (
     "share of all the modes'. A network's is its part of the probability of the likelier class."
 )
 MAPS = (
-    "Each picture is what the network saw. Beside it, the brighter the class activation map, the "
-    "more that place spoke for the call. These are patients' pictures."
+    "Each image is what the network saw. In the map beside it, red places speak for {1}, and blue "
+    "places for {0}. These are patients' images."
+)
+OUTLINE = (
+    "On average, {1:.0%} of a score came from the outline and {0:.0%} from the image. These are "
+    "their Shapley values, against an average training case."
 )
 
 
@@ -34,13 +38,16 @@ def explanation_sections(
                 f"{shares[called].mean():.0%}" if called.any() else "–" for called in calls.values()
             )
             rows.append([run.about.parts.get(name, name), *means])
-    shares_table = Table("shares", SHARES, ["Mode or network", *calls], rows)
-    sections = [Section("What the scores rest on", tables=[shares_table])] if rows else []
+    shares_table = Table("shares", SHARES, ["Input or network", *calls], rows)
+    both = [table.columns.get(SHARE + name) for name in IMAGE_AND_OUTLINE]
+    sizes = [np.abs(numbers(cells)).mean() for cells in both if cells is not None]
+    text = [OUTLINE.format(*sizes)] if len(sizes) == len(both) else []
+    sections = [Section("What the scores rest on", text, tables=[shares_table])] if rows else []
     if not with_pictures:
         return sections
     groups = {
         title: shown for group, title in OUTCOMES.items() if (shown := exhibited(run, group, SHOWN))
     }
     for place, (title, pictures) in enumerate(groups.items()):
-        sections.append(Section(title, [MAPS] * (place == 0), pictures=pictures))
+        sections.append(Section(title, [] if place else [MAPS.format(*classes)], pictures=pictures))
     return sections

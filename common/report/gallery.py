@@ -1,6 +1,6 @@
 """A few pictures for a report. A run keeps them in its folder, with no name in them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,10 @@ OUTCOMES = {
 }
 SHOWN = 4
 """Of each group."""
+TOWARDS = ((60, 150, 255), (255, 70, 50))
+"""A map's colours, for the negative and for the positive class."""
+FAINTEST = 0.1
+"""In log-odds. A map that stays below this is drawn faintly, and not at full strength."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,20 @@ def shrunk(pixels: np.ndarray) -> np.ndarray:
     return small if small.ndim == 3 else cv2.merge([small] * 3)
 
 
-def write_gallery(folder: Path, exhibits: Sequence[Exhibit]) -> None:
+def full_strength(maps: Iterable[np.ndarray]) -> float:
+    """Give the evidence that is drawn in full colour, on one scale for all of a case's maps."""
+    return max(FAINTEST, *(float(np.abs(evidence).max()) for evidence in maps))
+
+
+def under_map(pixels: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+    """Tint an image by a map from -1 to 1. It turns grey first, since Doppler is red and blue."""
+    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    colours = np.array(TOWARDS, np.float32)[(evidence > 0).astype(int)]
+    opacity = 0.65 * np.abs(evidence)[..., None]
+    return ((1 - opacity) * grey[..., None] + opacity * colours).round().astype(np.uint8)
+
+
+def write_gallery(folder: Path, exhibits: Iterable[Exhibit]) -> None:
     """Write the images, and a table that says which case each one shows."""
     rows = []
     for number, exhibit in enumerate(exhibits):

@@ -10,12 +10,14 @@ from scipy.special import expit
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import (
     CALL,
+    EXPLANATIONS,
     FEATURES,
     MARKS,
     PART,
     PREDICTIONS,
     SCORE_RANGE,
     SHAPE_SCORE,
+    SHARE,
     SHORTCUT,
     TRAINING,
     UNFAMILIAR,
@@ -33,6 +35,7 @@ from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.froc import marks_of
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import read_predictions
+from thoraxnet.common.tasks.explaining import write_outcomes, write_slides
 from thoraxnet.common.tasks.scores import Scores, class_counts
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import Task, Tested, TrainedModels
@@ -91,7 +94,7 @@ class Classification(Task):
             more |= zip(SCORE_RANGE, (of_models.min(axis=0), of_models.max(axis=0)), strict=True)
         more |= {PART + name: part for name, part in zip(model.parts(), parts, strict=True)}
         if tables.config.explain:
-            more |= model.explain(tables, places, score, threshold)
+            more |= {SHARE + name: share for name, share in model.shares(tables, places).items()}
         if measured and Options.of(tables.config).covariates:
             columns = {name: cells[places] for name, cells in tables.columns.items()}
             pairs = zip(model.infos, probabilities, strict=True)
@@ -102,6 +105,11 @@ class Classification(Task):
         if measured:
             more |= _shape_alone(model.infos, tables.inputs, places)
         tables.write_scores(places, score, more)
+        if tables.config.explain and tables.inputs.spec.kind != "features":
+            if measured:
+                write_outcomes(model, tables, places, score, threshold)
+            else:
+                write_slides(model, tables, places)
         return _in_detail(each[0], tables.folder) if in_detail else {}
 
     def gather(self, folder: RunFolder) -> None:
@@ -118,6 +126,8 @@ class Classification(Task):
         """Show a few cases too, since whoever predicts on one image wants to see its score."""
         rows = folder.rows(PREDICTIONS, "case")
         lines = [*map(_in_words, rows)] if len(rows) <= MAX_LISTED else []
+        if (folder / EXPLANATIONS).is_file():
+            lines.append(f"Explanations: {folder / EXPLANATIONS}")
         return [*lines, f"Predictions: {folder / PREDICTIONS}"]
 
     def read(self, path: Path, name: str) -> Predictions:

@@ -9,6 +9,8 @@ import numpy as np
 
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import Metrics, RunFolder
+from thoraxnet.common.loading.inputs import Inputs
+from thoraxnet.common.loading.sampling import BatchIndices
 from thoraxnet.common.loading.truth import Truth
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.stats.predictions import Predictions
@@ -31,9 +33,12 @@ class TrainedModels(Protocol):
 
     def outline(self, squares: np.ndarray) -> np.ndarray: ...
 
-    def explain(
-        self, tables: CaseTables, places: np.ndarray, scores: np.ndarray, threshold: float
-    ) -> dict[str, np.ndarray]: ...
+    def shares(self, tables: CaseTables, places: np.ndarray) -> dict[str, np.ndarray]: ...
+
+    def maps(self, inputs: Inputs, case: BatchIndices) -> np.ndarray: ...
+
+    @property
+    def map_method(self) -> str: ...
 
 
 class Task(ABC):

@@ -56,7 +56,15 @@ class Classifier(Model):
     def map_layers(self, mode: int) -> list[nn.Module]:
         """Name the layers whose output the class activation map of a mode is drawn from.
 
-        By default, the last convolution that gives more than one pixel.
+        By default, the last convolution that gives more than one pixel. A model that `reads_masks`
+        has no need of them, since its maps are made by hiding parts of the image.
+        """
+        return []
+
+    def outline_heads(self) -> list[nn.Module]:
+        """Name the layers that read standardised features: the image's, then as many of the mask's.
+
+        `--explain` then says how much of each score comes from either.
         """
         return []
 

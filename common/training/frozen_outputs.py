@@ -51,8 +51,17 @@ def compute_passes(passes: Sequence[FrozenPass], images: Sequence[Tensor]) -> li
     for backbone in dict.fromkeys(one.backbone for one in passes):
         its = [one for one in passes if one.backbone is backbone]
         pixels = torch.cat([as_pixels(images[one.place]).expand(-1, 3, -1, -1) for one in its])
-        found |= dict(zip(its, backbone(pixels).unflatten(0, (len(its), -1)).unbind(), strict=True))
+        outputs = _once_each(backbone, pixels).unflatten(0, (len(its), -1))
+        found |= dict(zip(its, outputs.unbind(), strict=True))
     return [found[one] for one in passes]
+
+
+def _once_each(backbone: Backbone, pixels: Tensor) -> Tensor:
+    """Run a backbone. Scoring on a CPU skips an input that repeats, as the mask of a map does."""
+    if pixels.device.type != "cpu" or torch.is_grad_enabled() or torch.compiler.is_compiling():
+        return backbone(pixels)
+    is_new = torch.cat([torch.tensor([True]), (pixels[1:] != pixels[:-1]).flatten(1).any(dim=1)])
+    return backbone(pixels[is_new])[is_new.cumsum(0) - 1]
 
 
 @dataclass(frozen=True)

@@ -217,8 +217,9 @@ class DCEFModule(Classifier):
         alone = {re.sub(r"\W", "_", title.lower()): title for title in self._titles()}
         return alone | {"equal": "The same networks, weighted equally"} if len(alone) > 1 else {}
 
-    def map_layers(self, mode: int) -> list[nn.Module]:
-        return [member.get_submodule("pyramid") for member in self.network.members]
+    def outline_heads(self) -> list[nn.Module]:
+        members = self.network.members if self.outline else ()
+        return [member.get_submodule("head") for member in members]
 
     def part_weights(self) -> dict[str, float]:
         return dict(zip(self.parts(), on_simplex(self.network.pi).tolist(), strict=False))
