@@ -2,7 +2,6 @@
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from thoraxnet.data.masks.volume_masks import Outline
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
@@ -32,4 +31,6 @@ def _values(values: np.ndarray) -> tuple[float, float, float]:
 
 
 def _pieces(inside: np.ndarray) -> tuple[int, int]:
+    from scipy import ndimage  # it is slow to import
+
     return int(np.count_nonzero(inside)), ndimage.label(inside, np.ones((3, 3, 3)))[1]

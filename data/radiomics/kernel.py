@@ -3,11 +3,14 @@
 import hashlib
 import inspect
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from thoraxnet import __version__
 
@@ -21,6 +24,18 @@ def source_digest(folder: Path = Path(__file__).parent) -> str:
     return hashlib.sha256(repr((__version__, sources)).encode()).hexdigest()[:12]
 
 
+class CompiledCode(FunctionCache):
+    """Numba's cache, which loads a kernel without first setting up the compiler.
+
+    That set-up imports SciPy and much of Numba, and takes as long as sixty nodules.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)  # the allocator, which compiled code calls
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function at its first call, so that it runs without the GIL.
 
@@ -30,8 +45,7 @@ def kernel(function: Function) -> Function:
     """
     function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)).parent)}"
     # No fastmath, under which fresh code and cached code add in different orders.
-    compiler = partial(numba.njit, function, nogil=True, error_model="numpy")
-    try:
-        return cast(Function, compiler(cache=True))
-    except RuntimeError:  # neither the installation nor the user's cache folder can be written
-        return cast(Function, compiler(cache=False))
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    with suppress(RuntimeError):  # neither the installation nor the user's cache can be written
+        compiled._cache = CompiledCode(function)
+    return cast(Function, compiled)

@@ -7,6 +7,10 @@ SHAPE = """
     SphericalDisproportion Maximum2DDiameterSlice Maximum2DDiameterColumn Maximum2DDiameterRow
     Maximum3DDiameter LeastAxisLength MinorAxisLength MajorAxisLength Elongation Flatness
 """
+SHAPE_2D = """
+    MeshSurface PixelSurface Perimeter PerimeterSurfaceRatio Sphericity SphericalDisproportion
+    MaximumDiameter MinorAxisLength MajorAxisLength Elongation
+"""
 FIRSTORDER = """
     Energy TotalEnergy Entropy Minimum 10Percentile 90Percentile Maximum Mean Median
     InterquartileRange Range MeanAbsoluteDeviation RobustMeanAbsoluteDeviation RootMeanSquared
@@ -43,6 +47,7 @@ NGTDM = "Coarseness Contrast Busyness Complexity Strength"
 
 CLASSES = {
     "shape": SHAPE.split(),
+    "shape2D": SHAPE_2D.split(),
     "firstorder": FIRSTORDER.split(),
     "glcm": GLCM.split(),
     "glrlm": GLRLM.split(),
@@ -50,9 +55,12 @@ CLASSES = {
     "gldm": GLDM.split(),
     "ngtdm": NGTDM.split(),
 }
+SHAPES = ("shape", "shape2D")
+COLUMNS = [(kind, name) for kind in CLASSES if kind not in SHAPES for name in CLASSES[kind]]
+"""The features of one filtered image."""
 UNUSED = "-"
 DEPRECATED = {"Compactness1", "Compactness2", "SphericalDisproportion", "StandardDeviation"}
 """PyRadiomics gives these only when they are asked for by name."""
 
 DIAGNOSTICS = "diagnostics_"
-FEATURE = re.compile(rf".+_({'|'.join(CLASSES)}|shape2d)_\w+", re.IGNORECASE)
+FEATURE = re.compile(rf".+_({'|'.join(CLASSES)})_\w+", re.IGNORECASE)

@@ -8,9 +8,11 @@ import pywt
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError, listing, require
+from thoraxnet.data.radiomics.filters import IMAGE_TYPES
 from thoraxnet.data.radiomics.names import CLASSES, DEPRECATED, UNUSED
 
 INTERPOLATORS = ("sitkBSpline", "sitkLinear", "sitkNearestNeighbor")
+RESEGMENT_MODES = ("absolute", "relative", "sigma")
 
 Rule = tuple[Any, Callable[[Any], bool], str]
 """PyRadiomics' default, the test of a value, and what passes it."""
@@ -42,16 +44,24 @@ OF_IMAGE_TYPE: dict[str, Rule] = {
     "level": _whole(1, 1, 8),
     "start_level": _whole(0, 0, 8),
     "gldm_a": _whole(0, 0, 1024),
+    "force2D": FLAG,
+    "force2Ddimension": _whole(0, 0, 2),
+    "gradientUseSpacing": (True, *FLAG[1:]),
 }
 GENERAL: dict[str, Rule] = {
     **OF_IMAGE_TYPE,
-    "resampledPixelSpacing": (None, lambda v: _numbers(v, 3) and min(v) >= 0, "3 numbers from 0"),
+    "resampledPixelSpacing": (
+        None,
+        lambda v: _numbers(v, 2, 3) and min(v) >= 0,
+        "2 or 3 numbers from 0",
+    ),
     "interpolator": (INTERPOLATORS[0], lambda v: v in INTERPOLATORS, listing(INTERPOLATORS)),
     "padDistance": _whole(5, 0, 500),
     "normalize": FLAG,
     "normalizeScale": _positive(1),
     "removeOutliers": _positive(None),
     "resegmentRange": (None, lambda v: _numbers(v, 1, 2), "one or two numbers"),
+    "resegmentMode": ("absolute", lambda v: v in RESEGMENT_MODES, listing(RESEGMENT_MODES)),
     "resegmentShape": FLAG,
     "preCrop": FLAG,
     "label": _whole(None, 1, 2**31),
@@ -64,14 +74,10 @@ GENERAL: dict[str, Rule] = {
 }
 ONLY_THE_DEFAULT = {
     "distances": [1],
-    "force2D": False,
-    "force2Ddimension": 0,
     "label_channel": 0,
-    "resegmentMode": "absolute",
     "symmetricalGLCM": True,
     "weightingNorm": None,
 }
-IMAGE_TYPES = ("Original", "LoG", "Wavelet")
 
 
 @dataclass(frozen=True)
@@ -92,6 +98,8 @@ def parse_settings(params: Mapping[str, Any]) -> Settings:
     _refuse_unknown("the section", params, ("setting", "imageType", "featureClass"))
     defaults = {name: rule[0] for name, rule in GENERAL.items()}
     general = defaults | _checked(_section(params, "setting"), GENERAL)
+    if spacing := general["resampledPixelSpacing"]:
+        general["resampledPixelSpacing"] = [*spacing, 0][:3]  # a file for 2D images has two
     types = _section(params, "imageType") or {"Original": {}}
     _refuse_unknown("the image type", types, IMAGE_TYPES)
     image_types = {name: general | _checked(_section(types, name), OF_IMAGE_TYPE) for name in types}
@@ -99,6 +107,9 @@ def parse_settings(params: Mapping[str, Any]) -> Settings:
 
     classes = _section(params, "featureClass") or dict.fromkeys(CLASSES)
     _refuse_unknown("the feature class", classes, CLASSES)
+    if "shape2D" in classes and not general["force2D"]:
+        require("shape" in classes, "force2D", False, "true for shape2D")
+        classes = {name: wanted for name, wanted in classes.items() if name != "shape2D"}
     features = {}
     for name, wanted in classes.items():
         known = sorted(set(CLASSES[name]) - {UNUSED})

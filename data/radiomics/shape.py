@@ -1,4 +1,7 @@
-"""Shape features, from a marching-cubes mesh whose vertices lie midway between voxels."""
+"""Shape features, from a marching-cubes mesh whose vertices lie midway between voxels.
+
+The outline of one slice is where its mesh crosses the slice, so 2D needs no mesh of its own.
+"""
 
 import itertools
 import math
@@ -47,28 +50,21 @@ def _mesh() -> tuple[np.ndarray, np.ndarray]:
 CUBE_OF, VERTICES = _mesh()
 NORMALS = np.cross(VERTICES[:, 1] - VERTICES[:, 0], VERTICES[:, 2] - VERTICES[:, 0])
 CONES = np.einsum("ij,ij->i", VERTICES[:, 0], NORMALS)
+SQUARE_AREAS = np.array([0, 1, 1, 4, 1, 4, 2, 7, 1, 2, 4, 7, 4, 7, 7, 8]) / 8
+"""The share inside the outline of a square of four pixels, by which of them are inside."""
 
 
 def shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """Measure the shape of a mask with a border of one voxel. Axes are in the order z, y, x."""
-    counts, offsets, vertices = _march(inside)
-    voxel = spacing.prod()
-    area = counts[CUBE_OF] @ np.linalg.norm(NORMALS * (voxel / spacing), axis=1) / 2
-    volume = (counts[CUBE_OF] @ CONES + (offsets[CUBE_OF] * NORMALS).sum()) * voxel / 6
+    """Measure the shape of a mask. Axes are in the order z, y, x."""
+    counts, offsets, diameters = _surface(inside, spacing)
+    voxel, triangles = spacing.prod(), counts[CUBE_OF]
+    area = triangles @ np.sqrt(NORMALS**2 @ (voxel / spacing) ** 2) / 2
+    volume = (triangles @ CONES + np.vdot(offsets.take(CUBE_OF, axis=0), NORMALS)) * voxel / 6
     sphericity = (36 * math.pi * volume**2) ** (1 / 3) / area
-
-    points = vertices * (spacing / 2)
-    reach = np.linalg.norm(points - points.mean(axis=0), axis=1)
-    diameters = []
-    for planes in (*vertices.T, np.zeros_like(vertices[:, 0])):
-        order = np.lexsort((-reach, planes))
-        diameters.append(_diameter(points[order], reach[order], planes[order]))
-
-    centres = np.argwhere(inside) * spacing
-    least, minor, major = 4 * np.linalg.eigvalsh(np.cov(centres.T, bias=True)).clip(0) ** 0.5
+    least, minor, major = _axis_lengths(inside, spacing)
     return np.array(
         [
-            *(volume, len(centres) * voxel, area, area / volume, sphericity),
+            *(volume, np.count_nonzero(inside) * voxel, area, area / volume, sphericity),
             *(volume / (area**1.5 * math.sqrt(math.pi)), sphericity**3, 1 / sphericity),
             *diameters,
             *(least, minor, major, minor / major, least / major),
@@ -76,20 +72,61 @@ def shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     )
 
 
+def plane_shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Measure the shape of a mask of (rows, columns)."""
+    cubes, _, diameters = _surface(inside[None], np.array([1, *spacing]))
+    squares, (down, across) = (
+        cubes[:16],
+        spacing,
+    )  # the cubes that have the slice as their first face
+    area = squares @ SQUARE_AREAS * down * across
+    corners = squares[[1, 2, 4, 8, 7, 11, 13, 14]].sum() + 2 * squares[[6, 9]].sum()
+    straight = squares[[3, 12]].sum() * across + squares[[5, 10]].sum() * down
+    perimeter = straight + corners * math.hypot(down, across) / 2
+    sphericity = 2 * math.sqrt(math.pi * area) / perimeter
+    minor, major = _axis_lengths(inside, spacing)
+    return np.array(
+        [
+            *(area, np.count_nonzero(inside) * down * across, perimeter, perimeter / area),
+            *(sphericity, 1 / sphericity, diameters[0], minor, major, minor / major),
+        ]
+    )
+
+
+def _axis_lengths(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Return the lengths of the principal axes, from the shortest."""
+    centres = np.array(inside.nonzero()) * spacing[:, None]
+    centres -= centres.mean(axis=1, keepdims=True)
+    return 4 * np.sqrt(np.maximum(np.linalg.eigvalsh(centres @ centres.T / centres.shape[1]), 0))
+
+
+def _surface(inside: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the number of cubes of each kind, the sum of their places, and the four diameters."""
+    bordered = np.zeros([side + 2 for side in inside.shape], np.uint8)
+    bordered[1:-1, 1:-1, 1:-1] = inside
+    counts, offsets, vertices = _march(bordered, np.count_nonzero(inside))
+    points = (vertices - np.add(inside.shape, 1)) * (spacing / 2)  # from the middle of the box
+    reach = np.sqrt(np.einsum("ij,ij->i", points, points))
+    order = np.argsort(-reach)
+    sorted_points = points.take(order, axis=0), reach[order], vertices.take(order, axis=0)
+    return counts, offsets, _diameters(*sorted_points, 2 * max(bordered.shape))
+
+
 @kernel
-def _march(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _march(inside: np.ndarray, voxels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Count the cubes of each kind, and sum their places.
 
     It also returns the mesh's vertices, in half voxels.
     """
     counts, offsets = np.zeros(256), np.zeros((256, 3))
-    vertices, found = np.empty((6 * np.count_nonzero(inside), 3), np.int64), 0
+    vertices, found = np.empty((6 * voxels, 3), np.int64), 0
     for z in range(inside.shape[0] - 1):
         for y in range(inside.shape[1] - 1):
+            cube = 0
             for x in range(inside.shape[2] - 1):
-                cube = 0
-                for k in range(8):
-                    cube |= inside[z + (k >> 2), y + (k >> 1 & 1), x + (k & 1)] << k
+                cube = cube >> 1 & 0b01010101  # the face that it shares with the cube before
+                for k in (1, 3, 5, 7):
+                    cube |= inside[z + (k >> 2), y + (k >> 1 & 1), x + 1] << k
                 if cube == 0 or cube == 255:
                     continue
                 counts[cube] += 1
@@ -103,18 +140,26 @@ def _march(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @kernel
-def _diameter(points: np.ndarray, reach: np.ndarray, planes: np.ndarray) -> float:
-    """Return the greatest distance within a plane. In each, the points come by falling `reach`.
+def _diameters(
+    points: np.ndarray, reach: np.ndarray, vertices: np.ndarray, planes: int
+) -> np.ndarray:
+    """Return the greatest distance within a plane across each axis, and then anywhere.
 
-    No two points are further apart than the sum of their distances from the centre.
+    The points come by falling `reach`, their distance from the middle. No two are further apart
+    than the sum of their reaches.
     """
-    longest = 0.0
-    for i in range(len(points)):
-        for j in range(i + 1, len(points)):
-            if planes[j] != planes[i] or (reach[i] + reach[j]) ** 2 <= longest:
-                break
-            squared = 0.0
-            for axis in range(3):
-                squared += (points[i, axis] - points[j, axis]) ** 2
-            longest = max(longest, squared)
-    return math.sqrt(longest)
+    diameters, size = np.zeros(4), len(points)
+    for across in range(4):
+        latest, following, longest = np.zeros(planes, np.int64), np.zeros(size, np.int64), 0.0
+        for i in range(size - 1, -1, -1):  # link each point to the next in its plane, or to 0
+            plane = vertices[i, across] if across < 3 else 0
+            following[i], latest[plane] = latest[plane], i
+        for i in range(size):
+            j = following[i]
+            while j and (reach[i] + reach[j]) ** 2 > longest:
+                squared = 0.0
+                for axis in range(3):
+                    squared += (points[i, axis] - points[j, axis]) ** 2
+                longest, j = max(longest, squared), following[j]
+        diameters[across] = math.sqrt(longest)
+    return diameters
