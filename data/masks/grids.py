@@ -14,7 +14,7 @@ LARGEST_OVERHANG = 0.05
 
 def with_axes_of(mask: sitk.Image, image: sitk.Image) -> sitk.Image:
     """Turn and flip a mask so that its axes run as its image's do."""
-    if np.allclose(mask.GetDirection(), image.GetDirection(), atol=0.01):
+    if np.abs(np.subtract(mask.GetDirection(), image.GetDirection())).max() <= 0.01:
         return mask
     code = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(image.GetDirection())
     return sitk.DICOMOrient(mask, code)
@@ -28,6 +28,8 @@ def onto_image(
     The result may reach past the image. Unless DICOM's identifiers show that both are of the
     `same_scan`, the two grids must show it.
     """
+    if _geometry(mask) == _geometry(image):
+        return inside, start
     size, image_size = np.array(mask.GetSize()), np.array(image.GetSize())
     corners = box_corners(np.zeros(3), size - 1)
     offsets = to_voxels(image, to_world(mask, corners)) - corners
@@ -49,9 +51,9 @@ def onto_image(
 def clipped(inside: np.ndarray, start: np.ndarray, image: sitk.Image) -> tuple[np.ndarray, ...]:
     """Cut a box of voxels to the image, and refuse one whose lesion is not in the image."""
     stop = start + inside.shape[::-1]
-    first, last = np.clip(start, 0, image.GetSize()), np.clip(stop, 0, image.GetSize())
-    if (first == start).all() and (last == stop).all():
+    if start.min() >= 0 and (stop <= image.GetSize()).all():
         return inside, start
+    first, last = np.clip(start, 0, image.GetSize()), np.clip(stop, 0, image.GetSize())
     kept = inside[tuple(map(slice, (first - start).clip(0), (last - start).clip(0)))[::-1]]
     lost = np.count_nonzero(inside) - np.count_nonzero(kept)
     if lost > LARGEST_OVERHANG * np.count_nonzero(inside):
@@ -65,6 +67,10 @@ def clipped(inside: np.ndarray, start: np.ndarray, image: sitk.Image) -> tuple[n
 def box_corners(first: np.ndarray, last: np.ndarray) -> np.ndarray:
     """List the eight corners of a box."""
     return np.array([*itertools.product(*zip(first, last, strict=True))], float)
+
+
+def _geometry(volume: sitk.Image) -> tuple[tuple[float, ...], ...]:
+    return volume.GetSize(), volume.GetOrigin(), volume.GetSpacing(), volume.GetDirection()
 
 
 def _is_cut_from(shift: np.ndarray, size: np.ndarray, image_size: np.ndarray) -> bool:

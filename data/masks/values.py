@@ -83,7 +83,7 @@ def filled_box(values: np.ndarray) -> Slices:
     box = []
     for axis in range(values.ndim):
         others = tuple(other for other in range(values.ndim) if other != axis)
-        filled = np.flatnonzero(values.any(axis=others))
+        filled = values.any(axis=others).nonzero()[0]
         box.append(slice(int(filled[0]), int(filled[-1]) + 1) if len(filled) else slice(0, 0))
         values = values[(slice(None),) * axis + (box[-1],)]
     return tuple(box)

@@ -86,8 +86,8 @@ class BuiltIn:
             across = general["force2Ddimension"]
             if shaped.shape[across] > 1:
                 raise InputError(
-                    f"its mask covers {shaped.shape[across]} slices, and shape2D needs one; outline "
-                    "one slice, or list shape in place of shape2D in the parameter file"
+                    f"its mask covers {shaped.shape[across]} slices, and shape2D needs one; "
+                    "outline one slice, or list shape in place of shape2D in the parameter file"
                 )
             plane = shaped.squeeze(across), np.delete(patch.spacing, across)
             parts.append(plane_shape_features(*plane)[self.shapes["shape2D"]])

@@ -4,9 +4,8 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,22 +16,22 @@ import yaml
 from thoraxnet.data.allocation import keep_freed_memory
 from thoraxnet.data.cohort.cases import POSITION, SEGMENT, Row
 from thoraxnet.data.errors import InputError, Problem
-from thoraxnet.data.masks.volume_masks import Outline, read_outline, volume_segments
+from thoraxnet.data.masks.volume_masks import Outline
 from thoraxnet.data.parallel import in_jobs
 from thoraxnet.data.radiomics.acquisition import read_acquisition, sidecar_file
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.changed_masks import CHANGES, changed_outlines
 from thoraxnet.data.radiomics.invariant import cut_out
 from thoraxnet.data.radiomics.kernel import source_digest
+from thoraxnet.data.radiomics.lesions import is_flat, read_images, read_lesion, span_of
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.storage.atomic import replacing
 from thoraxnet.data.storage.files import stamp
-from thoraxnet.data.volumes.positions import require_inside_mask
-from thoraxnet.data.volumes.scans import read_scans
 
 FEATURES_VERSION = 4
 """Raise this with any change to what the readers of scans and masks give."""
 PAPER = Path(__file__).with_name("params.yaml")
+ULTRASOUND = Path(__file__).with_name("ultrasound.yaml")
 
 Engine = Literal["builtin", "pyradiomics"]
 Measured = tuple[np.ndarray, list[str]]
@@ -47,12 +46,12 @@ class Extractor:
     invariant: bool = False
     """Whether each lesion is cut out first, so that it does not matter how its scan was saved."""
 
-    @property
+    @cached_property
     def label(self) -> int | None:
         """The value that the parameters pick in a mask, for rows that name no segment."""
         return (json.loads(self.params).get("setting") or {}).get("label")
 
-    @property
+    @cached_property
     def needs_hounsfield(self) -> bool:
         """Whether these are the paper's parameters for CT. A user's own may be for MR or PET."""
         return _of_values(json.loads(self.params)) == _of_values(_paper())
@@ -69,6 +68,11 @@ class Features:
     """Each row's cells of `ACQUISITION`."""
     changed: np.ndarray
     """(rows, changes, names): the values under the masks of `CHANGES`, if they were asked for."""
+
+
+def default_params(rows: Sequence[Row]) -> Path:
+    """Choose a parameter file where the user names none: the paper's, or the one for 2D images."""
+    return ULTRASOUND if rows and is_flat(rows[0].image) else PAPER
 
 
 def read_extractor(
@@ -98,26 +102,26 @@ def extract(
     stamps = {path: stamp(path) for path in {p for row in rows for p in (row.image, row.mask)}}
     stamps |= {p: (stamps[p], stamp(sidecar_file(p))) for p in {row.image for row in rows}}
     files = [
-        folder / f"{_key(stamps[row.image], stamps[row.mask], _choices(row))}.npy" for row in rows
+        folder / f"{_key(stamps[row.image], stamps[row.mask], _choices(row))}.bin" for row in rows
     ]
     to_do: dict[Path, dict[Path, Row]] = defaultdict(dict)
     for row, file in zip(rows, files, strict=True):
         if not file.is_file():
             to_do[row.image][file] = row
     faults: dict[Path, str] = {}
+    fresh: dict[Path, Measured] = {}
     for found in in_jobs(partial(_scan, extractor, changed_masks), [*to_do.values()], "Features"):
         for file, measured in found.items():
             if isinstance(measured, str):
                 faults[file] = measured
                 continue
-            with replacing(file) as partial_file, partial_file.open("wb") as stream:
-                np.save(stream, measured[0])
-                stream.write(json.dumps(measured[1]).encode())
+            fresh[file] = measured
+            _store(file, measured)
 
     done = [(row, file) for row, file in zip(rows, files, strict=True) if file not in faults]
-    loaded = [_load(file) for _, file in done]
+    loaded = [fresh.get(file) or _load(file) for _, file in done]
     shape = (len(done), 1 + len(CHANGES) if changed_masks else 1, 1 + len(engine.names))
-    stored = np.reshape([values for values, _ in loaded], shape)
+    stored = np.reshape([values.ravel() for values, _ in loaded], shape)
     _require_grey_levels(stored[:, 0, 0], engine.bins)
     problems = [
         Problem(row.number, f"case {row.case!r}: {faults[file]}")
@@ -158,12 +162,19 @@ def _key(*parts: object) -> str:
 
 def _choices(row: Row) -> list[str]:
     """List the cells that decide which part of a row's two files is measured."""
-    return [row.cells.get(name, "") for name in (SEGMENT, "series_uid", *POSITION)]
+    return [row.cells.get(name, "") for name in (SEGMENT, "series_uid", "pixel_mm", *POSITION)]
+
+
+def _store(file: Path, measured: Measured) -> None:
+    """Write a line of JSON with the acquisition, and then the values' bytes."""
+    values, acquisition = measured
+    with replacing(file) as partial_file:
+        partial_file.write_bytes(json.dumps(acquisition).encode() + b"\n" + values.tobytes())
 
 
 def _load(file: Path) -> Measured:
-    with file.open("rb") as stream:
-        return np.load(stream), json.loads(stream.read())
+    acquisition, _, values = file.read_bytes().partition(b"\n")
+    return np.frombuffer(values), json.loads(acquisition)
 
 
 def _scan(
@@ -173,12 +184,11 @@ def _scan(
     found: dict[Path, Measured | str] = {}
     keep_freed_memory()
     files = {(row.mask, *_choices(row)): file for file, row in job.items()}
-    for rows, image in read_scans([*job.values()], hounsfield=extractor.needs_hounsfield):
-        for row in rows:
-            file = files[(row.mask, *_choices(row))]
-            found[file] = (
-                image if isinstance(image, str) else _measure(extractor, row, image, changed_masks)
-            )
+    for row, image in read_images([*job.values()], hounsfield=extractor.needs_hounsfield):
+        file = files[(row.mask, *_choices(row))]
+        found[file] = (
+            image if isinstance(image, str) else _measure(extractor, row, image, changed_masks)
+        )
     return found
 
 
@@ -187,63 +197,15 @@ def _measure(
 ) -> Measured | str:
     engine = _engine(extractor)
     try:
-        outline = _outline(row, image, extractor.label)
-        require_inside_mask(image, row.position(), outline)
-        span, acquisition = _span(image, outline, engine.bins), read_acquisition(row.image, image)
+        outline = read_lesion(row, image, extractor.label)
+        span, acquisition = span_of(image, outline, engine.bins), read_acquisition(row.image, image)
         if extractor.invariant:
             image, outline = cut_out(image, outline, engine.general)
         others = changed_outlines(outline, image.GetSize()) if changed_masks else []
-        return np.insert(
-            _with_changed_masks(engine, image, outline, others), 0, span, 1
-        ), acquisition
+        values = engine.with_others(image, outline, others)
     except InputError as error:
         return str(error)
-
-
-def _with_changed_masks(
-    engine: BuiltIn | PyRadiomics, image: sitk.Image, outline: Outline, others: list[Outline]
-) -> np.ndarray:
-    """Measure a lesion, and then its other outlines. One that is too small gets NaN."""
-    values = np.full((1 + len(others), len(engine.names)), np.nan)
-    values[0] = engine(image, outline)
-    for place, other in enumerate(others, start=1):
-        if other.inside.size > 1:
-            with suppress(InputError):
-                values[place] = engine(image, other)
-    return values
-
-
-def _outline(row: Row, image: sitk.Image, label: int | None) -> Outline:
-    """Read a row's lesion. A parameter file's `label` serves the rows that name no segment."""
-    if (mask := row.mask) is None:
-        raise InputError("it has no mask, and features are measured inside one")
-    try:
-        outline = read_outline(mask, image, row.segment or str(label or ""))
-    except InputError:
-        # Most parameter files say `label: 1`, whatever value their masks' one segment has.
-        if row.segment or label != 1 or len(volume_segments(mask)) != 1:
-            raise
-        outline = read_outline(mask, image)
-    if outline.inside.size <= 1:
-        raise InputError(
-            f"mask {mask} {'has only one voxel' if outline.inside.size else 'is empty'}"
-        )
-    return outline
-
-
-def _span(image: sitk.Image, outline: Outline, settings: dict[str, Any]) -> float:
-    voxels = sitk.GetArrayViewFromImage(image)
-    inside = voxels[outline.box][outline.inside]
-    scale = settings["normalizeScale"] / (voxels.std() or 1) if settings["normalize"] else 1
-    span, width = (float(inside.max()) - float(inside.min())) * scale, settings["binWidth"]
-    if span < width and not settings["binCount"]:
-        low, high = float(voxels.min()), float(voxels.max())
-        if (high - low) * scale < width:
-            raise InputError(
-                f"its image runs from {low:g} to {high:g}, which is one grey level at a binWidth "
-                f"of {width}; use Hounsfield units, or a smaller binWidth"
-            )
-    return float(span)
+    return np.concatenate([np.full((len(values), 1), span), values], axis=1), acquisition
 
 
 def _require_grey_levels(spans: np.ndarray, settings: dict[str, Any]) -> None:

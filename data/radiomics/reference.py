@@ -2,7 +2,8 @@
 
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,9 @@ class PyRadiomics:
         self.general = {"binWidth": 25, "binCount": None} | self.extractor.settings
         self.general["label"] = (params.get("setting") or {}).get("label")
         image_types = self.extractor.enabledImagetypes
+        for section in (self.extractor.settings, *filter(None, image_types.values())):
+            # With a whole number, its last bin edge overflows on 8-bit images.
+            section["binWidth"] = float(section.get("binWidth") or self.general["binWidth"])
         self.bins = self.general | (
             image_types.get("Original", next(iter(image_types.values()))) or {}
         )
@@ -52,6 +56,18 @@ class PyRadiomics:
         except (ValueError, RuntimeError) as error:
             raise InputError(f"PyRadiomics: {error}") from error
         return np.array([found.get(name, np.nan) for name in self.names], float)
+
+    def with_others(
+        self, image: sitk.Image, outline: Outline, others: Sequence[Outline]
+    ) -> np.ndarray:
+        """Measure a lesion, and then its other outlines. One that is too small gets NaN."""
+        found = np.full((1 + len(others), len(self.names)), np.nan)
+        found[0] = self(image, outline)
+        for row, other in enumerate(others, start=1):
+            if other.inside.size > 1:
+                with suppress(InputError):
+                    found[row] = self(image, other)
+        return found
 
     def _execute(self, image: sitk.Image, outline: Outline) -> dict[str, Any]:
         inside = outline.within(np.zeros(3, int), np.array(image.GetSize()))

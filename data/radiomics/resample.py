@@ -166,12 +166,13 @@ def _b_spline(
     None if ITK has to decide: it cuts off the fraction, so where a value is a whole number its
     rounding error shows. On two slices ITK's own result is wrong.
     """
-    values, error = source.astype(np.float64), ROUNDING
+    values, error = source.astype(np.float64), np.array(ROUNDING)
     for axis in (2, 1, 0):
         size = source.shape[axis]
         values = along_axis(_splines(places[axis], size) @ _coefficients(size), values, axis)
         if size > HORIZON:
-            error += CUT_SHORT * PULL ** max(places[axis][0] - 1, 0)
+            near_start = CUT_SHORT * PULL ** np.maximum(places[axis] - 1, 0)
+            error = error + near_start.reshape(-1, *[1] * (2 - axis))
     values *= covered
     whole = np.rint(values)
     if (ties := (np.abs(values - whole) < error) & covered).any():

@@ -118,7 +118,7 @@ def first_order(
 def size_features(
     counts: np.ndarray, levels: np.ndarray, sizes: np.ndarray, logs: np.ndarray, out: np.ndarray
 ) -> None:
-    """Compute the features of runs, zones or dependences, counted as (size and level, direction)."""
+    """Compute the features of runs, zones or dependences. `counts` goes by size, then by level."""
     by_level, by_size = np.zeros((len(levels), WIDTH)), np.zeros((len(sizes), WIDTH))
     number = voxels = small = large = low = high = filled(0.0)
     small_low = small_high = large_low = large_high = filled(0.0)

@@ -1,28 +1,32 @@
 """Feature tables: a row for each case, and a column for each feature."""
 
+import csv
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from thoraxnet.data.cohort.cases import OWN_COLUMNS
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.radiomics.names import DIAGNOSTICS, FEATURE
-from thoraxnet.data.tables.table import as_number, read_table, write_table
+from thoraxnet.data.storage.atomic import replacing
+from thoraxnet.data.tables.table import as_number, guarded, read_table
 
 GAPS = {"", "na", "n/a", "nan", "#n/a"}
 
 
 def write_features(path: Path, cases: Sequence[str], names: list[str], values: np.ndarray) -> None:
     """Write a CSV file with `case` and then the features. NaN becomes an empty cell."""
-    columns = ["case", *names]
-    rows = (
-        dict(zip(columns, [case, *(v if v == v else "" for v in row.tolist())], strict=True))
-        for case, row in zip(cases, values, strict=True)
-    )
-    write_table(path, columns, rows)
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(map(guarded, ["case", *names]))
+        first_cell = csv.writer(file, lineterminator="")
+        for case, row in zip(cases, values, strict=True):
+            first_cell.writerow([guarded(case), ""])
+            # orjson finds the same shortest digits as `repr`, ten times as fast.
+            file.write(orjson.dumps(row.tolist())[1:-1].decode().replace("null", "") + "\n")
 
 
 def read_features(

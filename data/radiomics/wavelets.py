@@ -22,7 +22,7 @@ def wavelet_axes(settings: dict[str, Any]) -> list[int]:
 
 
 def wavelet_bands(values: np.ndarray, box: Box, settings: dict[str, Any]) -> Iterator[np.ndarray]:
-    """Yield each level's bands from LLH to HHH, and then the last LLL. All levels use one filter."""
+    """Yield each level's bands from LLH to HHH, then the last LLL. All levels use one filter."""
     kind = np.float32 if values.dtype == np.float32 else np.float64
     filters, axes = _filters(settings["wavelet"], kind), wavelet_axes(settings)
     levels = settings["start_level"] + settings["level"]
@@ -58,7 +58,10 @@ def wavelet_bands(values: np.ndarray, box: Box, settings: dict[str, Any]) -> Ite
 
 @cache
 def _filters(name: str, kind: type) -> np.ndarray:
-    return np.array(pywt.Wavelet(name).filter_bank[:2], kind)
+    """Read the low and high filters off an impulse, since PyWavelets has its own for each type."""
+    taps = pywt.Wavelet(name).dec_len
+    impulse = np.eye(1, 2 * taps, taps // 2, dtype=kind)[0]
+    return np.array(pywt.swt(impulse, name, level=1)[0])[:, :taps].copy()
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,7 +25,7 @@ DATA_FILE = re.compile(
 
 
 def volume_suffix(path: Path) -> str:
-    return next((suffix for suffix in READERS if path.name.lower().endswith(suffix)), "")
+    return next(filter(path.name.lower().endswith, READERS), "")
 
 
 def is_dicom(path: Path) -> bool:
@@ -37,8 +37,11 @@ def is_dicom(path: Path) -> bool:
     return suffix not in RAW_SUFFIXES and FIRST_ELEMENT.match(head) is not None
 
 
-def is_volume(path: Path) -> bool:
-    """Tell whether a path is a volume's file, a folder of DICOM slices, or a DICOM file of CT."""
+def is_volume(path: Path, modalities: Collection[str] = ("CT",)) -> bool:
+    """Tell whether a path is a volume's file, a folder of DICOM slices, or a DICOM file of CT.
+
+    `modalities` may name other kinds of DICOM file that count.
+    """
     if volume_suffix(path) or path.is_dir():
         return True
     if not (path.is_file() and is_dicom(path)):
@@ -47,7 +50,7 @@ def is_volume(path: Path) -> bool:
 
     with reading(path, "image"):
         header = pydicom.dcmread(path, specific_tags=["Modality"], force=True)
-        return header.get("Modality") == "CT"
+        return header.get("Modality") in modalities
 
 
 def needs_itk(path: Path) -> bool:

@@ -92,8 +92,8 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     """Write a CSV file. A formula gets a leading apostrophe, which `read_table` removes."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_guard(name) for name in columns)
-        writer.writerows([_guard(row.get(name)) for name in columns] for row in rows)
+        writer.writerow(guarded(name) for name in columns)
+        writer.writerows([guarded(row.get(name)) for name in columns] for row in rows)
 
 
 def rewrite_table(path: Path, rows: Sequence[Mapping[str, object]]) -> Path | None:
@@ -109,7 +109,8 @@ def rewrite_table(path: Path, rows: Sequence[Mapping[str, object]]) -> Path | No
         return path.rename(next(name for name in names if not name.exists()))
 
 
-def _guard(value: object) -> object:
+def guarded(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     suspect = isinstance(value, str) and value[:1] in "'=+-@\t\r"
     return f"'{value}" if suspect and FORMULA.match(str(value)) else value
 

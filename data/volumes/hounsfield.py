@@ -24,7 +24,8 @@ def not_hounsfield(volume: sitk.Image) -> str:
         return f"it is {OTHER_MODALITIES[modality]} series, so its values are not Hounsfield units"
     voxels = sitk.GetArrayViewFromImage(volume)
     sample = voxels[spread(len(voxels), 9)].ravel()
-    sample = sample[np.isfinite(sample)]
+    if sample.dtype.kind == "f":
+        sample = sample[np.isfinite(sample)]
     if not sample.size:
         return ""
     low, high = float(sample.min()), float(sample.max())
@@ -47,9 +48,10 @@ def _too_high(values: np.ndarray) -> bool:
     body = values[values > -950]
     if not body.size:
         return False
-    no_lung_or_fat = np.mean(body < -50) < 0.02 and np.percentile(body, 99) > 600
-    shifted_tissue = np.mean((body > 900) & (body < 1150))
-    return bool(no_lung_or_fat or shifted_tissue > max(0.1, float(np.mean(body < -50))))
+    lung_or_fat = np.count_nonzero(body < -50) / body.size
+    shifted_tissue = np.count_nonzero((body > 900) & (body < 1150)) / body.size
+    no_lung_or_fat = lung_or_fat < 0.02 and np.percentile(body, 99) > 600
+    return bool(no_lung_or_fat or shifted_tissue > max(0.1, float(lung_or_fat)))
 
 
 def _only_padding_is_negative(values: np.ndarray, lowest: float) -> bool:
@@ -69,5 +71,8 @@ def _only_padding_is_negative(values: np.ndarray, lowest: float) -> bool:
 def _too_low(values: np.ndarray) -> bool:
     """Tell whether soft tissue lies where air should, and lung below that."""
     return bool(
-        values.size and np.percentile(values, 25) < PADDING and np.percentile(values, 99) < -300
+        values.size
+        and values.min() < PADDING  # which is quick to rule out
+        and np.percentile(values, 25) < PADDING
+        and np.percentile(values, 99) < -300
     )

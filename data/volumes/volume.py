@@ -14,6 +14,7 @@ from thoraxnet.data.storage.atomic import replacing
 from thoraxnet.data.storage.files import READERS, data_file, is_dicom, reading, volume_suffix
 from thoraxnet.data.volumes import nifti
 from thoraxnet.data.volumes.compressed import verified
+from thoraxnet.data.volumes.plain_nifti import read_plain_nifti
 
 MODALITY_KEY, SERIES_KEY, FRAME_OF_REFERENCE_KEY = "0008|0060", "0020|000e", "0020|0052"
 ACQUISITION_KEYS = {
@@ -89,9 +90,10 @@ def _reader_for(path: Path) -> sitk.ImageFileReader:
 
 
 def _read(path: Path) -> sitk.Image:
-    reader = _reader_for(path)
     if volume_suffix(path) in NIFTI:
-        return _read_nifti(reader, path)
+        plain = read_plain_nifti(path)
+        return _read_nifti(_reader_for(path), path) if plain is None else plain
+    reader = _reader_for(path)
     _read_header(reader, path)
     with verified(path):
         return _in_3d(reader.Execute())

@@ -49,7 +49,7 @@ def test_the_cache_serves_until_a_file_changes(tmp_path, monkeypatch):
     (first,) = rows_of(tmp_path / "f.csv")
     assert len(first) == 1 + 1064
     with monkeypatch.context() as patch:
-        patch.setattr(extraction, "read_scans", None)
+        patch.setattr(extraction, "read_images", None)
         thoraxnet(*command)
     saved(tmp_path / "image.nrrd", volume(tissue(0) + np.int16(100)))
     thoraxnet(*command)
@@ -63,7 +63,9 @@ def test_one_grey_level_is_refused(tmp_path, capsys):
 
 
 def test_pyradiomics_takes_the_other_parameter_files(tmp_path, capsys):
-    (tmp_path / "p.yaml").write_text("imageType: {Square: {}}\nfeatureClass: {firstorder: [Mean]}")
+    (tmp_path / "p.yaml").write_text(
+        "setting: {distances: [2]}\nimageType: {Square: {}}\nfeatureClass: {firstorder: [Mean]}"
+    )
     table = cohort_of(tmp_path, volume(tissue(0)), a=volume(ball()))
     command = ("features", table, "--params", tmp_path / "p.yaml", "--out", tmp_path / "f.csv")
     assert "--engine pyradiomics" in refusal(capsys, *command)

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import pywt
+import SimpleITK as sitk
 import yaml
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -12,10 +14,12 @@ from tests.support import rows_of
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.volume_masks import outline_of, read_outline
 from thoraxnet.data.radiomics.builtin import BuiltIn
-from thoraxnet.data.radiomics.eigen import _tridiagonal, largest_magnitude
-from thoraxnet.data.radiomics.extraction import PAPER
+from thoraxnet.data.radiomics.extraction import PAPER, ULTRASOUND
+from thoraxnet.data.radiomics.laplacian import laplacian
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.radiomics.resample import patch_around
+from thoraxnet.data.radiomics.texture import measure
+from thoraxnet.data.radiomics.wavelets import wavelet_bands
 from thoraxnet.data.volumes.volume import read_volume
 
 PARAMS = yaml.safe_load(PAPER.read_text())
@@ -60,21 +64,82 @@ def test_a_block_of_two_levels_by_hand():
     assert_close(found, {f"original_{name}": value for name, value in expected.items()})
 
 
-@given(st.integers(1, 40), st.integers(0, 1000))
-def test_the_eigenvalue(size, seed):
+@given(st.integers(2, 90), st.integers(0, 1000), st.floats(0, 2))
+def test_the_maximal_correlation_is_the_second_eigenvalue(levels, seed, smoothness):
     rng = np.random.default_rng(seed)
-    matrix = rng.normal(size=(size, size)) * (rng.random((size, size)) < rng.random())
-    matrix = (matrix + matrix.T) / (4 * size + 4)
-    expected = np.abs(np.linalg.eigvalsh(matrix)).max()
-    assert largest_magnitude(matrix) == pytest.approx(expected, abs=1e-11)
+    field = ndimage.gaussian_filter(rng.normal(size=(1, *rng.integers(3, 30, 2))), smoothness)
+    grey = np.rint((field - field.min()) / np.ptp(field) * (levels - 1)).astype(np.int16)
+    expected, (plane,) = [], grey
+    for first, second in (
+        (plane[1:], plane[:-1]),
+        (plane[:, 1:], plane[:, :-1]),
+        (plane[1:, 1:], plane[:-1, :-1]),
+        (plane[1:, :-1], plane[:-1, 1:]),
+    ):
+        counts = np.zeros((levels, levels))
+        np.add.at(counts, (first, second), 1)
+        counts += counts.T
+        roots = np.sqrt(counts.sum(axis=0).clip(1))
+        expected.append(np.sort(np.abs(np.linalg.eigvalsh(counts / roots / roots[:, None])))[-2])
+    params = {"setting": {"binWidth": 1}, "featureClass": {"glcm": ["MCC"]}}
+    found = features(params, volume(grey), outline_of(np.ones(grey.shape)))
+    assert found["original_glcm_MCC"] == pytest.approx(np.mean(expected), abs=1e-9)
 
 
-def test_compiled_code_rounds_as_python_does():
-    """Otherwise a run that compiles the kernels differs from one that loads them."""
-    matrix = np.cov(np.random.default_rng(0).normal(size=(40, 60)))
-    compiled, plain = _tridiagonal(matrix.copy()), _tridiagonal.py_func(matrix.copy())
-    assert np.array_equal(compiled, plain)
-    assert not _tridiagonal.targetoptions.get("fastmath")  # which cached code would not show
+def test_no_kernel_has_fast_math():
+    """Under it, a run that compiles the kernels differs from one that loads them."""
+    assert not measure.targetoptions.get("fastmath")
+
+
+@given(st.integers(0, 1000), st.sampled_from(["coif1", "haar", "db4", "bior2.2"]), st.booleans())
+def test_the_wavelets_are_pywavelets_in_any_box(seed, wavelet, single):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=rng.integers(1, 18, 3)).astype(np.float32 if single else float)
+    box = tuple(slice(*np.sort(rng.choice(side + 1, 2, replace=False))) for side in values.shape)
+    even = np.pad(values, [(0, side % 2) for side in values.shape], "wrap")
+    smooth, *bands = pywt.swtn(even, wavelet, 1, axes=(2, 1, 0))[0].values()
+    found = wavelet_bands(values, box, BuiltIn({"setting": {"wavelet": wavelet}}).general)
+    for ours, theirs in zip(found, [*bands, smooth], strict=True):
+        np.testing.assert_allclose(ours, theirs[box], atol=1e-5 if single else 1e-13)
+
+
+@given(st.integers(0, 1000), st.floats(0.3, 6))
+def test_the_laplacian_is_itks_in_any_box(seed, sigma):
+    rng = np.random.default_rng(seed)
+    values, spacing = tissue(seed, tuple(rng.integers(4, 30, 3))), rng.uniform(0.5, 3, 3)
+    box = tuple(slice(*np.sort(rng.choice(side + 1, 2, replace=False))) for side in values.shape)
+    theirs = sitk.LaplacianRecursiveGaussian(volume(values, tuple(spacing[::-1])), sigma, True)
+    expected = sitk.GetArrayFromImage(theirs)[box]
+    np.testing.assert_allclose(laplacian(values, spacing, sigma, box), expected, atol=1e-3)
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 10**6))
+def test_a_mask_midway_between_voxels_goes_where_itk_puts_it(seed):
+    imageoperations = pytest.importorskip("radiomics.imageoperations")
+    rng = np.random.default_rng(seed)
+    spacing = tuple(rng.choice([0.5, 0.625, 0.7, 0.78125, 1.25, 2.5, 1.5], 3))
+    axes = np.eye(3)[rng.permutation(3)] * rng.choice([-1, 1], 3)
+    axes = np.linalg.qr(rng.normal(size=(3, 3)))[0] if seed % 5 == 0 else axes
+    place = {"origin": tuple(rng.normal(0, 200, 3)), "direction": tuple(axes.ravel())}
+    inside = np.pad(rng.random((6, 14, 15)) < 0.5, rng.integers(0, 9, (3, 2))).astype(np.uint8)
+    image, mask = (volume(array, spacing, **place) for array in (tissue(0, inside.shape), inside))
+    general = BuiltIn(with_setting(interpolator="sitkLinear")).general
+    theirs = imageoperations.resampleImage(image, mask, **general | {"label": 1})
+    patch = patch_around(image, outline_of(inside), general)
+    assert np.array_equal(patch.values, sitk.GetArrayFromImage(theirs[0]))
+    assert np.array_equal(patch.inside, sitk.GetArrayFromImage(theirs[1]))
+
+
+def test_other_outlines_are_measured_on_the_same_grid():
+    engine = BuiltIn(with_setting(resampledPixelSpacing=None))
+    image, smaller, dot = volume(tissue(0)), ndimage.binary_erosion(ball()), ball() * 0
+    dot[3, 9, 9] = 1
+    outlines = [outline_of(mask) for mask in (ball(), smaller, dot)]
+    found = engine.with_others(image, outlines[0], outlines[1:])
+    assert np.array_equal(found[0], engine(image, outlines[0]))
+    assert found[1] == pytest.approx(engine(image, outlines[1]))
+    assert np.isnan(found[2]).all()
 
 
 @settings(max_examples=25)
@@ -105,6 +170,10 @@ def test_random_masks_against_pyradiomics(seed, depth, share, reversed_axes):
         ({"resegmentRange": [-500, 0], "interpolator": "sitkLinear", "padDistance": 1}, np.int16),
         ({"resampledPixelSpacing": [0.7, 0.8, 0.5], "start_level": 1}, np.int16),
         ({"resampledPixelSpacing": [0, 0, 0], "padDistance": 2}, np.float64),
+        ({"resegmentRange": [-1, 2], "resegmentMode": "sigma", "resegmentShape": True}, np.float32),
+        ({"resegmentRange": [-3], "resegmentMode": "relative"}, np.int16),
+        ({"force2D": True}, np.int16),
+        ({"force2D": True, "force2Ddimension": 2, "level": 2, "padDistance": 9}, np.int16),
     ],
 )
 def test_other_settings_against_pyradiomics(setting, kind):
@@ -114,6 +183,48 @@ def test_other_settings_against_pyradiomics(setting, kind):
     ours, theirs = (features(params, *lesion, engine) for engine in (BuiltIn, PyRadiomics))
     assert [*ours] == [*theirs]
     assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("in_millimetres", [True, False])
+def test_the_other_filters_against_pyradiomics(in_millimetres):
+    pytest.importorskip("radiomics")
+    kinds = {kind: {} for kind in ("Square", "SquareRoot", "Logarithm", "Exponential")}
+    params = {"imageType": kinds | {"Gradient": {"gradientUseSpacing": in_millimetres}}}
+    lesion = volume(tissue(3)), outline_of(ball())
+    ours, theirs = (features(params, *lesion, engine) for engine in (BuiltIn, PyRadiomics))
+    assert ours.keys() == theirs.keys()
+    assert_close(ours, theirs, floor=1e-9)
+
+
+def test_the_shape_of_a_rectangle_by_hand():
+    params = {"setting": {"force2D": True}, "featureClass": {"shape2D": None}}
+    found = features(
+        params, volume(tissue(0, (1, 3, 5)), (2, 1, 9)), outline_of(np.ones((1, 3, 5)))
+    )
+    # Three rows of 1 mm by five columns of 2 mm, less an eighth of a pixel at each corner.
+    expected = {"PixelSurface": 30, "MeshSurface": 29, "Perimeter": 2 * (8 + 2) + 2 * 5**0.5}
+    expected |= {"MaximumDiameter": np.hypot(10, 2), "Elongation": (8 / 96) ** 0.5}
+    assert_close(found, {f"original_shape2D_{name}": value for name, value in expected.items()})
+    with pytest.raises(InputError, match="covers 2 slices"):
+        features(params, volume(tissue(0)), outline_of(np.ones((2, 3, 5))))
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10_000), st.sampled_from([0, 1, 2]), st.sampled_from([1, 6]))
+def test_one_slice_against_pyradiomics(seed, across, depth):
+    """The dark half is flat, so its wavelet bands are rounding error."""
+    pytest.importorskip("radiomics")
+    rng, shape = np.random.default_rng(seed), (depth, 21, 24)
+    grey = (rng.integers(0, 256, shape) * (np.arange(24) > 9) | 7).astype(np.uint8)
+    inside = np.zeros(shape, bool)
+    inside[depth // 2] = ndimage.gaussian_filter(rng.normal(size=shape[1:]), rng.uniform(0, 2)) > 0
+    params = yaml.safe_load(ULTRASOUND.read_text())
+    params["setting"] |= {"force2Ddimension": across, "binWidth": 16}
+    params["featureClass"]["shape2D"] = None
+    grey, inside = (np.moveaxis(array, 0, across) for array in (grey, inside))
+    lesion = volume(grey, (0.5, 0.8, 2)), outline_of(inside)
+    ours, theirs = (features(params, *lesion, engine) for engine in (BuiltIn, PyRadiomics))
+    assert_close(ours, theirs, floor=1e-7)
 
 
 def test_a_nodule_in_a_large_scan_against_pyradiomics():
@@ -142,9 +253,10 @@ def test_the_laplacian_of_one_slice_is_that_of_a_thick_stack_of_it():
 @pytest.mark.parametrize(
     ("params", "named"),
     [
-        ({"setting": {"force2D": True}}, "force2D"),
+        ({"setting": {"weightingNorm": "euclidean"}}, "weightingNorm"),
+        ({"featureClass": {"shape2D": None}}, "force2D"),
         ({"setting": {"binWidth": -1}}, "above 0"),
-        ({"imageType": {"Gradient": {}}}, "Gradient"),
+        ({"imageType": {"LBP2D": {}}}, "LBP2D"),
         ({"featureClass": {"glcm": ["Entropy"]}}, "Entropy"),
         ({"voxelSetting": {"kernelRadius": 2}}, "voxelSetting"),
     ],

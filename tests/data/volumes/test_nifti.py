@@ -1,6 +1,7 @@
 """NIfTI and NRRD files that ITK alone refuses or misreads."""
 
 import errno
+import itertools
 
 import nibabel
 import numpy as np
@@ -10,6 +11,7 @@ import SimpleITK as sitk
 from tests.ct import AFFINE, saved, tissue, volume, write_nifti
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.volumes.nifti import affine_of
+from thoraxnet.data.volumes.plain_nifti import read_plain_nifti
 from thoraxnet.data.volumes.volume import read_spacing, read_volume
 
 
@@ -68,11 +70,26 @@ def test_a_fourth_axis_of_one_channel_is_dropped(tmp_path, place):
     assert found.GetPixelID() == sitk.sitkInt16
 
 
+@pytest.mark.parametrize("signs", [*itertools.product((1, -1), repeat=3)])
+@pytest.mark.parametrize("forms", [(1, 0), (0, 2), (1, 1)])
+def test_a_plain_file_is_read_exactly_as_itk_reads_it(tmp_path, signs, forms):
+    kind = ("u1", "i1", "i2", "u2", "i4", "f4", "f8")[(sum(signs) + 3 + forms[1]) % 7]
+    stored = nibabel.Nifti1Image(tissue(0).astype(kind).T, None)
+    stored.set_qform(AFFINE * (*signs, 1.01) / [[1], [1], [1], [1.01]], forms[0])
+    stored.set_sform(AFFINE * (*signs, 1.01) / [[1], [1], [1], [1.01]], forms[1])
+    stored.to_filename(path := tmp_path / "a.nii.gz")
+    ours, theirs = read_plain_nifti(path), sitk.ReadImage(path)
+    for part in ("GetOrigin", "GetSpacing", "GetDirection", "GetPixelID"):
+        assert getattr(ours, part)() == getattr(theirs, part)()
+    assert np.array_equal(sitk.GetArrayViewFromImage(ours), sitk.GetArrayViewFromImage(theirs))
+
+
 def test_a_full_temporary_folder_is_named(tmp_path, monkeypatch):
     def no_room(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    path = saved(tmp_path / "a.nii.gz", volume(tissue(0)))
+    turned = volume(tissue(0), direction=(0, 1, 0, 1, 0, 0, 0, 0, 1))  # which only ITK reads
+    path = saved(tmp_path / "a.nii.gz", turned)
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(temporary))
     monkeypatch.setattr("shutil.copyfileobj", no_room)
