@@ -1,5 +1,6 @@
 """Export trained models: trace them, check the result against them, and only then write it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,9 @@ from thoraxnet.common.inference.onnx_predictor import (
 from thoraxnet.common.inference.segmenter_export import ExportedSegmenter
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.sampling import evaluation_batches
+from thoraxnet.common.networks.frozen import frozen_backbones
+from thoraxnet.common.training.model import Model
+from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.atomic import replacing
 
@@ -48,31 +52,32 @@ def write_export(
     models, task = predictor.modules, predictor.task
     # An export is made to be passed on, so the patients seen and the clinical model stay out.
     infos = [replace(info, seen=Seen(), clinical=None) for info in predictor.infos]
-    weights = {
-        f"model{number}.{name}" if len(models) > 1 else name: tensor.contiguous().clone()
-        for number, model in enumerate(models)
-        for name, tensor in model.state_dict().items()
-    }
-    if (size := sum(tensor.nbytes for tensor in weights.values())) > MOST_BYTES:
+    weights = _trained_weights(models)
+    frozen = {backbone for model in models for backbone in frozen_backbones(model).values()}
+    tensors = [*weights.values(), *(t for part in frozen for t in part.state_dict().values())]
+    if (size := sum(tensor.nbytes for tensor in tensors)) > MOST_BYTES:
         raise InputError(
             f"the weights take {size / 1e9:.1f} GB, and one ONNX file holds 2; export each fold's "
             "best.ckpt alone, and average their probabilities"
         )
     graph = GRAPHS[task](models, _random(infos[0]) if inputs is None else _sample(inputs))
-    proto = traced(graph, graph.example, task.outputs)
+    say("Step 1 of 3: translating the model to ONNX. A large network takes a minute.")
+    proto = traced(graph, task.outputs)
     metadata = metadata_of(task, infos, graph.example)
     onnx.helper.set_model_props(proto, metadata)
     if segmenter:
         segmenter.put_into(proto)
     content = proto.SerializeToString()
 
-    gap = _gap(graph, OnnxPredictor(content), graph.example)
     on = "the run's own cases" if inputs else "random inputs"
+    say(f"Step 2 of 3: comparing it with the checkpoint, on {on}.")
+    gap = _gap(graph, OnnxPredictor(content), graph.example)
     if not gap <= TOLERANCE:
         raise InputError(
             f"on {on} the export differs from the checkpoint by {gap:.1e}, so nothing was written"
         )
     checked = f"On {on}, its probabilities are within {gap:.0e} of the checkpoint's."
+    say("Step 3 of 3: writing the files.")
     card = model_card(predictor, graph.example, run, checked, out)
     if segmenter:
         card += segmenter.card_section()
@@ -82,6 +87,18 @@ def write_export(
         with replacing(path) as partial:
             partial.write_bytes(data)
     return checked
+
+
+def _trained_weights(models: Sequence[Model]) -> dict[str, torch.Tensor]:
+    """Name the weights as PyTorch does. Frozen ones would only double the export's size."""
+    weights = {}
+    for number, model in enumerate(models):
+        frozen = tuple(f"{name}." for name in frozen_backbones(model))
+        prefix = f"model{number}." if len(models) > 1 else ""
+        for name, tensor in model.state_dict().items():
+            if not name.startswith(frozen):
+                weights[prefix + name] = tensor.contiguous().clone()
+    return weights
 
 
 def _sample(inputs: Inputs) -> Feed:

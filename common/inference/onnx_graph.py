@@ -12,6 +12,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from thoraxnet.common.inference.onnx_ensemble import repeat_for_each
 from thoraxnet.common.inference.onnx_predictor import IMAGE, MASK, PRESENT
 from thoraxnet.common.stats.operating_point import LINEAR_TO
 from thoraxnet.common.tasks import CLASSIFICATION, SEGMENTATION, Task
@@ -23,9 +24,17 @@ Feed = Mapping[str, np.ndarray]
 class Scorer(nn.Module):
     """The mean of the models' calibrated probabilities, and each one's own logit."""
 
+    slopes: Tensor
+    intercepts: Tensor
+
     def __init__(self, models: Sequence[Any], feed: Feed) -> None:
         super().__init__()
-        self.models, self.points = nn.ModuleList(models), [model.info.point for model in models]
+        self.models, points = nn.ModuleList(models), [model.info.point for model in models]
+        self.register_buffer("slopes", torch.tensor([float(p.slope) for p in points]))
+        self.register_buffer("intercepts", torch.tensor([float(p.intercept) for p in points]))
+        passes = [model.frozen_passes() for model in models]
+        self.frozen_from = [passes.index(its) for its in passes]
+        """For each model, the first one with the same frozen backbones."""
         reads_masks = models[0].reads_masks
         self.example = {
             n: array for n, array in feed.items() if reads_masks or not n.startswith(MASK)
@@ -36,12 +45,14 @@ class Scorer(nn.Module):
         cases = arrays[0].shape[0]
         present = given.pop(PRESENT, torch.ones(cases, 1, dtype=torch.bool))
         images = [_as_in_a_batch(name, array) for name, array in given.items()]
-        each = [model(images, present) for model in self.models]
+        each, frozen = [], {}
+        models: Any = self.models
+        for model, source in zip(models, self.frozen_from, strict=True):
+            if source not in frozen:
+                frozen[source] = model.frozen_outputs(images)
+            each.append(model(images, present, *frozen[source]))
         logits = torch.stack([x if x.ndim == 1 else x[:, 0] for x in each], dim=1).float()
-        slopes, intercepts = (
-            [getattr(p, name) for p in self.points] for name in ("slope", "intercept")
-        )
-        mapped = logits * torch.tensor(slopes) + torch.tensor(intercepts)
+        mapped = logits * self.slopes + self.intercepts
         linear = mapped.clamp(-LINEAR_TO, LINEAR_TO)
         return (linear + mapped.sign() * (mapped - linear).abs().log1p()).sigmoid().mean(
             dim=1
@@ -70,20 +81,51 @@ class Outliner(nn.Module):
 GRAPHS: dict[Task, type[Scorer | Outliner]] = {CLASSIFICATION: Scorer, SEGMENTATION: Outliner}
 
 
-def traced(graph: nn.Module, example: Feed, outputs: Sequence[str]) -> onnx.ModelProto:
+class _WithWeights(nn.Module):
+    """A graph that takes some of its weights as further inputs."""
+
+    def __init__(self, graph: nn.Module, names: Sequence[str]) -> None:
+        super().__init__()
+        self.inner, self.names = graph, names
+
+    def forward(self, *inputs: Tensor) -> Any:
+        arrays = len(inputs) - len(self.names)
+        weights = dict(zip(self.names, inputs[arrays:], strict=True))
+        return torch.func.functional_call(self.inner, weights, inputs[:arrays])
+
+
+def traced(graph: Scorer | Outliner, outputs: Sequence[str]) -> onnx.ModelProto:
+    """Translate a graph to ONNX. Of an ensemble of networks, only the first is traced."""
+    models: Any = graph.models
+    if len(models) == 1 or not models[0].in_epochs:  # each fold's estimator has its own structure
+        return _traced(graph, {}, outputs)
+    members = [type(graph)([model], graph.example) for model in models]
+    first, *others = each = [dict((*m.named_parameters(), *m.named_buffers())) for m in members]
+    # Folds with the same frozen backbone hold the very same tensors.
+    own = [name for name in first if any(other[name] is not first[name] for other in others)]
+    proto = _traced(members[0], {name: first[name].detach() for name in own}, outputs)
+    repeat_for_each(
+        proto.graph, [{n: weights[n].detach().numpy() for n in own} for weights in each]
+    )
+    return proto
+
+
+def _traced(
+    graph: Scorer | Outliner, weights: Mapping[str, Tensor], outputs: Sequence[str]
+) -> onnx.ModelProto:
     """Trace a graph for any batch size, without the stack traces that name local folders."""
-    arrays = tuple(torch.from_numpy(np.concatenate([x[:1]] * 3)) for x in example.values())
+    arrays = tuple(torch.from_numpy(np.concatenate([x[:1]] * 3)) for x in graph.example.values())
     cases = torch.export.Dim("cases", max=2**24)  # older torch needs a limit, which ONNX ignores
     quiet = quiet_loggers(
         "torch.onnx", "torch.export", "onnxscript", "onnx_ir", level=logging.ERROR
     )
     with quiet, warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program = torch.onnx.export(
-            graph.eval(),
-            arrays,
-            input_names=[*example],
+            _WithWeights(graph, [*weights]).eval(),
+            (*arrays, *(tensor.clone() for tensor in weights.values())),
+            input_names=[*graph.example, *weights],
             output_names=[*outputs],
-            dynamic_shapes=(tuple({0: cases} for _ in arrays),),
+            dynamic_shapes=((*({0: cases} for _ in arrays), *({} for _ in weights)),),
             dynamo=True,
             verbose=False,
         )

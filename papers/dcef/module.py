@@ -114,7 +114,8 @@ class DCEFModule(Classifier):
     def frozen_passes(self) -> list[FrozenPass]:
         members: Any = self.network.members if self.frozen else ()
         inputs = range(len(self.info.inputs.channels) * (2 if self.outline else 1))
-        return [FrozenPass(member.backbone, place) for member in members for place in inputs]
+        backbones = [member.backbone for member in members]
+        return [FrozenPass(backbone, place) for backbone in backbones for place in inputs]
 
     def _logits(
         self, k: int, images: Sequence[Tensor], present: Tensor, frozen: Sequence[Tensor]

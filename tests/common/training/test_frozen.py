@@ -4,6 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from lightning.pytorch import Trainer
@@ -98,6 +99,26 @@ def test_an_ensemble_runs_the_backbone_once_for_all_folds(crossval, phantoms):
         images.append(sum(counts))
     assert images[0] == images[1]
     np.testing.assert_allclose(each[0], np.mean(each[1:], axis=0), atol=1e-5)
+
+
+def test_an_export_traces_one_fold_and_holds_the_backbone_once(crossval, phantoms, tmp_path):
+    traced, logit = [], DCEFModule.logit
+
+    def noting(module, images, *rest):
+        traced.extend([module] if torch.compiler.is_exporting() else [])
+        return logit(module, images, *rest)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(DCEFModule, "logit", noting)
+        thoraxnet("export", crossval[0], "--out", tmp_path / "m.onnx")
+    assert len(traced) == 2  # one fold's network, and its snapshot
+    nodes = onnx.load(tmp_path / "m.onnx").graph.node
+    assert sum(node.op_type == "MaxPool" for node in nodes) == 1  # that of the ResNet's stem
+    found, expected = (
+        [row["score"] for row in load_model(model).predict(phantoms, modes="gray")]
+        for model in (tmp_path / "m.onnx", crossval[0])
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_what_is_looked_up_is_what_the_backbone_gives(phantoms, tmp_path):
