@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import torch
@@ -15,7 +15,7 @@ from thoraxnet.common.formats.run_folder import IMAGE_AND_OUTLINE
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 
-METHOD = "The map is a class activation map: a late layer's output times the gradient of the score."
+METHOD = "It is the network's class activation map, less that of a blank image."
 MOST_MODES = 5
 """Shapley values take a pass for each set of modes."""
 Measure = Callable[[Classifier, Batch], Tensor]
@@ -37,33 +37,47 @@ def measures_of(model: Classifier) -> dict[Measure, Sequence[str]]:
 def activation_maps(model: Classifier, batch: Batch) -> Tensor:
     """Map where each image speaks for the positive class, as (cases, modes, size, size).
 
-    Where a linear head reads a global average, that is the class activation map itself.
+    It is a layer's output, less its output for a blank image, times the gradient of the score.
+    Where a linear head reads a global average, that is the image's class activation map less
+    the blank's, so whatever the network would show for any image is left out.
     """
-    modes, outputs = len(batch.images), defaultdict(list)
+    images = [image.float() for image in model.images_of(batch)]
+    layers = [model.map_layers(mode) for mode in range(len(batch.images))]
     convolutions = [m for m in model.network.modules() if isinstance(m, nn.Conv2d)]
-    layers = [model.map_layers(mode) for mode in range(modes)]
+    watched = {*itertools.chain(*layers)} or convolutions
+    with torch.no_grad(), _recording(watched) as of_blank:
+        model.logit([x.mean(dim=(2, 3), keepdim=True).expand_as(x) for x in images], batch.present)
+    with torch.enable_grad(), _recording(watched) as outputs:
+        total = _main(model.logit(images, batch.present)).sum()
+    last = [layer for layer in outputs if outputs[layer][0].shape[-1] > 1] or [*outputs]
+
+    def of_layer(layer: nn.Module, mode: int) -> Tensor:
+        call = mode % len(outputs[layer])  # a layer that the modes share was called once for each
+        output = outputs[layer][call]
+        (slope,) = torch.autograd.grad(total, output, retain_graph=True)
+        cells = ((output.detach() - of_blank[layer][call]) * slope).sum(dim=1, keepdim=True)
+        # Weighted by its cells, so that a fine map and a coarse one count alike.
+        return F.interpolate(cells, images[0].shape[-2:], mode="bilinear") * cells[0].numel()
+
+    maps = [
+        [of_layer(one, mode) for one in named or last[-1:]] for mode, named in enumerate(layers)
+    ]
+    return torch.cat([torch.stack(of_mode).sum(dim=0) for of_mode in maps], dim=1)
+
+
+@contextmanager
+def _recording(layers: Iterable[nn.Module]) -> Iterator[dict[nn.Module, list[Tensor]]]:
+    """Yield each layer's outputs within the block, in the order in which the layers are called."""
+    outputs = defaultdict(list)
 
     def record(layer: nn.Module, inputs: object, output: Tensor) -> Tensor:
-        outputs[layer].append(output if output.requires_grad else output.requires_grad_())
+        outputs[layer].append(output.requires_grad_() if torch.is_grad_enabled() else output)
         return output.clone()  # the next layer may work in place
 
-    with ExitStack() as hooks, torch.enable_grad():
-        for layer in {*itertools.chain(*layers)} or convolutions:
-            hooks.callback(layer.register_forward_hook(record).remove)
-        total = _main(model.logit(model.images_of(batch), batch.present)).sum()
-    last = [layer for layer, found in outputs.items() if found[0].shape[-1] > 1][-1:] or [*outputs][
-        -1:
-    ]
-    size, maps = next(iter(batch.images.values())).shape[-2:], []
-    for mode, found in enumerate(layers):
-        # A layer that the modes share was called once for each.
-        chosen = [outputs[layer][mode % len(outputs[layer])] for layer in found or last]
-        slopes = torch.autograd.grad(total, chosen, retain_graph=True)
-        each = ((a * b).detach().sum(1, keepdim=True) for a, b in zip(chosen, slopes, strict=True))
-        # Weighted by their cells, so that a fine map and a coarse one count alike.
-        resized = [F.interpolate(m, size, mode="bilinear") * m[0].numel() for m in each]
-        maps.append(torch.stack(resized).sum(dim=0))
-    return torch.cat(maps, dim=1)
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(record))
+        yield outputs
 
 
 @torch.no_grad()

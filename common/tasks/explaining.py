@@ -79,7 +79,7 @@ def write_slides(model: TrainedModels, tables: CaseTables, places: np.ndarray) -
         for place, result in with_progress(drawn, "Explaining", len(drawn)):
             case = _first_draw(inputs, place)
             modes = zip(inputs.frames.items(), case.slots[0], model.maps(inputs, case), strict=True)
-            panels = [_panel(*mode, slot, found) for mode, slot, found in modes if slot]
+            panels = [panel_of(*mode, slot, found) for mode, slot, found in modes if slot]
             slide = slides.draw_slide(result, panels, footnote)
             jpegs.append(slides.as_jpeg(slide))
             yield Exhibit(result.case, "predicted", len(jpegs), result.verdict, slide)
@@ -131,7 +131,7 @@ def _result(row: Mapping[str, str], classes: Classes, modes: Sequence[str]) -> "
     )
 
 
-def _panel(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> "Panel":
+def panel_of(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> "Panel":
     """Put a square's map back on the frame that it was cut from. For CT, show the square."""
     from thoraxnet.common.report.slides import Panel
 

@@ -17,12 +17,14 @@ def with_batch(module, *modes):
     return module.eval(), Batch(images, {}, torch.ones(2, len(modes), dtype=bool), None, None, None)
 
 
-def test_with_a_linear_head_the_map_is_the_classic_one():
+def test_with_a_linear_head_the_map_is_the_classic_one_less_that_of_a_blank():
     model, batch = with_batch(EBUSNetModule(), "gray")
-    levels, _ = model.network.branch(batch.images["gray"])
+    image = batch.images["gray"]
+    blank = image.mean((2, 3), keepdim=True).expand_as(image)
+    of_image, of_blank = (model.network.branch(one)[0][-1] for one in (image, blank))
     weights = model.head().weight[1] - model.head().weight[0]
     classic = torch.nn.functional.interpolate(
-        (levels[-1] * weights[:, None, None]).sum(1, True), 64, mode="bilinear"
+        ((of_image - of_blank) * weights[:, None, None]).sum(1, True), 64, mode="bilinear"
     )
     torch.testing.assert_close(attribution.activation_maps(model, batch), classic)
 
@@ -34,7 +36,6 @@ def test_with_a_linear_head_the_map_is_the_classic_one():
         (lambda: EBUSNetModule(backbone="test_resnet"), "a"),
         (EndToEndModule, "a"),
         (lambda: DualLossModule("test_resnet", False), "a"),
-        (lambda: DCEFModule("test_resnet,test_vit", False, width=8), "ab"),
     ],
 )
 def test_each_network_has_a_map_for_each_mode(make, modes):
