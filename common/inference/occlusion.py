@@ -43,7 +43,7 @@ def occlusion_maps(log_odds: LogOdds, inputs: Inputs, case: BatchIndices) -> np.
         ]
         found = log_odds(replace(inputs, frames=inputs.frames | {mode: changed}), batches)
         falls = (found[0] - found[1:]).reshape(GRID, GRID).astype(np.float32)
-        maps[column] = cv2.resize(falls, (size, size), interpolation=cv2.INTER_CUBIC)
+        maps[column] = cv2.resize(falls, (size, size), interpolation=cv2.INTER_LINEAR)
     return maps
 
 

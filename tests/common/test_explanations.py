@@ -67,7 +67,7 @@ def test_a_map_lies_where_the_model_looks(inputs, case):
 
     square = inputs.frames["gray"].pixels()[case.slots[0, 0], ..., 0]
     (found,) = occlusion_maps(brightness_of_a_corner, inputs, case)
-    assert found[2, -3] == pytest.approx(square[2, -3] - square.mean(), abs=1)
+    assert found[2, -3] == pytest.approx(square[2, -3] - square.mean(), rel=0.1)
     assert not found[16:].any()
     assert not found[:, :16].any()
 
