@@ -33,6 +33,8 @@ def _private_folders(tmp_path_factory):
             patch.setenv(f"WANDB_{name}_DIR", str(home / "wandb"))
         patch.setenv("WANDB_MODE", "offline")
         patch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+        # These triple a report's time. tests/common/report/test_paper_report.py makes them.
+        patch.setattr("thoraxnet.common.report.page.PRINT_FORMATS", ())
         patch.chdir(home)
         yield
 

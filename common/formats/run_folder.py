@@ -74,6 +74,8 @@ class RunInfo:
     in_epochs: bool = True
     soft_labels: bool = False
     extra_targets: list[str] = field(default_factory=list)
+    cohort: dict[str, Any] = field(default_factory=dict)
+    """What the cohort had, so that the methods describe nothing else: `CaseTables.facts`."""
     feature_count: int = 0
     extractor: dict[str, Any] | None = None
     icc_masks: list[str] = field(default_factory=list)

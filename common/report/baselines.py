@@ -1,33 +1,50 @@
 """The baselines that a model must clear: lesion size, the outline's shape, and shortcuts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import SHAPE_SCORE, SHORTCUT
+from thoraxnet.common.formats.run_folder import SHAPE_SCORE, SHORTCUT, RunFolder
 from thoraxnet.common.stats.clinical import COMBINED
 from thoraxnet.common.stats.pairs import Pair, compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import require_numbers
-from thoraxnet.data.cohort.sizes import SIZE, SIZE_FROM_MASKS
+from thoraxnet.data.cohort.sizes import SIZE
 
+REVERSED = ", reversed"
+"""It ends the name under which a baseline is shown, if it was tested in reverse."""
 METHODS = {
-    SIZE: f"Lesion size alone takes larger as positive. {SIZE_FROM_MASKS}",
+    SIZE: "Lesion size alone served as a baseline, with larger lesions taken as more suspicious.",
     SHAPE_SCORE: (
-        "Outline shape alone is a ridge logistic regression on measures of the outline that do not "
-        "depend on its size, such as how round and how compact it is. It was fitted on the "
-        "training cases."
+        "The baseline “outline shape alone” was a ridge logistic regression on measures of the "
+        "outline that do not depend on its size, such as how round and how compact it is. It was "
+        "fitted on the training cases."
     ),
     SHORTCUT: (
-        "Shortcuts alone is a model of boosted stumps on what is not the lesion: frame size, file "
-        "format, spacing, scanner, missing modes and masks, padding, burnt-in marks, and a table's "
-        "columns that number the rows or restate the label. It was fitted on the training cases "
-        "or, in a cohort that holds none, cross-fitted by patient."
+        "To check for confounding, a shortcut model (“shortcuts alone”) was fitted that could not "
+        "see the lesion. It used boosted decision stumps on how each case was acquired and "
+        "stored, and never scored a patient whom it had been fitted on."
     ),
 }
+
+
+def describe_baseline(name: str, run: RunFolder | None) -> str:
+    """Describe a baseline for the methods."""
+    return f"{METHODS[name]} {size_definition(run) if name == SIZE else ''}".strip()
+
+
+def size_definition(run: RunFolder | None) -> str:
+    """Say what lesion size is, as far as a run tells."""
+    if run is None:
+        return ""
+    if run.about.cohort.get("gives_size"):
+        return "Lesion size was taken from the cohort table."
+    if run.about.inputs == "pictures":
+        return "Lesion size is the diameter, in pixels, of a circle with the area of the lesion."
+    return "Lesion size is the equivalent diameter of the lesion's mask, in millimetres."
 
 
 def baselines_in(table: Predictions) -> list[Predictions]:
@@ -57,7 +74,7 @@ def compare_with_baselines(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
 
     One with an AUC below 0.5 is reversed, and its entry then has `reversed` and the higher AUC.
     """
-    tests = compare_pairs(pairs)
+    tests = compare_pairs(pairs, as_given=True)
     backwards = [t["b"] != COMBINED and t["auc_b"] is not None and t["auc_b"] < 0.5 for t in tests]
     if not any(backwards):
         return tests
@@ -65,9 +82,23 @@ def compare_with_baselines(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
         [
             (model, replace(baseline, score=-baseline.score) if reverse else baseline)
             for (model, baseline), reverse in zip(pairs, backwards, strict=True)
-        ]
+        ],
+        as_given=True,
     )
     for retest, test, reverse in zip(retests, tests, backwards, strict=True):
         if reverse:
             retest |= {"reversed": True, "kappa": test["kappa"]}
     return retests
+
+
+def as_tested(
+    baselines: Sequence[Predictions], tests: Sequence[Mapping[str, Any]]
+) -> list[Predictions]:
+    """Reverse those that were tested in reverse, so that a page shows one AUC for each."""
+    backwards = {test["b"] for test in tests if test.get("reversed")}
+    return [_reversed(one) if one.name in backwards else one for one in baselines]
+
+
+def _reversed(table: Predictions) -> Predictions:
+    uncut = replace(table, threshold=table.threshold * np.nan, probabilities=False)
+    return replace(uncut, name=table.name + REVERSED, score=-table.score)

@@ -1,26 +1,42 @@
-"""The section on who was studied, and who was left out."""
+"""The section on who was studied: the flow diagram, and the tables of their characteristics."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import CASES, EXCLUDED, FRAMES_USED, PART, SHARE, RunFolder
-from thoraxnet.common.report.baselines import SHORTCUT
-from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.wording import p_value
-from thoraxnet.common.stats.characteristics import class_difference
+from thoraxnet.common.formats.run_folder import (
+    CALL,
+    CASES,
+    EXCLUDED,
+    FRAMES_USED,
+    MISSING_MODES,
+    PART,
+    SCORE_RANGE,
+    SHAPE_SCORE,
+    SHARE,
+    SHORTCUT,
+    UNFAMILIAR,
+    RunFolder,
+)
+from thoraxnet.common.report.baselines import size_definition
+from thoraxnet.common.report.flow import flow_diagram
+from thoraxnet.common.report.page import INDENT, Section, Table
+from thoraxnet.common.report.wording import class_names, column_title, p_value, sentence_case
+from thoraxnet.common.stats.characteristics import class_difference, standardised_difference
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, numbered, texts
 from thoraxnet.common.stats.reading import once_each
-from thoraxnet.common.stats.subgroups import as_categories, as_measurement
+from thoraxnet.common.stats.subgroups import GAP, as_categories, as_measurement, median_of_lists
 from thoraxnet.data.cohort.cases import POSITION
-from thoraxnet.data.cohort.labels import Classes
-from thoraxnet.data.cohort.sizes import SIZE, SIZE_FROM_MASKS
+from thoraxnet.data.cohort.labels import LABEL_NAME, Classes
+from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import counted
 
 MOST_LEVELS = 12
 """A column with more is free text or an identifier, and stays out of the report."""
+MOST_DIAGNOSES = 6
+"""With more, the flow diagram counts the two classes."""
 NOT_DESCRIBED = {
     "case",
     "patient",
@@ -32,85 +48,134 @@ NOT_DESCRIBED = {
     CLINICAL,
     COMBINED,
     SHORTCUT,
+    SHAPE_SCORE,
+    CALL,
+    UNFAMILIAR,
+    *SCORE_RANGE,
     COPY_GROUP,
+    LABEL_NAME,
 }
-SPLITS = {"train": "Training", "val": "Validation", "folds": "Folds", "test": "Test", "": ""}
+SPLITS = {"train": "Training", "val": "Validation", "folds": "Cross-validation", "test": "Test"}
+SMD = "SMD is the absolute standardised mean difference"
+
+Columns = Mapping[str, np.ndarray]
 
 
 def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) -> Section:
-    rows = run.rows(CASES, "case") if run else []
-    if rows:
-        columns = {name: texts(row[name] for row in rows) for name in rows[0]}
-    else:
-        cases = once_each(table)
-        columns = cases.columns | {
-            "patient": cases.patient,
-            "label": texts(cases.label),
-            "split": cases.fold,
-            COPY_GROUP: cases.copy_group,
-        }
-    labels = columns.get("label", columns["split"] * 0)
-    parts = {"All": np.ones(len(labels), bool)}
-    several = len(set(columns["split"])) > 1
-    for split, title in SPLITS.items():
-        if several and not any(labels) and split in columns["split"]:
-            parts[title] = columns["split"] == split
-        for label, name in enumerate(classes):
-            members = (columns["split"] == split) & (labels == str(label))
-            if members.any():
-                parts[f"{title}, {name}" if several else f"Label: {name}"] = members
-    body = [
-        ["Cases", *(f"{members.sum():,}" for members in parts.values())],
-        ["Patients", *(f"{len(set(columns['patient'][members])):,}" for members in parts.values())],
-    ]
+    columns = cohort_columns(table, run)
+    labels, names = columns.get("label", columns["split"] * 0), class_names(classes)
+    by_class = {
+        sentence_case(name): labels == str(label)
+        for label, name in enumerate(names)
+        if str(label) in labels
+    }
+    by_split = {title: columns["split"] == split for split, title in SPLITS.items()}
+    by_split = {title: members for title, members in by_split.items() if members.any()}
+    diagnoses = texts(names[int(label)] if label else "" for label in labels)
+    if 0 < len(set(columns.get(LABEL_NAME, ()))) <= MOST_DIAGNOSES:
+        diagnoses = columns[LABEL_NAME]
+    excluded = run.rows(EXCLUDED, "patient", "reason") if run else None
+    parts = by_split if len(by_split) > 1 else by_class
+    included = "Included"
+    if table.cross_validated and len(by_split) < 2:
+        included = f"In {len(set(table.fold))}-fold cross-validation"
+    flow = flow_diagram(columns["patient"], diagnoses, parts, excluded, included)
+
     described = {
-        name: cells
+        name: median_of_lists(cells)
         for name, cells in columns.items()
         if name not in NOT_DESCRIBED and not name.startswith((PART, SHARE))
     }
-    for name, cells in described.items():
-        body += _describe(name, cells, parts)
-    caption = "Measurements are the median (quartiles). Categories are cases (%)."
-    if SIZE in columns:
-        caption += f" {SIZE_FROM_MASKS}"
+    note = "Values are the median (interquartile range), or the number of cases (%)."
+    if any((cells != columns[name]).any() for name, cells in described.items()):
+        note += " Where a case has several values, such as readers' ratings, their median is used."
+    if SIZE in columns and (size := size_definition(run)):
+        note += f" {size}"
+    tables = [_by_class(columns, described, by_class, note)]
+    if len(by_split) > 1:
+        outcome = {"diagnosis": diagnoses} if len(by_class) > 1 else {}
+        tables.append(_by_split(columns, outcome | described, by_split))
     text = []
-    if run:
-        reasons = Counter(row["reason"] for row in run.rows(EXCLUDED, "reason"))
-        text = [f"Left out: {counted(n, 'case')}, because {why}." for why, n in reasons.items()]
-        text = text or ["No case of the cohort was left out."]
     if COPY_GROUP in columns and any(columns[COPY_GROUP]):
         text.append(_copies_sentence(columns["patient"], columns[COPY_GROUP]))
-    tables = [Table("cohort", caption, ["Characteristic", *parts], body)]
-    if set(labels) == {"0", "1"}:
-        groups = columns.get(COPY_GROUP, texts([""] * len(labels)))
-        clusters = numbered(np.where(groups == "", columns["patient"], groups))[1]
-        tables += _by_class(described, labels == "1", clusters, classes)
-    return Section("Cohort", text, tables=tables)
+    return Section("Patients", text, [flow], tables)
 
 
-def _by_class(
-    columns: Mapping[str, np.ndarray], positive: np.ndarray, clusters: np.ndarray, classes: Classes
-) -> list[Table]:
-    """Set the two classes side by side, with a p-value for each characteristic."""
-    parts = {f"Label: {classes[0]}": ~positive, f"Label: {classes[1]}": positive}
-    body = []
-    for name, cells in columns.items():
-        if rows := [*_describe(name, cells, parts)]:
-            p = p_value(class_difference(cells, positive, clusters))
-            body += [[*rows[0], p], *([*row, ""] for row in rows[1:])]
+def cohort_columns(table: Predictions, run: RunFolder | None) -> dict[str, np.ndarray]:
+    """Give a cell for each case: of the run's whole cohort, or else of the scored cases."""
+    if rows := run.rows(CASES, "case") if run else []:
+        return {name: texts(row[name] for row in rows) for name in rows[0]}
+    cases = once_each(table)
+    known = {"patient": cases.patient, "label": texts(cases.label), "split": cases.fold}
+    return cases.columns | known | {COPY_GROUP: cases.copy_group}
+
+
+def _by_class(columns: Columns, described: Columns, classes: Columns, note: str) -> Table:
+    """Set the classes side by side, with a standardised difference and a p-value."""
+    parts = {"All": np.ones(len(columns["patient"]), bool), **classes}
+    caption = ["Characteristics of the cases.", note if described else ""]
+    if sum(len(set(columns["patient"][part])) for part in classes.values()) > len(
+        set(columns["patient"])
+    ):
+        caption.append("A patient with cases in both classes is counted in both.")
+    if len(classes) < 2 or not described:
+        return _table("cohort", " ".join(filter(None, caption)), columns, described, parts, {})
+    positive = columns["label"] == "1"
+    groups = columns.get(COPY_GROUP, columns["patient"] * 0)
+    clusters = numbered(np.where(groups == "", columns["patient"], groups))[1]
     tests = (
-        "Mann-Whitney's test for measurements, Fisher's exact test for two categories, and "
-        "Pearson's χ² for more"
+        "the Mann-Whitney test for measurements, Fisher's exact test for two categories, and the "
+        "χ² test for more"
     )
     if len(set(clusters)) < len(clusters):
-        tests = "a score test on ranks or categories, with the patient as the unit"
-    caption = (
-        f"The classes, over all splits. Each p is for a whole characteristic, by {tests}. It "
-        "leaves out missing values, and is not corrected for the number of tests."
+        tests = "a score test that allows for several cases in one patient"
+    caption.append(
+        f"{SMD} between the two classes: 0.2 is small, 0.5 medium and 0.8 large. The p-values "
+        f"come from {tests}, and are not adjusted for the number of tests. Both leave out missing "
+        "values."
     )
-    counts = ["Cases", *(f"{members.sum():,}" for members in parts.values()), ""]
-    header = ["Characteristic", *parts, "p"]
-    return [Table("classes", caption, header, [counts, *body])] if body else []
+    measures = {
+        "SMD": lambda cells: _smd(cells, positive),
+        "p": lambda cells: p_value(class_difference(cells, positive, clusters)),
+    }
+    return _table("cohort", " ".join(caption), columns, described, parts, measures)
+
+
+def _by_split(columns: Columns, described: Columns, splits: Columns) -> Table:
+    first, *_, last = splits
+    both = splits[first] | splits[last]
+    caption = (
+        f"Characteristics of the cases in each set. Values are as in the table above. {SMD} "
+        f"between the {first.lower()} set and the {last.lower()} set."
+    )
+    measures = {"SMD": lambda cells: _smd(cells[both], splits[last][both])}
+    return _table("splits", caption, columns, described, splits, measures)
+
+
+def _table(
+    name: str,
+    caption: str,
+    columns: Columns,
+    described: Columns,
+    parts: Columns,
+    measures: Mapping[str, Callable[[np.ndarray], str]],
+) -> Table:
+    """Describe each column in each part, with the `measures` of a column in its first row."""
+    blank = [""] * len(measures)
+    patients = [len(set(columns["patient"][part])) for part in parts.values()]
+    rows = [
+        ["Patients", *(f"{count:,}" for count in patients), *blank],
+        ["Cases", *(f"{part.sum():,}" for part in parts.values()), *blank],
+    ]
+    for column, cells in described.items():
+        for place, row in enumerate(_describe(column, cells, parts)):
+            rows.append([*row, *(blank if place else (of(cells) for of in measures.values()))])
+    return Table(name, caption, ["Characteristic", *parts, *measures], rows)
+
+
+def _smd(cells: np.ndarray, second: np.ndarray) -> str:
+    value = standardised_difference(cells, second)
+    return "–" if value is None else "no overlap" if math.isinf(value) else f"{value:.2f}"
 
 
 def _copies_sentence(patient: np.ndarray, copy_group: np.ndarray) -> str:
@@ -118,26 +183,29 @@ def _copies_sentence(patient: np.ndarray, copy_group: np.ndarray) -> str:
     patients = counted(len(set(patient[grouped])), "patient")
     groups = counted(len(set(copy_group[grouped])), "group")
     return (
-        f"Grouped for sharing an image: {patients}, in {groups}. A group stays on one side of "
-        "every split, and counts as one patient in the intervals."
+        f"The same image was found under more than one patient, so {patients} were joined into "
+        f"{groups}. A group is never split between training and testing, and counts as one "
+        "patient in the confidence intervals."
     )
 
 
-def _describe(name: str, cells: np.ndarray, parts: Mapping[str, np.ndarray]) -> Iterator[list[str]]:
+def _describe(name: str, cells: np.ndarray, parts: Columns) -> Iterator[list[str]]:
     def shares(holds: np.ndarray) -> list[str]:
         return [f"{holds[part].sum():,} ({holds[part].mean():.0%})" for part in parts.values()]
 
-    values = as_measurement(cells)
-    title = "Lesion size" if name == SIZE else name
-    if values is not None:
-        yield [title, *(_quartiles(values[part]) for part in parts.values())]
+    if (values := as_measurement(cells)) is not None:
+        yield [column_title(name), *(_quartiles(values[part]) for part in parts.values())]
         if np.isnan(values).any():
-            yield [f"{title}: missing or not a number", *shares(np.isnan(values))]
+            yield [f"{INDENT}missing or not a number", *shares(np.isnan(values))]
         return
     categories = as_categories(cells)
-    if len(levels := sorted(set(categories))) <= min(MOST_LEVELS, len(cells) / 2):
+    if name == MISSING_MODES:
+        categories[cells == ""] = "none"
+    levels = sorted(set(categories), key=lambda level: (level == GAP, level))
+    if len(levels) <= min(MOST_LEVELS, len(cells) / 2):
+        yield [column_title(name), *[""] * len(parts)]
         for level in levels:
-            yield [f"{title}: {level}", *shares(categories == level)]
+            yield [INDENT + level.replace("|", " and "), *shares(categories == level)]
 
 
 def _quartiles(values: np.ndarray) -> str:

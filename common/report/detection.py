@@ -10,7 +10,8 @@ from thoraxnet.common.formats.run_folder import METRICS, write_json
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
 from thoraxnet.common.report.plots import UNIT, Line
-from thoraxnet.common.report.wording import with_interval
+from thoraxnet.common.report.wording import CPM, with_interval
+from thoraxnet.common.stats.curves import Band
 from thoraxnet.common.stats.froc import MOST_MARKS, RATES, marks_of, match, sensitivities
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.resampling import RESAMPLES
@@ -27,10 +28,12 @@ from thoraxnet.data.importers.luna16.tables import (
 STEPS = 8
 DRAWN = RATES[0] * 2 ** (np.arange(STEPS * (len(RATES) - 1) + 1) / STEPS)
 RULES = (
-    "Scoring follows LUNA16. A mark hits a nodule within its radius, and several hits count once. "
-    f"Other marks on an excluded finding are ignored. A scan keeps at most {MOST_MARKS} marks. The "
-    f"CPM is the mean sensitivity at the seven rates. Intervals are from {RESAMPLES:,} resamples "
-    "of the scans."
+    "Scoring followed the LUNA16 challenge [@luna16]. A mark detects a nodule if it lies within "
+    "the nodule's radius, and several marks on one nodule count once. Marks on a finding that the "
+    "reference excludes count neither as true nor as false. At most "
+    f"{MOST_MARKS} marks are kept for each scan. The competition performance metric (CPM) is the "
+    "mean sensitivity at seven rates of false positives. The confidence intervals come from "
+    f"{RESAMPLES:,} bootstrap samples of the scans."
 )
 
 
@@ -46,19 +49,20 @@ def froc_section(
     froc = match(marks, nodules, excluded, scans)
     curve, cpm = sensitivities(froc, DRAWN, clusters)
     at_rates = {f"{rate:g}": metric for rate, metric in zip(RATES, curve[::STEPS], strict=True)}
-    drawn = [
-        Line(DRAWN, np.array([point.get(key) for point in curve], float), faint=key != "value")
-        for key in ("value", "low", "high")
-    ]
+    heights = ([point.get(key) for point in curve] for key in ("value", "low", "high"))
+    band = Band(DRAWN, *np.array([*heights], float))
+    drawn = [Line(band.x, band.y, band=band)]
     axes = ("False positives a scan", "Sensitivity")
     plot = Plot(
-        "froc", "FROC curve, with its interval.", plots.lines(drawn, axes, (None, UNIT), RATES)
+        "froc",
+        "FROC curve. The shading is the 95% CI.",
+        plots.lines(drawn, axes, (None, UNIT), RATES),
     )
     rows = [[name, with_interval(metric)] for name, metric in (at_rates | {"CPM": cpm}).items()]
     counts = [[name.replace("_", " ").capitalize(), f"{n:,}"] for name, n in froc.counts.items()]
     tables = [
-        Table("froc", "The seven rates, and their mean.", [axes[0], "Sensitivity (95% CI)"], rows),
-        Table("froc_counts", "At any score, after the cap on marks.", ["Count", "Number"], counts),
+        Table("froc", "Sensitivity at each rate.", [axes[0], "Sensitivity (95% CI)"], rows),
+        Table("froc_counts", "Counts of nodules and marks.", ["Count", "Number"], counts),
     ]
     metrics = {"cpm": cpm, "froc": at_rates}
     metrics["froc_counts"] = {name: {"value": n} for name, n in froc.counts.items()}
@@ -76,9 +80,9 @@ def write_froc(
     if strays:
         warnings.append(f"Marks in {counted(strays, 'scan')} outside the list are ignored.")
     if unmarked:
-        warnings.append(f"{counted(unmarked, 'listed scan')} without a mark.")
+        warnings.append(f"There is no mark in {counted(unmarked, 'listed scan')}.")
     cpm = with_interval(metrics["cpm"], lead="95% CI ")
-    result = f"On {counted(len(scans), 'scan')}, the CPM is {cpm}."
+    result = f"On {counted(len(scans), 'scan')}, the CPM, {CPM}, was {cpm}."
     write_page(out, Page("Nodule detection", result, [], warnings, [section]))
     write_json(out / METRICS, metrics)
     return metrics, warnings
@@ -95,7 +99,9 @@ def run_section(table: Predictions, folder: Path) -> tuple[Section | None, dict[
     if (folder / EXCLUDED).is_file():
         excluded = read_points(folder / EXCLUDED, DIAMETER, may_be_empty=True)
     else:
-        notes.append("The cohort lists no excluded findings, so the official metrics are higher.")
+        notes.append(
+            "The cohort lists no excluded findings, so LUNA16's own score would be higher."
+        )
     nodules = read_points(folder / NODULES, DIAMETER, may_be_empty=True)
     clusters = table.clusters[np.unique(table.patients, return_index=True)[1]]
     return froc_section(marks, nodules, excluded, sorted(set(table.patient)), notes, clusters)

@@ -13,8 +13,8 @@ from thoraxnet.data.cohort.ratings import find_task, read_ratings
 
 KEY = "absolute_distance_error"
 CAPTION = (
-    "The absolute distance error, in grades: the mean distance between a case's mean rating and "
-    "the middle grade of the class that it was called. Each task holds only the cases of its two "
+    "The absolute distance error, in grades. It is the mean distance between a case's mean rating "
+    "and the middle grade of its predicted class. Each task holds only the cases of its two "
     "classes, so this is not the error of a model that predicts every grade."
 )
 
@@ -50,5 +50,5 @@ def distance_tables(
         if len(by_task) > 1:
             by_task["Mean"] = np.mean([*by_task.values()], axis=0).tolist()
         rows += [[rating, task, *map(number, errors)] for task, errors in by_task.items()]
-    header = ["Rating", "Task", "Model", other, "If every call were right"]
+    header = ["Rating", "Task", "Model", other, "A perfect classifier"]
     return [Table("tasks_distance", CAPTION, header, rows, 2)] if rows else []

@@ -3,23 +3,34 @@
 import base64
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 
 from thoraxnet import __version__
 from thoraxnet.common.formats.run_folder import PAGE
-from thoraxnet.data.storage.atomic import write_text
+from thoraxnet.common.report.references import Bibliography
+from thoraxnet.data.storage.atomic import replacing, write_text
 from thoraxnet.data.tables.table import write_table
 
+if TYPE_CHECKING:
+    from thoraxnet.common.report.plots import Drawing
+
 LINKED_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z0-9_]+\.(?:svg|csv))"')
+PRINT_FORMATS: tuple[str, ...] = ("pdf", "png")
+"""Each figure is also saved in these, for a journal."""
+FOLD = re.compile(r"fold-\d+")
+INDENT = "\u2003"
+"""It begins the first cell of a row that belongs to the heading above it."""
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
     caption: str
+    """Its first sentence is the title, and the others are the note below the table."""
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     text_columns: int = 1
@@ -30,11 +41,10 @@ class Table:
 class Plot:
     name: str
     caption: str
-    svg: str
-
-    @property
-    def address(self) -> str:
-        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
+    """Its first sentence is the title."""
+    drawing: "Drawing"
+    wide: bool = False
+    """Whether it takes a row of its own."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,12 @@ class Picture:
 class Section:
     title: str
     text: Sequence[str] = ()
+    """Paragraphs, which may cite the works of `references.py`."""
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
     pictures: Sequence[Picture] = ()
+    folded: bool = False
+    """Whether it goes into the supplement, where it stays closed until the reader opens it."""
 
 
 @dataclass(frozen=True)
@@ -69,17 +82,35 @@ def write_page(folder: Path, page: Page) -> None:
     """Write `report.html`, with each figure in `figures/` and each table in `tables/` too."""
     if (folder / PAGE).is_file():  # a run reports again, and must keep no figure of before
         for name in LINKED_FILE.findall((folder / PAGE).read_text("utf-8", "replace")):
-            (folder / name).unlink(missing_ok=True)
+            for file in (name, *print_versions(name)):
+                (folder / file).unlink(missing_ok=True)
     for name in ("figures", "tables"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    sections = [section for section in page.sections if section]
+    cited = Bibliography()
+    in_order = sorted(filter(None, page.sections), key=lambda section: section.folded)
+    sections = [replace(section, text=cited.numbered(section.text)) for section in in_order]
+    # The print formats triple the time to draw, and nobody publishes the figures of one fold.
+    formats = () if FOLD.fullmatch(folder.name) else PRINT_FORMATS
+    addresses = {}
     for section in sections:
         for plot in section.plots:
-            write_text(folder / "figures" / f"{plot.name}.svg", plot.svg)
+            files = plot.drawing.files(["svg", *formats])
+            for suffix, content in files.items():
+                with replacing(folder / "figures" / f"{plot.name}.{suffix}") as partial:
+                    partial.write_bytes(content)
+            encoded = base64.b64encode(files["svg"]).decode()
+            addresses[plot.name] = f"data:image/svg+xml;base64,{encoded}"
         for table in section.tables:
             rows = (dict(zip(table.header, row, strict=True)) for row in table.rows)
             write_table(folder / "tables" / f"{table.name}.csv", table.header, rows)
-    write_html(folder / PAGE, "page.html", page=page, sections=sections)
+    shown = {"sections": sections, "addresses": addresses, "references": cited.works}
+    write_html(folder / PAGE, "page.html", page=page, for_print=bool(formats), **shown)
+
+
+def print_versions(linked: str) -> list[str]:
+    """Name the other files of a figure that a page links to. A table has none."""
+    stem, _, suffix = linked.rpartition(".")
+    return [f"{stem}.{other}" for other in PRINT_FORMATS if suffix == "svg"]
 
 
 def write_html(path: Path, template: str, **values: object) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 
 from thoraxnet.common.formats.run_folder import IMPORTANCES, PART, RunFolder
 from thoraxnet.common.report import plots
+from thoraxnet.common.report.calibration import decision_plot
 from thoraxnet.common.report.page import Plot, Section, Table
-from thoraxnet.common.report.performance import decision_plot, roc_plot
+from thoraxnet.common.report.performance import roc_plot
 from thoraxnet.common.report.stability import feature_iccs
-from thoraxnet.common.report.versus import pairs_table, scorers_table
+from thoraxnet.common.report.versus import FURTHER, pairs_table, scorers_table
 from thoraxnet.common.report.wording import number
 from thoraxnet.common.stats.pairs import compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
@@ -34,13 +35,18 @@ def parts_section(table: Predictions, run: RunFolder) -> tuple[Section | None, d
         return None, {}
     figures = {part.name: summarise(part) for part in parts}
     tests = compare_pairs([(table, part) for part in parts])
-    scorers = replace(scorers_table(figures), name="parts")
-    text = ["Each part comes from the same training, and is called at the model's threshold."]
+    shown = [
+        scorers_table(figures, "parts", "Performance of each part"),
+        scorers_table(figures, "parts_further", "Further metrics of each part", FURTHER),
+        pairs_table(tests, "part_pairs", "Differences in AUC between the model and its parts"),
+    ]
+    text = [
+        "The model combines several parts, which were trained together. Here each part is "
+        "evaluated alone, at the threshold of the whole model."
+    ]
     drawn = [*roc_plot([table, *parts]), decision_plot([table, *parts])]
     drawn = [replace(plot, name=f"parts_{plot.name}") for plot in drawn]
-    section = Section(
-        "Parts of the model", text, drawn, [scorers, pairs_table(tests, "part_pairs")]
-    )
+    section = Section("Parts of the model", text, drawn, shown, folded=True)
     return section, {test["b"]: figures[test["b"]] | {"pair": test} for test in tests}
 
 
@@ -66,8 +72,9 @@ def importance_section(run: RunFolder) -> Section | None:
         for name, shares in [*features.items()][:LISTED]
     ]
     caption = (
-        "Each measure as a share of its highest value, over all folds. A star marks a mean above "
-        f"{HIGH}. Permutation is the fall in the validation AUC; the others use the training cases."
+        "The most important features. Each measure is scaled so that its top feature has 1, and a "
+        f"star marks a mean above {HIGH}. Permutation importance is the fall in the validation AUC "
+        "when a feature is shuffled. The other measures come from the training cases."
     )
     header = ["Feature", *titles, "Mean"]
     if iccs := feature_iccs(run):

@@ -1,232 +1,145 @@
-"""The sections on one scorer: discrimination, calibration, folds and subgroups."""
+"""The sections on how well one model tells the classes apart, by case and by patient."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.page import Plot, Section, Table
-from thoraxnet.common.report.plots import DIAGONAL, UNIT, Line
-from thoraxnet.common.report.wording import TITLES, number, p_equals, scorer, with_interval
+from thoraxnet.common.report.plots import DIAGONAL, Line
+from thoraxnet.common.report.wording import (
+    BY_PATIENT,
+    LONG_TITLES,
+    class_names,
+    metric,
+    number,
+    p_equals,
+    scorer,
+)
 from thoraxnet.common.stats import curves
-from thoraxnet.common.stats.calibration import risk_groups
-from thoraxnet.common.stats.delong import auc, logit_interval
+from thoraxnet.common.stats.delong import auc
+from thoraxnet.common.stats.patients import by_patient
 from thoraxnet.common.stats.predictions import Predictions, groups
-from thoraxnet.common.stats.rates import confusion, rates
-from thoraxnet.common.stats.roc import roc, threshold_for
-from thoraxnet.common.stats.subgroups import parse_subgroup, subgroups
+from thoraxnet.common.stats.rates import RATIOS, confusion
 from thoraxnet.data.cohort.labels import Classes
 
-RISKS = np.linspace(0.01, 0.95, 95)
+AT_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv", "accuracy", *RATIOS)
+PATIENT_RULE = (
+    "A patient is positive if any of their cases is positive, and is classified as positive if "
+    "any of their cases is. For the AUC, a patient has the highest score of their cases."
+)
+
+Metrics = Mapping[str, Any]
 
 
-def roc_plot(tables: Sequence[Predictions]) -> list[Plot]:
+def roc_plot(tables: Sequence[Predictions], banded: int = 0) -> list[Plot]:
+    """Draw the ROC curves, with a confidence band around each of the first `banded`."""
     drawn = [
-        Line(*curve, f"{scorer(table.name)}, AUC {number(auc(table).value)}", colour)
+        Line(
+            *curve,
+            f"{scorer(table.name)}, AUC {number(auc(table).value)}",
+            colour,
+            band=curves.roc_band(table) if colour < banded else None,
+        )
         for colour, table in enumerate(tables)
-        if (curve := curves.mean_roc(table))
+        if (curve := curves.mean_roc(table)) and not (colour and _is_chance(table))
     ]
-    averaged = any(len(set(table.cells)) > 1 for table in tables)
-    caption = "ROC curve" + (", averaged over folds or readers." if averaged else ".")
-    svg = plots.lines([DIAGONAL, *drawn], ("1 − specificity", "Sensitivity"))
-    return [Plot("roc", caption, svg)] if drawn else []
+    caption = "ROC curves." if len(drawn) > 1 else "ROC curve."
+    if any(line.band for line in drawn):
+        caption += " The shading is the 95% CI of the sensitivity at each specificity."
+    if any(len(set(table.cells)) > 1 for table in tables):
+        over = "readers" if any(len(set(table.reader)) > 1 for table in tables) else "repeats"
+        in_folds = any(len(set(table.fold)) > 1 and not table.pooled for table in tables)
+        caption += f" Curves are averaged over the {'folds' if in_folds else over}."
+    drawing = plots.lines([DIAGONAL, *drawn], ("1 − specificity", "Sensitivity"))
+    return [Plot("roc", f"{caption} The dotted line is chance.", drawing)] if drawn else []
 
 
-def discrimination(
-    table: Predictions, others: Sequence[Predictions], figures: Mapping[str, Any], classes: Classes
+def _is_chance(table: Predictions) -> bool:
+    """Tell whether a scorer ties all its cases, so that its curve would hide the diagonal."""
+    return all(len(set(table.score[rows])) == 1 for _, rows in groups(table.cells))
+
+
+def performance_section(
+    table: Predictions, others: Sequence[Predictions], metrics: Metrics, classes: Classes
 ) -> Section:
-    drawn = roc_plot([table, *others])
+    """Make the main section: the ROC curve, the confusion matrix and the table of metrics."""
+    drawn = roc_plot([table, *others], banded=1)
+    levels = {"": (table, metrics)}
+    if BY_PATIENT in metrics:
+        levels = {"case": (table, metrics), "patient": (by_patient(table), metrics[BY_PATIENT])}
+    once = bool((table.weights == 1).all())
+    caption = "Diagnostic performance. Values are given with their 95% CI."
+    if table.has_threshold:
+        caption += (
+            f" All but the AUC are at {_threshold(table)}. The predictive values hold only where "
+            "the positive class is as common as here: "
+            f"{metrics['positives']['value'] / metrics['cases']['value']:.0%} of the cases."
+        )
+        averaged = "" if once else " Each case was scored several times, so these are means."
+        drawing = plots.matrix(confusion(table), class_names(classes))
+        drawn.append(Plot("confusion", f"Confusion matrix. It counts cases.{averaged}", drawing))
+    else:
+        caption += " For the sensitivity and the specificity, give a cut-off with --threshold."
+    if len(levels) > 1:
+        caption += f" {PATIENT_RULE}"
+    names = ("auc", *AT_THRESHOLD) if table.has_threshold else ("auc",)
+    columns = {"Metric": [LONG_TITLES[name] for name in names]}
+    for level, (scored, found) in levels.items():
+        columns[f"By {level}" if level else "Value"] = [metric(found, name) for name in names]
+        if once and table.has_threshold:
+            fractions = _fractions(scored)
+            columns[f"{level or 'case'}s".title()] = [fractions.get(name, "") for name in names]
+    rows = [*zip(*columns.values(), strict=True)]
+    notes = [f"A note on the AUC: {metrics['auc']['note']}."] if "note" in metrics["auc"] else []
+    shown = Table("metrics", caption, [*columns], rows)
+    return Section("Diagnostic performance", notes, drawn, [shown])
+
+
+def further_metrics(table: Predictions, metrics: Metrics) -> Section:
+    """Make the supplement's section on the metrics that fewer papers report."""
+    drawn = []
     if found := curves.precision_recall(table):
-        share = figures["positives"]["value"] / figures["cases"]["value"]
+        share = metrics["positives"]["value"] / metrics["cases"]["value"]
         both = [
             Line(*found[0], f"Average precision {number(found[1])}"),
             Line((0, 1), (share, share), f"Chance {number(share)}", None),
         ]
-        svg = plots.lines(both, ("Sensitivity (recall)", "PPV (precision)"))
-        drawn.append(Plot("precision_recall", "Precision-recall curve.", svg))
-    caption = "These scores have no threshold; --threshold gives one."
-    if table.has_threshold:
-        low, high = table.threshold.min(), table.threshold.max()
-        at = (
-            f"a threshold of {low:.3g}"
-            if low == high
-            else f"each model's own threshold ({low:.2g} to {high:.2g})"
+        drawing = plots.lines(both, ("Sensitivity (recall)", "PPV (precision)"))
+        drawn.append(Plot("precision_recall", "Precision-recall curve.", drawing))
+    names, caption = ["balanced_accuracy", "f1"], "Further metrics."
+    if table.has_folds:
+        names.append("auc_pooled")
+        caption += (
+            " The AUC to publish is the one in the main text, which is the mean of the folds' "
+            "AUCs. Pooling the folds mixes the scores of different models, and tends to give less."
         )
-        caption = f"All but the AUC and the Brier score are at {at}."
-        averaged = ", averaged over each case's scorings" if (table.weights < 1).any() else ""
-        svg = plots.matrix(confusion(table), classes)
-        drawn.append(Plot("confusion", f"Confusion matrix, in cases{averaged}.", svg))
-    shown = [name for name in TITLES if name != "auc_pooled" or len(set(table.fold)) > 1]
-    rows = [[TITLES[name], with_interval(figures[name])] for name in shown]
-    notes = [f"AUC: {figures['auc']['note']}."] if "note" in figures["auc"] else []
-    return Section(
-        "Performance", notes, drawn, [Table("metrics", caption, ["Metric", "Value (95% CI)"], rows)]
-    )
-
-
-def calibration(
-    tables: Sequence[Predictions], test: Mapping[str, Any] | None = None
-) -> Section | None:
-    """Make the calibration section, for those scorers that give probabilities."""
-    placed = [(colour, table) for colour, table in enumerate(tables) if table.probabilities]
-    if not placed:
-        return None
-    points = [DIAGONAL]
-    for colour, table in placed:
-        found = risk_groups(table)
-        points.append(Line(found.predicted, found.observed, scorer(table.name), colour, "o"))
-    reliability = plots.lines(points, ("Predicted probability", "Observed share"))
-    text = []
-    if test and test["value"] is None:
-        text = [f"The Hosmer-Lemeshow test is undefined: {test['undefined']}."]
-    elif test:
-        text = [
-            f"Hosmer-Lemeshow χ² = {test['value']:.1f} on {test['df']} degrees of freedom, "
-            f"{p_equals(test['p'])}. A small p means that the probabilities are off."
-        ]
-    drawn = [
-        Plot("calibration", "Calibration curve, by groups of equal size.", reliability),
-        decision_plot(tables),
-    ]
-    return Section("Calibration and clinical use", text, drawn)
-
-
-def decision_plot(tables: Sequence[Predictions]) -> Plot:
-    """Draw the net benefit of those scorers that give probabilities."""
-    benefits = [
-        Line(RISKS, curves.net_benefit(table, RISKS), scorer(table.name), colour)
-        for colour, table in enumerate(tables)
-        if table.probabilities
-    ]
-    share = float(np.average(tables[0].label, weights=tables[0].weights))
-    guides = [
-        Line(RISKS, share - (1 - share) * RISKS / (1 - RISKS), "Call all positive, or none", None),
-        Line((0, 1), (0, 0), colour=None),
-    ]
-    top = max(share, 1e-3)
-    axes = ("Threshold probability", "Net benefit")
-    svg = plots.lines([*benefits, *guides], axes, (UNIT, (-0.2 * top, 1.1 * top)))
-    return Plot(
-        "decision_curve", "Decision curve. A model helps where it is above both guides.", svg
-    )
-
-
-def fold_boxes(tables: Sequence[Predictions]) -> list[Plot]:
-    values = {
-        scorer(t.name): list(auc(t).by_cell.values()) for t in tables if len(set(t.cells)) > 1
-    }
-    values = {name: found for name, found in values.items() if found}
-    caption = "The AUC of each fold or reading."
-    return [Plot("folds", caption, plots.boxes(values, "AUC"))] if values else []
-
-
-def rate_boxes(tables: Sequence[Predictions]) -> list[Plot]:
-    each = {
-        scorer(t.name): [rates(t.where(rows)) for _, rows in groups(t.cells)]
-        for t in tables
-        if t.has_threshold and len(set(t.cells)) > 1
-    }
-    drawn = []
-    for name in ("accuracy", "balanced_accuracy") if each else ():
-        values = {
-            who: [v for fold in by_fold if (v := fold[name]["value"]) is not None]
-            for who, by_fold in each.items()
-        }
-        caption = f"The {TITLES[name].lower()} of each fold or reading."
-        drawn.append(Plot(f"folds_{name}", caption, plots.boxes(values, TITLES[name])))
-    return drawn
-
-
-def folds(table: Predictions) -> Section | None:
-    """Make the section on folds, with each threshold against the test's (EBUSNet's table 6)."""
-    several = len(set(table.cells)) > 1
-    varies = table.probabilities and table.has_threshold and (table.threshold != 0.5).any()
-    if not (several or varies):
-        return None
-    areas, rows, gaps = auc(table).by_cell, [], []
-    for cell, members in sorted(groups(table.cells), key=lambda item: (len(item[0]), item[0])):
-        first, curve = members[0], roc(table.label[members], table.score[members])
-        row = [table.repeat[first] or "–", table.fold[first] or "–", f"{len(members):,}"]
-        row.append(number(areas[cell]) if curve else "undefined: only one class")
-        if varies:
-            best = threshold_for(curve) if curve else None
-            gap = None if best is None else abs(best - table.threshold[first])
-            gaps.append(gap or 0)
-            row += [number(value) for value in (table.threshold[first], best, gap)]
-        rows.append(row)
-    header = ["Repeat", "Fold", "Cases", "AUC"]
-    caption = "The result of each fold."
-    if varies:
-        header += ["Threshold used", "Best on these cases", "Gap"]
-        caption = (
-            "The threshold that was used, against Youden's on the scored cases themselves, which "
-            f"no metric here uses. The gaps sum to {sum(gaps):.3f}."
+    rows = [[LONG_TITLES[name], metric(metrics, name)] for name in names]
+    text, test = [], metrics["hosmer_lemeshow"]
+    if test["value"] is not None:
+        text.append(
+            f"The Hosmer-Lemeshow test of calibration gave χ² = {test['value']:.1f} on "
+            f"{test['df']} degrees of freedom, {p_equals(test['p'])}. A small p-value means that "
+            "the predicted probabilities differ from what was observed."
         )
-    skip = 0 if len(set(table.repeat)) > 1 else 1 if several else 2
-    shown = Table("folds", caption, header[skip:], [row[skip:] for row in rows], 2 - skip)
-    return Section(
-        "Folds" if several else "Threshold",
-        plots=[*fold_boxes([table]), *rate_boxes([table])],
-        tables=[shown],
-    )
+    shown = Table("further_metrics", caption, ["Metric", "Value (95% CI)"], rows)
+    return Section("Further metrics", text, drawn, [shown], folded=True)
 
 
-def subgroup_metrics(table: Predictions, requests: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Estimate each subgroup's metrics. Its AUC pools the folds, each of which has too few."""
-    return {
-        parse_subgroup(request)[0]: {
-            part.name: {
-                "cases": {"value": part.count(part.cases)},
-                "positives": {"value": part.count(part.cases, part.label == 1)},
-                "auc": logit_interval(auc(part, pooled=True)),
-                **rates(part),
-            }
-            for part in subgroups(table, request)
-        }
-        for request in requests
+def _threshold(table: Predictions) -> str:
+    low, high = (f"{value:.3g}" for value in (table.threshold.min(), table.threshold.max()))
+    if low == high:
+        return f"a threshold of {low}"
+    return f"the threshold of the model that scored each case ({low} to {high})"
+
+
+def _fractions(table: Predictions) -> dict[str, str]:
+    """Give the numerator and the denominator of each proportion."""
+    (tn, fp), (fn, tp) = confusion(table).round().astype(int)
+    counts = {
+        "sensitivity": (tp, tp + fn),
+        "specificity": (tn, tn + fp),
+        "ppv": (tp, tp + fp),
+        "npv": (tn, tn + fn),
+        "accuracy": (tp + tn, tp + tn + fp + fn),
     }
-
-
-def by_subgroup_table(tables: Sequence[Predictions], request: str) -> Table:
-    column = parse_subgroup(request)[0]
-    found = {table.name: subgroup_metrics(table, [request])[column] for table in tables}
-    levels = found[tables[0].name]
-    rows = [
-        [
-            scorer(name),
-            *(
-                with_interval(by_level[level]["auc"]) if level in by_level else "–"
-                for level in levels
-            ),
-        ]
-        for name, by_level in found.items()
-    ]
-    header = [
-        "Scorer",
-        *(f"{level} ({metrics['cases']['value']:,} cases)" for level, metrics in levels.items()),
-    ]
-    caption = f"The AUC, with any folds pooled, by {scorer(column).removesuffix(' alone').lower()}."
-    return Table(f"by_{re.sub('[^a-z]', '_', column)}", caption, header, rows)
-
-
-def subgroup_section(found: Mapping[str, Mapping[str, Any]], pooled: bool) -> Section | None:
-    shown = ("auc", "sensitivity", "specificity")
-    rows = [
-        [
-            scorer(column).removesuffix(" alone"),
-            level,
-            *(f"{figures[name]['value']:,}" for name in ("cases", "positives")),
-            *(with_interval(figures[name]) for name in shown),
-        ]
-        for column, by_level in found.items()
-        for level, figures in by_level.items()
-    ]
-    header = ["By", "Subgroup", "Cases", "Positive", *(TITLES[name] for name in shown)]
-    caption = "At the same threshold as above." + (" AUCs here pool the folds." if pooled else "")
-    return (
-        Section("Subgroups", tables=[Table("subgroups", caption, header, rows, 2)])
-        if rows
-        else None
-    )
+    return {name: f"{right:,} of {total:,}" for name, (right, total) in counts.items()}

@@ -1,4 +1,4 @@
-"""Draw the report's figures as SVG, with their text kept as text."""
+"""Draw the report's figures as SVG, PDF or PNG."""
 
 import io
 import textwrap
@@ -11,6 +11,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from thoraxnet.common.stats.curves import Band
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -26,8 +28,35 @@ STYLE: dict[Any, Any] = {
 }
 UNIT = (-0.02, 1.02)
 WIDTH = 3.6
+SAVING: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None, "Creator": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"dpi": 300, "pil_kwargs": {"compress_level": 2}},
+}
 
 Limits = tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A figure that is drawn when it is saved."""
+
+    draw: Callable[[Axes], None]
+    inches: tuple[float, float]
+    place: tuple[float, float, float, float]
+    """That of the axes, as shares of the figure: left, bottom, width and height."""
+
+    def files(self, formats: Sequence[str]) -> dict[str, bytes]:
+        """Draw the figure once, and give its file in each format. An SVG keeps text as text."""
+        files = {}
+        with mpl.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a browser finds an SVG's other letters
+            figure = Figure(self.inches)
+            self.draw(figure.add_axes(self.place))
+            for name in formats:
+                figure.savefig(file := io.BytesIO(), format=name, **SAVING[name])
+                files[name] = file.getvalue()
+        return files
 
 
 @dataclass(frozen=True)
@@ -39,6 +68,8 @@ class Line:
     """A place in the palette, or None for a grey guide."""
     marker: str = ""
     faint: bool = False
+    joined: bool = True
+    band: Band | None = None
 
 
 DIAGONAL = Line((0, 1), (0, 1), colour=None)
@@ -49,21 +80,17 @@ def lines(
     axes: tuple[str, str],
     limits: tuple[Limits, Limits] = (UNIT, UNIT),
     log_ticks: Sequence[float] = (),
-) -> str:
+) -> Drawing:
     """Plot lines. The legend goes below the axes, where it hides nothing."""
     named = [line for line in drawn if line.label]
 
     def draw(plot: Axes) -> None:
         handles = []
         for line in drawn:
-            style = (
-                ":" if line.colour is None else ("-", "--", "-.")[line.colour // len(COLOURS) % 3]
-            )
-            colour = "#777777" if line.colour is None else COLOURS[line.colour % len(COLOURS)]
-            width, alpha = (0.8, 0.45) if line.faint else (1.5, 1)
-            handle = plot.plot(
-                line.x, line.y, c=colour, ls=style, lw=width, alpha=alpha, marker=line.marker, ms=4
-            )
+            style = _style(line)
+            if band := line.band:
+                plot.fill_between(band.x, band.low, band.high, fc=style["c"], alpha=0.18, lw=0)
+            handle = plot.plot(line.x, line.y, **style)
             handles += handle if line.label else []
         plot.set(xlabel=axes[0], ylabel=axes[1], xlim=limits[0], ylim=limits[1])
         if log_ticks:
@@ -75,10 +102,25 @@ def lines(
                 handles, labels, loc="upper left", bbox_to_anchor=(-0.04, -0.17), frameon=False
             )
 
-    return _svg(draw, height=2.7, below=0.55 + 0.17 * len(named))
+    return _framed(draw, height=2.7, below=0.55 + 0.17 * len(named))
 
 
-def boxes(values: Mapping[str, Sequence[float]], axis: str) -> str:
+def _style(line: Line) -> dict[str, Any]:
+    if line.colour is None:
+        return {"c": "#777777", "ls": "-" if line.faint else ":", "lw": 0.8 if line.faint else 1.2}
+    dashes = ("-", "--", "-.")[line.colour // len(COLOURS) % 3]
+    return {
+        "c": COLOURS[line.colour % len(COLOURS)],
+        "ls": dashes if line.joined else "none",
+        "lw": 0.8 if line.faint else 1.4,
+        "alpha": 0.45 if line.faint else 1,
+        "marker": line.marker,
+        "ms": 4,
+        "zorder": 3 if line.colour == 0 else 2,
+    }
+
+
+def boxes(values: Mapping[str, Sequence[float]], axis: str) -> Drawing:
     """Plot a box for each row, with its points over it."""
     labels = [textwrap.fill(_shortened(name, 66), 22) for name in values]
 
@@ -98,10 +140,10 @@ def boxes(values: Mapping[str, Sequence[float]], axis: str) -> str:
         plot.set(xlabel=axis, ylim=(len(labels) + 0.5, 0.5))
 
     longest = max(len(part) for label in labels for part in label.splitlines() or [""])
-    return _svg(draw, height=max(1.2, 0.45 * len(labels)), left=0.3 + 0.068 * longest)
+    return _framed(draw, height=max(1.2, 0.45 * len(labels)), left=0.3 + 0.068 * longest)
 
 
-def bars(values: Mapping[str, np.ndarray], series: Sequence[str], axis: str) -> str:
+def bars(values: Mapping[str, np.ndarray], series: Sequence[str], axis: str) -> Drawing:
     """Plot a bar for each series under each name, which may be long."""
 
     def draw(plot: Axes) -> None:
@@ -114,51 +156,47 @@ def bars(values: Mapping[str, np.ndarray], series: Sequence[str], axis: str) -> 
         plot.set(xlabel=axis, yticks=[], ylim=(rows[-1] + len(series), -2))
         plot.legend(loc="upper left", bbox_to_anchor=(-0.04, -0.17), frameon=False)
 
-    return _svg(draw, height=2.7, left=0.2, below=0.55 + 0.17 * len(series))
+    return _framed(draw, height=2.7, left=0.2, below=0.55 + 0.17 * len(series))
 
 
-def histogram(values: np.ndarray, edges: np.ndarray, axes: tuple[str, str]) -> str:
+def histogram(values: np.ndarray, edges: np.ndarray, axes: tuple[str, str]) -> Drawing:
     def draw(plot: Axes) -> None:
         plot.stairs(
             100 * np.histogram(values, edges)[0] / len(values), edges, fill=True, color=COLOURS[0]
         )
         plot.set(xlabel=axes[0], ylabel=axes[1])
 
-    return _svg(draw, height=2.7)
+    return _framed(draw, height=2.7)
 
 
-def matrix(counts: np.ndarray, classes: Sequence[str]) -> str:
+def matrix(counts: np.ndarray, classes: Sequence[str]) -> Drawing:
     def draw(plot: Axes) -> None:
         plot.pcolormesh(counts, cmap="Blues", vmin=0, vmax=2 * counts.max())
         for (row, column), count in np.ndenumerate(counts):
             text = f"{count:,.1f}".removesuffix(".0")
             plot.text(column + 0.5, row + 0.5, text, ha="center", va="center", fontsize=15)
-        names = [_shortened(name, 18) for name in classes]
+        names = [textwrap.fill(_shortened(name, 36), 20) for name in classes]
         plot.set_xticks([0.5, 1.5], names)
-        plot.set_yticks([0.5, 1.5], names, rotation=90, va="center")
-        plot.set(xlabel="Called", ylabel="Truth", ylim=(2, 0))
+        plot.set_yticks([0.5, 1.5], names, rotation=90, va="center", ma="center")
+        plot.set(xlabel="Classified as", ylabel="True diagnosis", ylim=(2, 0))
 
-    return _svg(draw, height=2.7)
+    return _framed(draw, height=2.7, left=0.7, below=0.7)
+
+
+def printable(text: str) -> str:
+    """Blank the characters that XML forbids."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _shortened(text: str, length: int) -> str:
-    text = "".join(letter if letter.isprintable() else " " for letter in text)  # XML forbids some
+    text = printable(text)
     return text if len(text) <= length else f"{text[: length // 2 - 1]}…{text[-length // 2 :]}"
 
 
-def _svg(
+def _framed(
     draw: Callable[[Axes], None], height: float, left: float = 0.65, below: float = 0.55
-) -> str:
-    """Draw a plot as SVG. Its margins are fixed, since automatic layout would double the time."""
-    with mpl.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser, not matplotlib, draws the text
-        total = height + below + 0.1
-        figure = Figure((WIDTH, total))
-        draw(
-            figure.add_axes(
-                (left / WIDTH, below / total, 1 - (left + 0.15) / WIDTH, height / total)
-            )
-        )
-        text = io.StringIO()
-        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+) -> Drawing:
+    """Give axes fixed margins in inches, since automatic layout would double the time."""
+    total = height + below + 0.1
+    place = (left / WIDTH, below / total, 1 - (left + 0.15) / WIDTH, height / total)
+    return Drawing(draw, (WIDTH, total), place)

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from thoraxnet.common.formats.run_folder import ABOUT, METRICS, PAGE, SPLITS_TABLE, STUDY
-from thoraxnet.common.report.page import LINKED_FILE
+from thoraxnet.common.report.page import LINKED_FILE, print_versions
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.outputs import staged
 
@@ -51,7 +51,14 @@ def _files_of_report(folder: Path) -> list[str]:
         return []
     results = [name for name, delay in delays.items() if delay <= WRITTEN_WITHIN]
     linked = [name for name in LINKED_FILE.findall(page) if _is_shown(folder, name, page)]
-    return [PAGE, *results, *linked]
+    printed = [
+        name
+        for figure in linked
+        for name in print_versions(figure)
+        if (folder / name).is_file()
+        and abs((folder / name).stat().st_mtime - page_time) <= WRITTEN_WITHIN
+    ]
+    return [PAGE, *results, *linked, *printed]
 
 
 def _holds_results(path: Path) -> bool:

@@ -14,15 +14,17 @@ from thoraxnet.common.formats.run_folder import (
     write_json,
 )
 from thoraxnet.common.report import plots
+from thoraxnet.common.report.analysis import overlap_statistics
+from thoraxnet.common.report.cautions import all_cautions, cautions, is_synthetic
+from thoraxnet.common.report.checklist import checklist_section
 from thoraxnet.common.report.cohort import cohort_section
-from thoraxnet.common.report.comparison import all_cautions
 from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, exhibited
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
-from thoraxnet.common.report.single import cautions, is_synthetic, subgroup_requests
+from thoraxnet.common.report.subgroups import subgroup_requests
 from thoraxnet.common.report.training import training_section
-from thoraxnet.common.report.wording import KINDS, p_value, sample, scorer, with_interval
+from thoraxnet.common.report.wording import KINDS, column_title, p_value, sample, with_interval
 from thoraxnet.common.stats.overlap import MEASURES, compare_dice, mean_metrics
 from thoraxnet.common.stats.pairs import aligned
 from thoraxnet.common.stats.predictions import Predictions, groups
@@ -41,28 +43,36 @@ def write_segmentation(
         for request in subgroup_requests(table, options)
     }
     rows = {"All": figures} | {
-        f"{scorer(column).removesuffix(' alone')}: {level}": metrics
+        f"{column_title(column)}: {level}": metrics
         for column, levels in by_subgroup.items()
         for level, metrics in levels.items()
     }
     svg = plots.histogram(table.score, np.linspace(0, 1, 21), ("Dice", "Cases (%)"))
-    drawn = [Plot("dice", "Each case's Dice.", svg), *_fold_boxes([table])]
+    drawn = [
+        Plot(
+            "dice",
+            "Distribution of the Dice coefficient. 1 is a perfect overlap with the reference mask.",
+            svg,
+        ),
+        *_fold_boxes([table]),
+    ]
     dice = with_interval(figures["dice"], lead="95% CI ")
-    legend = "The true outline is green, and the model's mask is yellow."
-    legend += "" if run.config.explain else " --explain true puts the pictures under them."
+    legend = "The reference outline is green, and the model's mask is yellow."
+    legend += "" if run.config.explain else " To see the images too, run with --explain true."
     overlays = [picture for group in OVERLAYS for picture in exhibited(run, group, SHOWN)]
     allowed = options.images or not run.config.explain
     page = Page(
         title=f"{run.about.paper}: segmentation, {KINDS[kind][0]}",
-        result=f"On {sample(figures)}, the mean Dice is {dice}.",
+        result=f"On {sample(figures)}, the mean Dice coefficient was {dice}.",
         findings=[],
         warnings=cautions(table, kind),
         sections=[
             cohort_section(table, run.about.classes, run),
             Section("Performance", plots=drawn, tables=[_figures_table("Subgroup", rows)]),
-            Section("Overlays", [legend], pictures=overlays) if allowed else None,
+            Section("Examples", [legend], pictures=overlays) if allowed else None,
+            methods_section(table, run, [overlap_statistics([table])], segments=True),
             training_section(run),
-            methods_section(table, run, [], segments=True),
+            checklist_section(),
         ],
     )
     write_page(out, page)
@@ -81,30 +91,40 @@ def compare_segmenters(
     tables = aligned(tables)
     figures = {table.name: mean_metrics(table) for table in tables}
     pairs = compare_dice([(a, b) for a, b in combinations(tables, 2) if tested(a.name, b.name)])
+
+    def means(pair: Mapping[str, Any]) -> list[float]:
+        return [round(figures[pair[side]]["dice"]["value"], 3) for side in "ab"]
+
     rows = [
         [
             pair["a"],
             pair["b"],
-            with_interval(pair, "dice_difference"),
-            p_value(pair["p"]),
+            *(f"{mean:.3f}" for mean in means(pair)),
+            with_interval({**pair, "value": means(pair)[0] - means(pair)[1]}),
             p_value(pair["p_holm"]),
         ]
         for pair in pairs
     ]
-    header = ["A", "B", "Dice, A − B (95% CI)", "p", "p, Holm"]
-    tests = Table("pairs", "Paired t-tests, with the patient as the unit.", header, rows, 2)
+    header = ["A", "B", "Dice of A", "Dice of B", "A − B (95% CI)", "p"]
+    how = "paired t-tests, with the patient as the unit"
+    how += ", adjusted by Holm's method" if len(pairs) > 1 else ""
+    tests = Table("pairs", f"Differences in Dice. The p-values are from {how}.", header, rows, 2)
+    analysis = [
+        f"This describes “{tables[0].name}”.",
+        f"{overlap_statistics(tables)} Models were compared by {how}.",
+    ]
     best = max(figures, key=lambda name: figures[name]["dice"]["value"])
     dice = with_interval(figures[best]["dice"], lead="95% CI ")
     page = Page(
         title=title,
-        result=f"On {sample(figures[best])}, the highest Dice is that of {best}: {dice}.",
+        result=f"On {sample(figures[best])}, {best} had the highest mean Dice: {dice}.",
         findings=[],
         warnings=all_cautions(tables, []),
         sections=[
             Section(
                 "Performance", [], _fold_boxes(tables), [_figures_table("Model", figures), tests]
             ),
-            methods_section(tables[0], run, [f"This describes “{tables[0].name}”."], segments=True),
+            methods_section(tables[0], run, analysis, segments=True),
         ],
     )
     write_page(out, page)
@@ -122,7 +142,7 @@ def _figures_table(what: str, figures: Mapping[str, Mapping[str, Any]]) -> Table
         ]
         for name, metrics in figures.items()
     ]
-    caption = "Means over cases, with their 95% intervals, on whole pictures at their own size."
+    caption = "Agreement with the reference masks. Values are means over the cases (95% CI)."
     return Table("overlap", caption, [what, "Cases", *MEASURES.values()], rows)
 
 

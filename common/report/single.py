@@ -1,6 +1,6 @@
 """The report on one model's predictions."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,44 +8,50 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.formats.run_folder import METRICS, RunFolder, write_json
-from thoraxnet.common.report import performance
-from thoraxnet.common.report.baselines import METHODS, baselines_in, compare_with_baselines
+from thoraxnet.common.report.analysis import DIFFERENCES, statistics
+from thoraxnet.common.report.baselines import (
+    as_tested,
+    baselines_in,
+    compare_with_baselines,
+    describe_baseline,
+)
+from thoraxnet.common.report.calibration import calibration_section
+from thoraxnet.common.report.cautions import cautions, is_synthetic, shortcuts_allowed
+from thoraxnet.common.report.checklist import checklist_section
 from thoraxnet.common.report.cohort import cohort_section
 from thoraxnet.common.report.detection import run_section
 from thoraxnet.common.report.explanations import explanation_sections
+from thoraxnet.common.report.folds import folds_section
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
 from thoraxnet.common.report.parts import importance_section, parts_section
+from thoraxnet.common.report.performance import further_metrics, performance_section
+from thoraxnet.common.report.subgroups import subgroup_metrics, subgroup_requests, subgroup_section
 from thoraxnet.common.report.training import training_section
-from thoraxnet.common.report.versus import pairs_table, scorers_table, verdicts
+from thoraxnet.common.report.versus import further_comparisons, pairs_table, scorers_table, verdicts
 from thoraxnet.common.report.wording import (
     AT_SPECIFICITY,
+    BY_PATIENT,
     KINDS,
+    class_names,
     in_sentence,
     of_detection,
+    of_patients,
     sample,
+    sensitivity_and_specificity,
     with_interval,
 )
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED, cross_fitted
+from thoraxnet.common.stats.pairs import ranked_alike
+from thoraxnet.common.stats.patients import by_patient
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import column_as_scores, once_each
 from thoraxnet.common.stats.resampling import sensitivity_at
 from thoraxnet.common.stats.scores import Scale
-from thoraxnet.common.stats.subgroups import (
-    as_measurement,
-    is_missing,
-    parse_subgroup,
-)
+from thoraxnet.common.stats.subgroups import is_missing
 from thoraxnet.common.stats.summary import summarise
-from thoraxnet.data.cohort.labels import Classes
-from thoraxnet.data.cohort.sizes import SIZE
-from thoraxnet.data.phantoms.lesions import SYNTHETIC
-
-SHORTCUTS_ALLOWED = (
-    "Run with --data.allow_shortcuts true: something outside the lesion may give the label away, "
-    "so these results may not hold for other patients."
-)
+from thoraxnet.data.cohort.labels import Classes, has_several_diagnoses
 
 
 def write_report(
@@ -53,88 +59,70 @@ def write_report(
 ) -> dict[str, Any]:
     """Write `report.html`, and last of all `metrics.json`, which marks a run as finished."""
     options.check(table.columns)
-    figures = summarise(table)
+    metrics = summarise(table)
+    if table.has_several_cases_a_patient:
+        metrics[BY_PATIENT] = summarise(by_patient(table))
+    if wanted := options.at_specificity:
+        metrics[AT_SPECIFICITY] = {**sensitivity_at(table, wanted), "specificity": wanted}
+    detection, found = run_section(table, run.path) if run else (None, {})
+    metrics |= found
+
     others, how = _comparators(table, options, run)
+    if table.has_folds:
+        others = ranked_alike([table, *others])[1:]
     by_name = {other.name: other for other in others}
     pairs = [(table, other) for other in others]
     pairs += [(by_name[COMBINED], by_name[CLINICAL])] if COMBINED in by_name else []
     tests = compare_with_baselines(pairs)
-    their_figures = {other.name: summarise(other) for other in others}
-    by_subgroup = performance.subgroup_metrics(table, subgroup_requests(table, options))
+    comparators = {other.name: summarise(other) for other in others}
+    shown = as_tested(others, tests)
+    scorers = {table.name: metrics}
+    scorers |= {other.name: comparators.get(other.name) or summarise(other) for other in shown}
+    by_subgroup = subgroup_metrics(table, subgroup_requests(table, options))
 
-    versus = [scorers_table({table.name: figures} | their_figures), pairs_table(tests)]
     kind = run.about.kind if run else ""
-    model_parts, part_figures = parts_section(table, run) if run else (None, {})
-    detection, found = run_section(table, run.path) if run else (None, {})
-    figures |= found
-    if wanted := options.at_specificity:
-        figures[AT_SPECIFICITY] = {**sensitivity_at(table, wanted), "specificity": wanted}
+    cohort = cohort_section(table, classes, run)
+    model_parts, part_metrics = parts_section(table, run) if run else (None, {})
+    analysis = statistics([table, *others], tests, banded=True)
+    if "SMD" in cohort.tables[0].header:
+        analysis = f"{DIFFERENCES} {analysis}"
+    versus = [scorers_table(scorers), pairs_table(tests)]
     page = Page(
         title=f"{run.about.paper}: {KINDS[kind][0]}" if run else "Diagnostic performance",
-        result=_result(table, figures, classes, kind),
+        result=_result(table, metrics, classes, kind),
         findings=[
-            *_at_threshold(figures),
-            *of_detection(figures),
-            *verdicts(tests, figures["cases"]["value"]),
+            *sensitivity_and_specificity(metrics),
+            *of_patients(metrics),
+            *of_detection(metrics),
+            *verdicts(tests, metrics["cases"]["value"]),
         ],
         warnings=[*shortcuts_allowed([run]), *cautions(table, kind)],
         sections=[
-            cohort_section(table, classes, run),
-            performance.discrimination(table, others, figures, classes),
+            cohort,
+            performance_section(table, shown, metrics, classes),
             detection,
-            Section("Against other scorers", tables=versus) if others else None,
-            model_parts,
-            *explanation_sections(table, classes, run, options.images),
+            Section("Comparisons", tables=versus) if others else None,
+            calibration_section([table, *shown], scorers, banded=1),
+            subgroup_section(table, by_subgroup),
             importance_section(run) if run else None,
-            performance.calibration([table, *others], figures["hosmer_lemeshow"]),
-            performance.folds(table),
-            performance.subgroup_section(by_subgroup, table.has_folds),
+            *explanation_sections(table, classes, run, options.images),
+            methods_section(table, run, [" ".join(how), analysis]),
+            further_metrics(table, metrics),
+            further_comparisons(scorers, tests),
+            folds_section(table),
+            model_parts,
             training_section(run, table) if run else None,
-            methods_section(table, run, how),
+            checklist_section() if run else None,
         ],
     )
     write_page(out, page)
     if len(set(table.threshold)) == 1 and table.has_threshold:
-        figures["threshold"] = {"value": float(table.threshold[0])}
-    figures |= (run.about.figures if run else {}) | {"synthetic": is_synthetic(table)}
-    parts = {"comparators": their_figures, "pairs": tests, "subgroups": by_subgroup}
-    parts["parts"] = part_figures
-    figures |= {name: part for name, part in parts.items() if part}
-    write_json(out / METRICS, figures)
-    return figures
-
-
-def subgroup_requests(table: Predictions, options: Options) -> list[str]:
-    """List the subgroups that were asked for, and lesion size wherever it is known."""
-    asked = SIZE in [parse_subgroup(request)[0] for request in options.subgroups]
-    known = SIZE in table.columns and as_measurement(table.columns[SIZE]) is not None
-    return [*options.subgroups, SIZE] if known and not asked else [*options.subgroups]
-
-
-def is_synthetic(table: Predictions) -> bool:
-    return any(cell.lower() == "true" for cell in set(table.columns.get("synthetic", ())))
-
-
-def shortcuts_allowed(runs: Iterable[RunFolder | None]) -> list[str]:
-    """Return a warning if any of these runs was told to go on in spite of shortcuts."""
-    allowed = any(run.config.data.allow_shortcuts for run in runs if run)
-    return [SHORTCUTS_ALLOWED] if allowed else []
-
-
-def cautions(table: Predictions, kind: str = "") -> list[str]:
-    """List the reasons to distrust a table's results, for the top of a report."""
-    found = [SYNTHETIC] if is_synthetic(table) else []
-    if kind == "validate":
-        found.append("These cases chose the checkpoint and the threshold, so the figures flatter.")
-    if kind == "calibrate":
-        found.append("These cases set the calibration and the threshold, so those results flatter.")
-    if table.has_folds:
-        in_folds, in_passes = (
-            set(zip(k, table.cluster, strict=True)) for k in (table.cells, table.passes)
-        )
-        if len(in_folds) > len(in_passes):
-            found.append(f"In {table.name}, some patients are in several folds: the split leaks.")
-    return found
+        metrics["threshold"] = {"value": float(table.threshold[0])}
+    metrics |= (run.about.figures if run else {}) | {"synthetic": is_synthetic(table)}
+    more = {"comparators": comparators, "pairs": tests, "subgroups": by_subgroup}
+    metrics |= {name: part for name, part in (more | {"parts": part_metrics}).items() if part}
+    write_json(out / METRICS, metrics)
+    return metrics
 
 
 def _comparators(
@@ -142,7 +130,7 @@ def _comparators(
 ) -> tuple[list[Predictions], list[str]]:
     """Return the other scorers of these cases, and a sentence on each for the methods."""
     others = baselines_in(table)
-    how = [METHODS[baseline.name] for baseline in others]
+    how = [describe_baseline(baseline.name, run) for baseline in others]
     trained_with = Options.of(run.config).covariates if run else ()
     named = ", ".join(options.covariates)
     as_trained = set(options.covariates) == set(trained_with)
@@ -150,14 +138,14 @@ def _comparators(
         stored = [column_as_scores(table, name, Scale()) for name in (CLINICAL, COMBINED)]
         others += [replace(model, threshold=model.threshold * np.nan) for model in stored]
         how.append(
-            f"The clinical model is a ridge logistic regression on {named}, fitted on the training "
-            "cases, and was combined with the image score on the validation cases."
+            f"The clinical model was a ridge logistic regression on {named}, fitted on the "
+            "training cases. It was combined with the image score on the validation cases."
         )
     elif options.covariates:
         others += cross_fitted(table, options.covariates)
         how.append(
-            f"The clinical models are ridge logistic regressions on {named}, without and with the "
-            "image score. Each patient was scored by models fitted on the table's other folds."
+            f"The clinical models were ridge logistic regressions on {named}, without and with the "
+            "image score. They were evaluated on these cases by five-fold cross-validation."
         )
     return others + readers_in(table, options), how
 
@@ -170,24 +158,17 @@ def readers_in(table: Predictions, options: Options) -> list[Predictions]:
     return [column_as_scores(cases, name, options.scale) for name in named]
 
 
-def _result(table: Predictions, figures: dict[str, Any], classes: Classes, kind: str) -> str:
+def _result(table: Predictions, metrics: Mapping[str, Any], classes: Classes, kind: str) -> str:
     held_out = kind in ("fit", "test") or (kind == "crossval" and table.folds_share_cases)
     opening = "On" if held_out or not kind else KINDS[kind][1]
-    where = f"{opening} {sample(figures, 'held-out case' if held_out else 'case')}"
-    if figures["auc"]["value"] is None:
-        return f"{where}, the AUC is {with_interval(figures['auc'])}."
-    negative, positive = ("negative", "positive cases") if tuple(classes) == ("0", "1") else classes
+    where = f"{opening} {sample(metrics, 'held-out case' if held_out else 'case')}"
+    if metrics["auc"]["value"] is None:
+        return f"{where}, the AUC is {with_interval(metrics['auc'])}."
+    negative, positive = class_names(classes)
+    if has_several_diagnoses(classes):
+        negative = "the other diagnoses"
+    elif positive == "positive":
+        negative += " cases"
+    area = with_interval(metrics["auc"], lead="95% CI ")
     who = in_sentence(table.name)
-    area = with_interval(figures["auc"], lead="95% CI ")
-    return f"{where}, {who} told {positive} from {negative} with an AUC of {area}."
-
-
-def _at_threshold(figures: dict[str, Any]) -> list[str]:
-    both = [figures[name] for name in ("sensitivity", "specificity")]
-    if any(figure["value"] is None for figure in both):
-        return []
-    return [
-        "At the threshold, sensitivity is {} and specificity is {}.".format(
-            *map(with_interval, both)
-        )
-    ]
+    return f"{where}, {who} distinguished {positive} from {negative} with an AUC of {area}."

@@ -8,16 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import COMPARISON, RunFolder, write_json
-from thoraxnet.common.report import performance
-from thoraxnet.common.report.baselines import SHORTCUT, baselines_in, separation
-from thoraxnet.common.report.comparison import all_cautions
+from thoraxnet.common.formats.run_folder import COMPARISON, SHORTCUT, RunFolder, write_json
+from thoraxnet.common.report.analysis import statistics
+from thoraxnet.common.report.baselines import baselines_in, separation
+from thoraxnet.common.report.calibration import decision_plot
+from thoraxnet.common.report.cautions import all_cautions, is_synthetic
+from thoraxnet.common.report.checklist import checklist_section
 from thoraxnet.common.report.distance_error import distance_errors, distance_tables
+from thoraxnet.common.report.folds import fold_boxes
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
 from thoraxnet.common.report.parts import part_of, ranked_features
-from thoraxnet.common.report.single import is_synthetic
-from thoraxnet.common.report.versus import ALPHA
+from thoraxnet.common.report.performance import roc_plot
+from thoraxnet.common.report.versus import ALPHA, difference
 from thoraxnet.common.report.wording import TITLES, number, p_equals, p_value, with_interval
 from thoraxnet.common.stats.calibration import hosmer_lemeshow
 from thoraxnet.common.stats.pairs import compare_pairs, holm, rate_gaps, wilcoxon
@@ -28,8 +31,8 @@ from thoraxnet.data.cohort.sizes import SIZE
 RATES = ("balanced_accuracy", "sensitivity", "specificity")
 BASELINES = {SIZE: "size_alone", SHORTCUT: "shortcuts_alone"}
 TESTS = (
-    "In each task the two are compared by DeLong's test for the AUC, and by Wilcoxon's signed-rank "
-    "test across folds for the other metrics. On five folds, Wilcoxon's has little power."
+    "The other metrics were compared fold by fold with Wilcoxon's signed-rank test, which has "
+    "little power when the folds are few."
 )
 
 Figures = Mapping[str, Mapping[str, Any]]
@@ -66,31 +69,26 @@ def write_tasks(
     clear = [pair["auc_difference"] for pair in pairs if pair.get("p_holm", 1) < ALPHA]
     overall = {"auc_difference": float(gaps.mean()), "p_wilcoxon": wilcoxon(gaps)}
     which = f"This describes the task {tables[0].name}. Each task's folder has a report of its own."
+    results = [_areas(pairs, figures, other), _rates(pairs, figures, other)]
+    results += distance_tables(pairs, figures, other)
     page = Page(
         title=title,
-        result=f"Against “{other}”, the model's AUC is clearly higher in "
-        f"{sum(gap > 0 for gap in clear)} of {len(pairs)} tasks, and clearly lower in "
+        result=f"Compared with “{other}”, the model's AUC was significantly higher in "
+        f"{sum(gap > 0 for gap in clear)} of {len(pairs)} tasks, and significantly lower in "
         f"{sum(gap < 0 for gap in clear)}.",
         findings=[
-            f"Over the tasks, the mean difference is {gaps.mean():+.4f} (Wilcoxon, "
-            f"{p_equals(overall['p_wilcoxon'])}). The tasks share cases, so that p is a guide.",
-            "“Clearly” is DeLong's test at 5%, after Holm's correction for the number of tasks.",
+            f"Over all the tasks, the mean difference in AUC was {gaps.mean():+.4f} (Wilcoxon's "
+            f"test, {p_equals(overall['p_wilcoxon'])}). The tasks share their cases, so this "
+            "p-value is only a guide.",
             *notes,
         ],
         warnings=all_cautions(tables, runs),
         sections=[
-            Section(
-                "Performance",
-                plots=performance.fold_boxes(tables),
-                tables=[
-                    _areas(pairs, figures, other),
-                    _rates(pairs, figures, other),
-                    *distance_tables(pairs, figures, other),
-                ],
-            ),
-            Section("Curves", plots=_curves(tables, rivals)),
             Section("Tasks", tables=[_tasks(tables, runs, figures)]),
-            methods_section(tables[0], runs[0], [TESTS, which]),
+            Section("Diagnostic performance", [], fold_boxes(tables), results),
+            methods_section(tables[0], runs[0], [which, f"{statistics(tables, pairs)} {TESTS}"]),
+            Section("Curves of each task", plots=_curves(tables, rivals), folded=True),
+            checklist_section(),
         ],
     )
     write_page(out, page)
@@ -106,8 +104,8 @@ def _curves(tables: Sequence[Predictions], rivals: Sequence[Predictions]) -> lis
     for both in zip(tables, rivals, strict=True):
         task = both[0].name
         file = re.sub("[^a-z0-9]", "_", task.lower())
-        for plot in (*performance.roc_plot(both), performance.decision_plot(both)):
-            drawn.append(Plot(f"{plot.name}_{file}", f"{task}. {plot.caption}", plot.svg))
+        for plot in (*roc_plot(both), decision_plot(both)):
+            drawn.append(Plot(f"{plot.name}_{file}", f"{task}: {plot.caption}", plot.drawing))
     return drawn
 
 
@@ -124,15 +122,20 @@ def _areas(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> 
             pair["a"],
             with_interval(figures[pair["a"]]["auc"]),
             number(pair["auc_b"]),
-            with_interval(pair, "auc_difference"),
-            *(p_value(pair.get(test)) for test in ("p", "p_holm")),
+            difference(pair),
+            p_value(pair.get("p_holm")),
             *(_baseline_cell(figures[pair["a"]][key]) for key in BASELINES.values()),
         ]
         for pair in pairs
     ]
-    header = ["Task", "Model (95% CI)", other, "Difference", "p, DeLong", "p, Holm"]
+    header = ["Task", "Model (95% CI)", other, "Difference (95% CI)", "p"]
     header += ["Size alone", "Shortcuts alone"]
-    return Table("tasks_auc", "The AUC. Size alone takes larger as positive.", header, rows)
+    caption = (
+        "The AUC in each task. The p-values are from DeLong's paired test, adjusted by Holm's "
+        "method for the number of tasks. Size alone takes larger lesions as positive, and the "
+        "shortcut model cannot see the lesion."
+    )
+    return Table("tasks_auc", caption, header, rows)
 
 
 def _baseline_cell(area: Mapping[str, Any] | None) -> str:
@@ -147,20 +150,18 @@ def _baseline_cell(area: Mapping[str, Any] | None) -> str:
 def _rates(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> Table:
     rows = []
     for pair in pairs:
-        both, row = [figures[pair[side]] for side in "ab"], [pair["a"]]
+        task, both = pair["a"], [figures[pair[side]] for side in "ab"]
         for rate in RATES:
-            row += [
-                " / ".join(number(metrics[rate]["value"]) for metrics in both),
-                p_value(pair[f"p_{rate}"]),
-            ]
+            values = (number(metrics[rate]["value"]) for metrics in both)
+            rows.append([task, TITLES[rate], *values, p_value(pair[f"p_{rate}"])])
         fits = (metrics["hosmer_lemeshow_at_prevalence"].get("p") for metrics in both)
-        rows.append([*row, " / ".join(map(p_value, fits))])
-    titles = [text for rate in RATES for text in (TITLES[rate], f"p, {TITLES[rate].lower()}")]
+        rows.append([task, "Hosmer-Lemeshow p-value", *map(p_value, fits), ""])
     caption = (
-        f"The model / “{other}”, with Wilcoxon's p across folds, uncorrected. For Hosmer-Lemeshow, "
-        "probabilities that were not calibrated are moved from even odds to the task's prevalence."
+        "Other metrics in each task. The last column is from Wilcoxon's test across the folds, "
+        "and is not adjusted. For the Hosmer-Lemeshow test, probabilities that were learned from "
+        "balanced classes and not calibrated were first adjusted to the task's prevalence."
     )
-    return Table("tasks_rates", caption, ["Task", *titles, "p, Hosmer-Lemeshow"], rows)
+    return Table("tasks_rates", caption, ["Task", "Metric", "Model", other, "p"], rows, 2)
 
 
 def _tasks(tables: Sequence[Predictions], runs: Sequence[RunFolder], figures: Figures) -> Table:
@@ -174,4 +175,4 @@ def _tasks(tables: Sequence[Predictions], runs: Sequence[RunFolder], figures: Fi
         for table, run in zip(tables, runs, strict=True)
     ]
     header = ["Task", "Classes", "Most important feature", "Cases", "Positive", "Patients"]
-    return Table("tasks", "The positive class comes first.", header, rows, 3)
+    return Table("tasks", "The tasks. The positive class is named first.", header, rows, 3)

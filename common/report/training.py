@@ -27,8 +27,8 @@ ACCURACIES = {
     "val/uncalibrated_accuracy": "Validation accuracy",
 }
 ACCURACY_RULE = (
-    " Accuracy is at an uncalibrated probability of 0.5. In training it is that of the batches, "
-    "as they were balanced and augmented."
+    " Here accuracy is measured at a probability of 0.5, before calibration. Training accuracy is "
+    "that on the images as the model saw them, after any balancing and augmentation."
 )
 
 Log = dict[str, dict[int, float]]
@@ -50,13 +50,13 @@ def training_section(run: RunFolder, test: Predictions | None = None) -> Section
     if areas:
         strength = 0.5 + np.abs(np.array(areas, float) - 0.5)
         caption = (
-            "The AUC of each learned feature alone on the scored cases, taken in its better "
-            f"direction: {(strength > 0.8).mean():.1%} exceed 0.8, and "
-            f"{(strength > 0.9).mean():.1%} exceed 0.9."
+            "AUCs of the features that the network learned. Each feature was used alone as a score "
+            f"for the test cases, in its better direction. {(strength > 0.8).mean():.1%} of them "
+            f"are above 0.8, and {(strength > 0.9).mean():.1%} are above 0.9."
         )
         svg = plots.histogram(strength, np.linspace(0.5, 1, 21), ("AUC", "Features (%)"))
         drawn.append(Plot("features", caption, svg))
-    return Section("Training", plots=drawn) if drawn else None
+    return Section("Training", plots=drawn, folded=True) if drawn else None
 
 
 def compared_trainings(runs: Mapping[str, RunFolder]) -> Section | None:
@@ -71,9 +71,9 @@ def compared_trainings(runs: Mapping[str, RunFolder]) -> Section | None:
     drawn = []
     for name, title in (ACCURACIES | {"train/loss": CURVES["train/loss"]}).items():
         means = {model: [_mean([log[name] for log in folds])] for model, folds in logs.items()}
-        rule = ACCURACY_RULE if name in ACCURACIES else " Only losses of one kind can be compared."
+        rule = ACCURACY_RULE if name in ACCURACIES else " Compare only the same loss function."
         drawn += _by_epoch(name.replace("/", "_"), title, means, averaged + rule)
-    return Section("Training", plots=drawn) if drawn else None
+    return Section("Training", plots=drawn, folded=True) if drawn else None
 
 
 def _mean(curves: Sequence[Mapping[int, float]]) -> dict[int, float]:
@@ -96,7 +96,7 @@ def _by_epoch(
             )
     if not lines:
         return []
-    ending = ", one line a fold." if any(line.faint for line in lines) else "."
+    ending = ". There is one line for each fold." if any(line.faint for line in lines) else "."
     svg = plots.lines(lines, ("Epoch", title), (None, None))
     return [Plot(file, f"{title} by epoch{ending}{remark}", svg)]
 
@@ -126,11 +126,11 @@ def _training_roc(trainings: Sequence[RunFolder], test: Predictions) -> list[Plo
     models = texts(number for number, fold in enumerate(scored) for _ in fold)
     fitted = replace(Predictions.plain(labels.astype(int), scores), name="Training", fold=models)
     caption = (
-        "ROC curves of the training and the test cases. The model learned from the former, so "
-        "theirs is no measure of its performance."
+        "ROC curves of the training and the test cases. The training curve is no measure of "
+        "performance. A wide gap between the two is a sign of overfitting."
     )
     drawn = roc_plot([fitted, replace(test, name="Test")])
-    return [Plot("roc_training", caption, plot.svg) for plot in drawn]
+    return [Plot("roc_training", caption, plot.drawing) for plot in drawn]
 
 
 def _log(training: RunFolder) -> Log:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thoraxnet.common.formats.run_folder import SHAPE_SCORE, SHORTCUT
+from thoraxnet.common.formats.run_folder import MISSING_MODES, SHAPE_SCORE, SHORTCUT
+from thoraxnet.common.report.baselines import REVERSED
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
+from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import counted
 
@@ -18,15 +20,29 @@ TITLES = {
     "ppv": "PPV",
     "npv": "NPV",
     "f1": "F1",
+    "lr_positive": "LR+",
+    "lr_negative": "LR−",
+    "calibration_intercept": "Calibration intercept",
+    "calibration_slope": "Calibration slope",
     "brier": "Brier score",
 }
-AT_SPECIFICITY = "sensitivity_at_specificity"
+LONG_TITLES = TITLES | {
+    "ppv": "Positive predictive value",
+    "npv": "Negative predictive value",
+    "f1": "F1 score",
+    "lr_positive": "Positive likelihood ratio",
+    "lr_negative": "Negative likelihood ratio",
+}
+TWO_DECIMALS = {"lr_positive", "lr_negative", "calibration_intercept", "calibration_slope"}
+AT_SPECIFICITY, BY_PATIENT = "sensitivity_at_specificity", "by_patient"
+CPM = "which is the mean sensitivity at ⅛ to 8 false positives a scan"
+COLUMNS = {SIZE: "Lesion size", MISSING_MODES: "Missing modes"}
 MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 SCORERS = {
     SIZE: "Lesion size alone",
     SHAPE_SCORE: "Outline shape alone",
     SHORTCUT: "Shortcuts alone",
-    CLINICAL: "Clinical",
+    CLINICAL: "Clinical model",
     COMBINED: "Clinical plus image",
 }
 PHRASES = {
@@ -34,33 +50,59 @@ PHRASES = {
     "Score": "the score",
     SIZE: "lesion size alone",
     SHAPE_SCORE: "the outline's shape alone",
-    SHORTCUT: "the shortcut baseline",
+    SHORTCUT: "a shortcut model that cannot see the lesion",
     CLINICAL: "the clinical model",
     COMBINED: "the clinical-plus-image model",
 }
 
 
 def scorer(name: str) -> str:
-    return SCORERS.get(name, name)
+    plain = name.removesuffix(REVERSED)
+    return SCORERS.get(plain, plain) + name[len(plain) :]
 
 
 def in_sentence(name: str) -> str:
-    return PHRASES.get(name, name)
+    plain = name.removesuffix(REVERSED)
+    return PHRASES.get(plain, plain) + (" taken in reverse" if plain != name else "")
 
 
-def number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}".replace("-0.000", "0.000")
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
-def with_interval(figure: Mapping[str, Any], key: str = "value", lead: str = "") -> str:
+def column_title(name: str) -> str:
+    """Write a cohort's column for a reader: `smoking_status` as `Smoking status`."""
+    return COLUMNS.get(name) or sentence_case(name.replace("_", " "))
+
+
+def class_names(classes: Classes) -> Classes:
+    """Name the classes, also those that a table only numbers, or has no case of."""
+    if tuple(classes) == ("0", "1"):
+        return "negative", "positive"
+    return classes[0] or "negative", classes[1] or "positive"
+
+
+def number(value: float | None, decimals: int = 3) -> str:
+    return "undefined" if value is None else f"{value:z.{decimals}f}"
+
+
+def with_interval(
+    figure: Mapping[str, Any], key: str = "value", lead: str = "", decimals: int = 3
+) -> str:
     """Write a metric as `0.812 (0.740 to 0.870)`, or say why a part of that is undefined."""
     if figure[key] is None:
         return f"undefined: {figure['undefined']}"
+    value, low, high = (
+        number(figure.get(name), decimals).replace("-", "−") for name in (key, "low", "high")
+    )
     if figure.get("low") is None:
-        why = f" (no interval: {figure['undefined']})" if "undefined" in figure else ""
-        return number(figure[key]) + why
-    value, low, high = (number(figure[name]).replace("-", "−") for name in (key, "low", "high"))
+        return value + (f" (no interval: {figure['undefined']})" if "undefined" in figure else "")
     return f"{value} ({lead}{low} to {high})"
+
+
+def metric(metrics: Mapping[str, Any], name: str) -> str:
+    """Write one of a scorer's metrics, with as many decimals as suit it."""
+    return with_interval(metrics[name], decimals=2 if name in TWO_DECIMALS else 3)
 
 
 def p_value(value: float | None) -> str:
@@ -76,12 +118,37 @@ def sample(figures: Mapping[str, Any], noun: str = "case") -> str:
     return f"{counted(cases, noun)} from {counted(patients, 'patient')}"
 
 
+def sensitivity_and_specificity(metrics: Mapping[str, Any]) -> list[str]:
+    both = [metrics[name] for name in ("sensitivity", "specificity")]
+    if any(estimate["value"] is None for estimate in both):
+        return []
+    return ["The sensitivity was {}, and the specificity {}.".format(*map(with_interval, both))]
+
+
+def of_patients(metrics: Mapping[str, Any]) -> list[str]:
+    """Sum up the results by patient, where some patients have several cases."""
+    found = metrics.get(BY_PATIENT, {})
+    parts = [
+        f"the {title} {'was ' if name == 'auc' else ''}{with_interval(found[name])}"
+        for name, title in {
+            "auc": "AUC",
+            "sensitivity": "sensitivity",
+            "specificity": "specificity",
+        }.items()
+        if found and found["auc"]["value"] is not None and found[name]["value"] is not None
+    ]
+    rule = "By patient, where any positive case makes a patient positive"
+    return [f"{rule}, {', '.join(parts)}."] if parts else []
+
+
 def of_detection(figures: Mapping[str, Any]) -> list[str]:
-    found = [f"The CPM is {with_interval(figures['cpm'])}."] if "cpm" in figures else []
+    found = []
+    if "cpm" in figures:
+        found.append(f"The CPM, {CPM}, was {with_interval(figures['cpm'])}.")
     if point := figures.get(AT_SPECIFICITY):
         share = f"{100 * point['specificity']:g}%"
         found.append(
-            f"On the ROC curve, sensitivity at {share} specificity is {with_interval(point)}."
+            f"On the ROC curve, the sensitivity at {share} specificity was {with_interval(point)}."
         )
     return found
 

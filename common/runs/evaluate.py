@@ -19,7 +19,7 @@ from thoraxnet.common.loading.seen import earlier_splits, scored_parts
 from thoraxnet.common.loading.shortcuts import refuse_shortcuts
 from thoraxnet.common.loading.truth import read_inputs
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.wording import KINDS, of_detection, with_interval
+from thoraxnet.common.report.wording import KINDS, of_detection, of_patients, with_interval
 from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.scoring_settings import with_own_cohort
 from thoraxnet.common.tasks import CaseTables, Task
@@ -184,7 +184,7 @@ def conclude_scoring(predictor: Predictor, tables: CaseTables, kind: str, extra:
     """Write the report of a scoring, log it on request, and show its results."""
     folder, task = tables.folder, predictor.task
     classes = tables.inputs.cohort.classes
-    about = replace(predictor.run_info(kind, extra), classes=classes)
+    about = replace(predictor.run_info(kind, extra), classes=classes, cohort=tables.facts)
     if predictor.segmenter:
         about = replace(about, model=f"{about.model} {METHOD}")
     folder.write_about(about)
@@ -197,4 +197,4 @@ def conclude_scoring(predictor: Predictor, tables: CaseTables, kind: str, extra:
 def say_results(title: str, task: Task, folder: RunFolder, metrics: Metrics) -> None:
     say(f"{title}{' (synthetic)' if metrics['synthetic'] else ''}, with 95% intervals:")
     say(*(f"  {shown:<15}{with_interval(metrics[name])}" for name, shown in task.headline.items()))
-    say(*of_detection(metrics), f"Report: {folder / PAGE}")
+    say(*of_patients(metrics), *of_detection(metrics), f"Report: {folder / PAGE}")

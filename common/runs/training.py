@@ -173,7 +173,8 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
         save_checkpoint(frozen.left_out_of(checkpoint), folder / BEST)
         about = model.run_info("fit", extra | {"best_epoch": {"value": best.epoch}})
         soft, learned = data.checked.soft_labels is not None, data.checked.learned_targets()
-        folder.write_about(replace(about, soft_labels=soft, extra_targets=learned))
+        about = replace(about, soft_labels=soft, extra_targets=learned, cohort=tables.facts)
+        folder.write_about(about)
         metrics = task.report(folder, Options.of(config), folder.path)
         board.show("test", task, folder)
     return metrics

@@ -13,6 +13,7 @@ from thoraxnet.common.loading.seen import USED
 from thoraxnet.common.stats.froc import marks_of
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
 from thoraxnet.data.cohort.cases import POSITION
+from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.importers.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
 from thoraxnet.data.importers.luna16.tables import EXCLUDED as FINDINGS
 from thoraxnet.data.tables.table import write_table
@@ -36,6 +37,17 @@ class CaseTables:
     @property
     def synthetic(self) -> bool:
         return "synthetic" in self.columns and "true" in map(str.lower, self.columns["synthetic"])
+
+    @property
+    def facts(self) -> dict[str, object]:
+        """Say what the cohort has that its tables do not show, for the methods of a report."""
+        cohort = self.inputs.cohort
+        return {
+            "given_splits": sorted({case.split for case in cohort.cases} - {""}),
+            "several_frames": bool((self.inputs.index.counts > 1).any()),
+            "has_masks": any(row.mask for row in cohort.rows),
+            "gives_size": SIZE in cohort.other_columns,
+        }
 
     def write(self, name: str, places: Sequence[int] | np.ndarray, **more: object) -> None:
         """Write a row for each of these cases. Each of `more` is one value, or one for each row."""

@@ -22,7 +22,8 @@ def test_a_run_of_an_earlier_release_was_not_steadied():
 def test_the_statistics_name_what_the_table_needed():
     plain = statistics([predictions([0, 1], [0, 1])])
     both = statistics([predictions([0, 1], [0, 1], fold="ab", copy_group="00")])
-    assert both == f"{plain} {SHARED_TRAINING} {COPIES}"
+    assert f"{SHARED_TRAINING} {COPIES}" in both
+    assert not any(word in plain for word in ("fold", "copy", "Holm", "paired", "clustering"))
     for area, excess in EXCESS_BY_AUC.items():
         assert f" {area}" in SHARED_TRAINING
         assert f" {1 + excess:g} at" in SHARED_TRAINING

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from tests.support import ROOT, rows_of, table_file
 from thoraxnet.common.formats.run_folder import RunFolder
-from thoraxnet.common.report.single import shortcuts_allowed
+from thoraxnet.common.report.cautions import shortcuts_allowed
 from thoraxnet.common.tasks.reporting import compare, report
 
 RNG = np.random.default_rng(0)
@@ -37,11 +37,12 @@ def test_a_baseline_that_runs_backwards_is_not_beaten(tmp_path):
         assert metrics["comparators"][pair["b"]]["auc"]["value"] == pytest.approx(area)
         assert pair["reversed"]
         assert pair["auc_difference"] == pytest.approx(roc_auc_score(LABELS, MODEL) - (1 - area))
-    assert "scores higher" not in page
-    assert "scores lower than the shortcut baseline in reverse" in page
+    assert "higher AUC" not in page
+    assert "lower AUC than lesion size alone taken in reverse" in page
+    assert f"{area:.3f}" not in page
     assert rows_of(tmp_path / "out/tables/pairs.csv")[0]["B"] == "Lesion size alone, reversed"
-    assert "Grouped for sharing an image: 3 patients, in 1 group." in page
-    assert not re.search("shortcut|copy", (tmp_path / "out/tables/cohort.csv").read_text())
+    assert "3 patients were joined into 1 group." in page
+    assert not re.search("(?i)shortcut|copy", (tmp_path / "out/tables/cohort.csv").read_text())
 
 
 def test_a_comparison_keeps_the_strongest_shortcuts_and_crowns_no_mirror_image(tmp_path):
@@ -51,11 +52,11 @@ def test_a_comparison_keeps_the_strongest_shortcuts_and_crowns_no_mirror_image(t
     assert found["scorers"]["shortcut_score"]["auc"]["value"] < 0.03
     assert all(pair["reversed"] and pair["auc_difference"] < 0 for pair in found["baselines"])
     page = (tmp_path / "out/report.html").read_text()
-    assert re.search(r"highest AUC is that of the shortcut baseline: 0\.9\d\d in reverse", page)
+    assert re.search(r"shortcut model.*in reverse had the highest AUC: 0\.9\d\d", page)
 
     compare([weak, table(tmp_path / "mirror.csv", BACKWARDS / 10)], tmp_path / "out")
     page = (tmp_path / "out/report.html").read_text()
-    assert "scores higher than mirror" not in page
+    assert "higher AUC than mirror" not in page
     assert "does not show which separates the classes better" in page
     assert "reversed" not in json.loads((tmp_path / "out/comparison.json").read_text())["pairs"][0]
 

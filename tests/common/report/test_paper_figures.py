@@ -145,5 +145,5 @@ def test_the_classes_are_compared_in_the_cohort_section(holdout):
     cases = rows_of(holdout / "one/cases.csv")
     ages, labels, patients = (texts(row[n] for row in cases) for n in ("age", "label", "patient"))
     p = class_difference(ages, labels == "1", np.unique(patients, return_inverse=True)[1])
-    shown = {row["Characteristic"]: row["p"] for row in rows_of(holdout / "tables/classes.csv")}
-    assert shown["age"] == f"{p:.3f}"
+    shown = {row["Characteristic"]: row["p"] for row in rows_of(holdout / "tables/cohort.csv")}
+    assert shown["Age"] == f"{p:.3f}"

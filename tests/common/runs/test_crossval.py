@@ -168,7 +168,8 @@ def test_volumes_may_shrink_until_an_epoch_has_finished(ct_phantoms, tmp_path, c
 
 
 def test_shuffled_labels_score_as_chance(tmp_path, monkeypatch):
-    monkeypatch.setattr("thoraxnet.common.report.plots._svg", lambda *_, **__: "")  # for speed
+    blank = {"svg": b""}  # for speed
+    monkeypatch.setattr("thoraxnet.common.report.plots.Drawing.files", lambda *_: blank)
     assert np.mean(shuffled_aucs(tmp_path, shuffles=20, folds=2)) == pytest.approx(0.5, abs=0.04)
 
 

@@ -1,0 +1,64 @@
+"""The warnings at the top of a report: reasons to distrust its results."""
+
+from collections.abc import Iterable, Sequence
+
+from thoraxnet.common.formats.run_folder import UNFAMILIAR, RunFolder
+from thoraxnet.common.report.wording import of_unfamiliar
+from thoraxnet.common.stats.predictions import Predictions
+from thoraxnet.data.errors import counted
+from thoraxnet.data.phantoms.lesions import SYNTHETIC
+
+SHORTCUTS_ALLOWED = (
+    "This was run with --data.allow_shortcuts true. Something outside the lesion may give the "
+    "diagnosis away, so these results may not hold for other patients."
+)
+OPTIMISTIC = {
+    "validate": "The model and its threshold were chosen on these same cases, so the results are "
+    "too optimistic to publish as a test.",
+    "calibrate": "The calibration and the threshold were set on these same cases, so all results "
+    "but the AUC are too optimistic to publish as a test.",
+}
+FEW_PATIENTS = 10
+
+
+def is_synthetic(table: Predictions) -> bool:
+    return any(cell.lower() == "true" for cell in set(table.columns.get("synthetic", ())))
+
+
+def shortcuts_allowed(runs: Iterable[RunFolder | None]) -> list[str]:
+    """Return a warning if any of these runs was told to go on in spite of shortcuts."""
+    allowed = any(run.config.data.allow_shortcuts for run in runs if run)
+    return [SHORTCUTS_ALLOWED] if allowed else []
+
+
+def cautions(table: Predictions, kind: str = "") -> list[str]:
+    """List the warnings of one table, from a run of this kind."""
+    found = [SYNTHETIC] if is_synthetic(table) else []
+    if kind in OPTIMISTIC:
+        found.append(OPTIMISTIC[kind])
+    fewest = min(table.count(table.patients, table.label == label) for label in (0, 1))
+    if 0 < fewest < FEW_PATIENTS:
+        found.append(
+            f"The smaller class has only {counted(fewest, 'patient')} here, so every result is "
+            "very uncertain. Read the confidence intervals, and not only the values."
+        )
+    if UNFAMILIAR in table.columns:
+        count = table.count(table.cases, table.columns[UNFAMILIAR] == "true")
+        for line in of_unfamiliar(count, table.count(table.cases)):
+            found.append(f"{line} The results here still count every case, by its score.")
+    if table.has_folds:
+        in_folds, in_passes = (
+            set(zip(k, table.cluster, strict=True)) for k in (table.cells, table.passes)
+        )
+        if len(in_folds) > len(in_passes):
+            found.append(
+                f"In {table.name}, some patients are in several folds. The split leaks: they were "
+                "scored by a model that had trained on them, so the results are too optimistic."
+            )
+    return found
+
+
+def all_cautions(tables: Sequence[Predictions], runs: Sequence[RunFolder | None]) -> list[str]:
+    """List the warnings of several tables and their runs, each once."""
+    lines = dict.fromkeys(line for table in tables for line in cautions(table))
+    return [*shortcuts_allowed(runs), *lines]
