@@ -11,6 +11,13 @@ from thoraxnet.data.cohort.cases import Cohort
 from thoraxnet.data.cohort.check import check_cohort, describe, describe_classes
 from thoraxnet.data.cohort.columns import layout_of
 from thoraxnet.data.cohort.copies import copy_sets, describe_copies, group_copies
+from thoraxnet.data.cohort.dual_screens import (
+    WHOLE,
+    describe_panes,
+    pane_names,
+    split_panes,
+    undivided,
+)
 from thoraxnet.data.cohort.reading import parse_cohort
 from thoraxnet.data.cohort.survey import survey
 from thoraxnet.data.errors import InputError, listing, summarised
@@ -22,13 +29,18 @@ def run(command: str, argv: list[str]) -> None:
     cohort, problems = parse_cohort(
         args.table, args.positive, layout=layout_of(args.columns, args.image_dir, args.filter)
     )
-    surveyed = survey(cohort, _cache(args.cache_dir), open_volumes=True)
-    problems += check_cohort(cohort, surveyed)
+    cache, panes = _cache(args.cache_dir), pane_names(args.panes)
+    cohort, not_divided = split_panes(cohort, panes, cache)
+    surveyed = survey(cohort, cache, open_volumes=True)
+    problems += not_divided + check_cohort(cohort, surveyed)
+    if panes != [WHOLE]:
+        problems += [undivided(row, stops_run=False) for row in surveyed.undivided]
     errors = summarised([problem for problem in problems if problem.stops_run], args.table)
     warnings = summarised([problem for problem in problems if not problem.stops_run], args.table)
 
     copies = copy_sets(cohort, surveyed, allow_similar=args.allow_similar == "true")
     notes = [f"copies: {describe_copies(rows)}" for rows in copies]
+    notes += describe_panes(cohort.rows)
     grouped = cohort
     try:
         grouped, sentences = group_copies(cohort, copies)
@@ -62,6 +74,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("table", type=Path, help="the cohort: CSV, TSV or xlsx")
     add("--data.positive", dest="positive", help="the positive label; all others are negative")
+    add("--data.panes", dest="panes", help="the modes of a dual-screen frame, from the left")
     add("--data.cache_dir", dest="cache_dir", help="where to keep what was read, for later runs")
     add(
         "--data.allow_similar",

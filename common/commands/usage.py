@@ -10,6 +10,7 @@ DATA = """\
   --data.task NAME         another target, from a column of ratings, such as Spi2
   --data.features TABLE    for radiomics, a ready table of features
   --data.modes A,B         use only these modes
+  --data.panes A,B         the modes of a dual-screen frame, from the left
   --out DIR                the folder to write; by default, a new one in runs/
 """
 WANDB = "  --wandb true|PROJECT     log to Weights & Biases\n"

@@ -15,6 +15,7 @@ from thoraxnet.common.formats.roles import (
     field_roles,
 )
 from thoraxnet.common.formats.type_check import require_types
+from thoraxnet.data.cohort.dual_screens import WHOLE, pane_names
 from thoraxnet.data.errors import InputError, require
 from thoraxnet.data.images.clips import FrameChoice
 from thoraxnet.data.images.cropping import Recipe
@@ -210,6 +211,8 @@ class ImageSettings(DataSettings):
 
     Args:
         modes: The modes to use, such as `gray,doppler`. By default, all in the cohort.
+        panes: The modes of a dual-screen frame, from the left, such as `gray,elastography`. By
+            default, a DICOM file's regions tell them. `none` takes each frame as one image.
         image_size: The side of the square that the network sees, in pixels.
         crop: `scan` removes the scanner's text and borders. Or `none`, or a fixed box in pixels:
             `[left, top, right, bottom]`.
@@ -241,6 +244,7 @@ class ImageSettings(DataSettings):
     class_path = "thoraxnet.common.loading.datamodule.CohortData"
 
     modes: PerCohort[list[str] | str | None] = None
+    panes: PerCohort[list[str] | str | None] = None
     image_size: Input[int] = 224
     crop: PerCohort[Crop] = "scan"
     roi: Input[bool | Literal["auto"]] = False
@@ -274,6 +278,11 @@ class ImageSettings(DataSettings):
     def mode_names(self) -> list[str]:
         return _listed(self.modes)
 
+    @property
+    def pane_names(self) -> list[str]:
+        """As `split_panes` takes them. A fixed `crop` has picked a part of the frame already."""
+        return pane_names(self.panes) or ([] if isinstance(self.crop, str) else [WHOLE])
+
     def recipe(self, *, roi: bool, bit_depth: int | None = None) -> Recipe:
         """Say how each file becomes a square, given what a training cohort decides."""
         view = (self.square, self.field_of_view, self.planes, self.window, self.grow_view)
@@ -285,6 +294,7 @@ class ImageSettings(DataSettings):
             frame_choice=self.frame_choice,
             reading=self.reading,
             bit_depth=bit_depth,
+            notices_panes=self.pane_names != [WHOLE],
         )
 
 

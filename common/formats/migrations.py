@@ -57,6 +57,7 @@ def migrate_settings(settings: Mapping[str, Any]) -> Stored:
     if "frames_per_clip" in data:
         data.setdefault("frame_choice", "even")
         data.setdefault("reading", "stored")
+        data.setdefault("panes", "none")
     if "engine" in data:
         data.setdefault("invariant", False)
         data.setdefault("icc", False)

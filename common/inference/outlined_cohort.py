@@ -32,12 +32,17 @@ def outlined_rows(
 
 def with_rows(cohort: Cohort, outlined: Sequence[Row]) -> Cohort:
     """Put outlined rows in the place of the cohort's own. The others keep what they have."""
-    by_number = {row.number: row for row in outlined}
+    by_key, by_number = {row.key: row for row in outlined}, {row.number: row for row in outlined}
 
     def new(row: Row) -> Row:
+        if row.key in by_key:
+            return by_key[row.key]
+        if other := by_number.get(row.number):  # what is found on one pane serves the others
+            return replace(
+                other, mode=row.mode, pane=row.pane, cells=other.cells | {"mode": row.mode}
+            )
         drawn = {OUTLINED_BY: row.cells.get(OUTLINED_BY) or (BY_HAND if row.is_annotated else "")}
-        kept = replace(row, cells=dict.fromkeys(BOX, "") | row.cells | drawn)
-        return by_number.get(row.number, kept)
+        return replace(row, cells=dict.fromkeys(BOX, "") | row.cells | drawn)
 
     columns = [*dict.fromkeys([*cohort.other_columns, *BOX, OUTLINED_BY])]
     return replace(cohort.with_each_row(new), other_columns=columns)
@@ -63,6 +68,8 @@ def write_outlined(cohort: Cohort, folder: RunFolder, *, synthetic: bool) -> Non
 def _cached_mask(found: Outlined, cache: Path) -> Path:
     """Keep a mask under its own digest, since a run's folder is only made after every check."""
     mask = found.mask
-    digest = hashlib.sha256(repr(mask.shape).encode() + mask.tobytes()).hexdigest()[:32]
+    digest = hashlib.sha256(
+        repr((mask.shape, found.row.pane)).encode() + mask.tobytes()
+    ).hexdigest()[:32]
     folder = build_once(cache / "outlines" / digest, lambda new: found.save(new / "mask.png"))
     return folder / "mask.png"

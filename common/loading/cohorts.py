@@ -7,11 +7,12 @@ from pathlib import Path
 from thoraxnet.common.formats.data_settings import DataSettings, FeatureSettings, ImageSettings
 from thoraxnet.data.cohort.cases import REQUIRED, Cohort
 from thoraxnet.data.cohort.columns import layout_of
+from thoraxnet.data.cohort.dual_screens import split_panes
 from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.cohort.loose_images import is_loose, loose_cohort
 from thoraxnet.data.cohort.ratings import find_task, with_task
 from thoraxnet.data.cohort.reading import read_cohort
-from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.errors import InputError, require, stop_on
 from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.phantoms.kinds import default_phantoms
 
@@ -24,6 +25,16 @@ def open_cohort(
     predicting: bool = False,
 ) -> Cohort:
     """Read the table, or draw phantoms if there is none. For `predicting`, images will do too."""
+    cohort = _as_listed(settings, trained_on, labelled=labelled, predicting=predicting)
+    if isinstance(settings, ImageSettings):
+        cohort, problems = split_panes(cohort, settings.pane_names, settings.cache)
+        stop_on(problems, cohort.path)
+    return cohort
+
+
+def _as_listed(
+    settings: DataSettings, trained_on: Classes | None, *, labelled: bool, predicting: bool
+) -> Cohort:
     phantoms = settings.phantoms if isinstance(settings, ImageSettings) else "ct"
     path = Path(settings.table or default_phantoms(settings.cache, phantoms))
     only_mode = settings.mode_names[0] if len(settings.mode_names) == 1 else ""

@@ -8,6 +8,7 @@ from thoraxnet.common.formats.model_info import InputKind, InputSpec
 from thoraxnet.common.loading.annotations import annotation_of
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
 from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort, Row, mode_name
+from thoraxnet.data.cohort.dual_screens import listed_in_several_modes, undivided
 from thoraxnet.data.errors import InputError, Problem, listing, require, stop_on
 from thoraxnet.data.images.cache import UnreadableRows, cached_frames
 from thoraxnet.data.images.geometry import channels_of
@@ -37,7 +38,7 @@ def read_images(
     kind = kind_of(cohort, trained.kind if trained else None)
     modes = choose_modes(cohort, settings.mode_names, trained.channels if trained else None)
     rows = {mode: [row for row in cohort.rows if row.mode == mode.in_cohort] for mode in modes}
-    spec = trained or _new_spec(kind, rows, settings)
+    spec = trained or new_spec(kind, rows, settings)
     if kind == "ct" and to_outline:
         require(settings.planes == "axial", "data.planes", settings.planes, "axial, to segment")
         spec = replace(spec, every_slice=True)
@@ -57,6 +58,10 @@ def read_images(
         except UnreadableRows as error:
             problems += error.problems
     stop_on(problems, cohort.path)
+    # A crop to the lesion stays in its pane, which is wrong only if it must serve two modes.
+    twice = listed_in_several_modes(cohort.rows)
+    noticed = [row for of_mode in frames.values() for row in of_mode.undivided_rows()]
+    stop_on([undivided(row) for row in noticed if row.image in twice or not spec.roi], cohort.path)
     if trained:
         refuse_unlike_sizes(frames.values(), trained.source_sizes, cohort.path)
     else:
@@ -79,7 +84,10 @@ def choose_modes(
     if len(chosen) == len(trained_on) == 1 and UNNAMED_MODE in (*chosen, *trained_on):
         return [Mode(name, chosen[0], channels) for name, channels in trained_on.items()]
     if not set(chosen) & set(trained_on):
-        advice = "name them in its `mode` column, or for loose images with --data.modes"
+        advice = (
+            "name them in its `mode` column, for loose images with --data.modes, or for "
+            "dual-screen frames with --data.panes"
+        )
         if UNNAMED_MODE in trained_on:
             advice = "choose one with --data.modes"
         raise InputError(
@@ -89,9 +97,8 @@ def choose_modes(
     return [Mode(name, name if name in chosen else "", n) for name, n in trained_on.items()]
 
 
-def _new_spec(
-    kind: InputKind, rows: Mapping[Mode, list[Row]], settings: ImageSettings
-) -> InputSpec:
+def new_spec(kind: InputKind, rows: Mapping[Mode, list[Row]], settings: ImageSettings) -> InputSpec:
+    """Decide what a new model reads, from the rows of each of its modes."""
     used = [row for of_mode in rows.values() for row in of_mode]
     annotation = "outlines" if kind == "ct" else annotation_of(used)
     has_mask = [bool(row.mask or (row.box and annotation != "outlines")) for row in used]

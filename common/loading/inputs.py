@@ -12,8 +12,9 @@ import numpy as np
 from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.data.cohort.cases import Case, Cohort, Row
 from thoraxnet.data.cohort.check import describe
+from thoraxnet.data.cohort.dual_screens import describe_panes, undivided
 from thoraxnet.data.cohort.survey import Survey
-from thoraxnet.data.errors import MAX_LISTED, listing
+from thoraxnet.data.errors import MAX_LISTED, listing, summarised
 from thoraxnet.data.images.frames import Frames
 from thoraxnet.data.radiomics.repeats import Repeats
 
@@ -88,8 +89,12 @@ class Inputs:
         return [*self.cohort.left_out, *((case, reason) for case in lacking)]
 
     def gaps(self) -> list[str]:
-        """Tell the user which modes are missing and which cases are left out, by class."""
-        classes, lines = self.cohort.classes, []
+        """Tell the user of dual screens, of missing modes, and of the cases that are left out."""
+        classes, lines = self.cohort.classes, describe_panes(self.cohort.rows)
+        noticed = (row for frames in self.frames.values() for row in frames.undivided_rows())
+        lines += [
+            f"warning: {line}" for line in summarised(map(undivided, noticed), self.cohort.path)
+        ]
         for mode, counts in zip(self.frames, self.index.counts.T, strict=True):
             if lacking := [self.cases[place] for place in np.flatnonzero(counts == 0)]:
                 lines.append(f"No {mode} in {describe(lacking, classes)}: their other modes serve.")

@@ -56,7 +56,7 @@ def as_begun(config: RunConfig, out: str | Path | None) -> RunConfig:
         return config
     begun = RunFolder(Path(out)).config
     if isinstance(config.data, ImageSettings) and getattr(begun.data, "reading", "") == "stored":
-        config = config.with_data(reading="stored")
+        config = config.with_data(reading="stored", panes="none")
     if isinstance(config.data, FeatureSettings) and not begun.steadied:
         config = config.with_data(invariant=False, icc=False)
     if not (begun.steadied or config.trainer["max_epochs"]):

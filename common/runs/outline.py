@@ -51,8 +51,8 @@ def _outline_images(segmenter: Predictor, config: RunConfig) -> RunFolder:
     assert isinstance(settings, ImageSettings)
     tables = select_cases("predict", segmenter, config).tables
     given = open_cohort(settings, labelled=False, predicting=True)
-    in_modes = {row.number for frames in tables.inputs.frames.values() for row in frames.rows}
-    rows = [row for row in given.rows if row.number in in_modes]
+    in_modes = {row.key for frames in tables.inputs.frames.values() for row in frames.rows}
+    rows = [row for row in given.rows if row.key in in_modes]
     unmet = _unmet_by(segmenter, tables.inputs, settings)
     wanted = [row for row in rows if not row.is_annotated]
     wanted = wanted or [row for row in rows if unmet[row.patient]]

@@ -57,6 +57,8 @@ def outlining_recipe(settings: ImageSettings, segmenter: InputSpec) -> Recipe:
 def mask_name(row: Row, suffix: str, place: int = 1) -> str:
     """Name a mask by its image and row. The points of a list share a row, and are numbered."""
     stem = f"{row.image.stem.removesuffix('.nii')[:80]}_{row.number}"
+    if row.pane:
+        return f"masks/{stem}_pane{row.pane.index + 1}{suffix}"
     return f"masks/{stem}{suffix}" if place == 1 else f"masks/{stem}-{place}{suffix}"
 
 

@@ -47,8 +47,8 @@ class Segmentation(Task):
         settings, inputs, folder = tables.config.data, tables.inputs, tables.folder
         assert isinstance(settings, ImageSettings)
         cases = [inputs.cases[place] for place in places]
-        used = {row.number for frames in inputs.frames.values() for row in frames.rows}
-        rows = [row for case in cases for row in case.rows if row.number in used]
+        used = {row.key for frames in inputs.frames.values() for row in frames.rows}
+        rows = [row for case in cases for row in case.rows if row.key in used]
 
         masks_of = scan_masks if inputs.spec.kind == "ct" else image_masks
         recipe = outlining_recipe(settings, inputs.spec)

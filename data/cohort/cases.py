@@ -9,7 +9,8 @@ from pathlib import Path
 
 from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError, Problem, listing
-from thoraxnet.data.images.pixels import Box
+from thoraxnet.data.images.panes import Pane
+from thoraxnet.data.images.pixels import Box, Pixels
 from thoraxnet.data.tables.table import as_number
 
 REQUIRED = ("patient", "image")
@@ -46,6 +47,18 @@ class Row:
     cells: dict[str, str]
     box: Box | None = None
     """Around the lesion, in the pixels of its file."""
+    pane: Pane | None = None
+    """Its part of a dual-screen frame. The panes of one row of the table share its `number`."""
+
+    @property
+    def key(self) -> tuple[int, str]:
+        """What tells it from the cohort's other rows."""
+        return self.number, self.mode
+
+    def view(self, frame: Pixels) -> Pixels:
+        """Give the part of a frame of its file that this row means."""
+        return self.pane.cut(frame) if self.pane else frame
+
     reader_masks: dict[str, Path] = field(default_factory=dict)
     """Each reader's mask by its column, in a cohort that has several readers."""
 

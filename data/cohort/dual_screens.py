@@ -1,5 +1,6 @@
 """Give each pane of a dual-screen frame a row of its own, under the pane's mode."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,17 +17,20 @@ from thoraxnet.data.images.panes import Pane
 from thoraxnet.data.images.pixels import Box, Pixels
 from thoraxnet.data.images.reading import read_frames
 from thoraxnet.data.parallel import in_parallel
-from thoraxnet.data.storage.files import is_dicom, is_volume, needs_itk, reading, stamp
+from thoraxnet.data.storage.files import (
+    is_dicom,
+    is_volume,
+    needs_itk,
+    reading,
+    stamp,
+    volume_suffix,
+)
 from thoraxnet.data.storage.records import Records, key_of
 
 VERSION = 1
 """Part of the cache's key. Raise it whenever panes are found in another way."""
 WHOLE = "none"
 """The value of `--data.panes` under which no frame is divided."""
-GIVE_PANES = (
-    "name their modes from the left, such as --data.panes gray,elastography, or give "
-    f"--data.panes {WHOLE} to take each frame as one image"
-)
 
 
 @dataclass(frozen=True)
@@ -92,13 +96,26 @@ def describe_panes(rows: Sequence[Row]) -> list[str]:
     return [f"Panes of {files}, from the left: {modes}. --data.panes names others."]
 
 
+def undivided(row: Row, *, stops_run: bool = True) -> Problem:
+    """Describe the fault of a row whose frame shows two panes, and is taken as one image."""
+    message = (
+        f"image {row.image} shows two panes. Name their modes from the left, such as --data.panes "
+        f"gray,elastography, or give --data.panes {WHOLE} to take each frame as one image"
+    )
+    return Problem(row.number, message, stops_run)
+
+
+def listed_in_several_modes(rows: Sequence[Row]) -> set[Path]:
+    modes = Counter(image for image, _ in {(row.image, row.mode) for row in rows})
+    return {image for image, count in modes.items() if count > 1}
+
+
 def _rows_of(case: Case, screens: dict[Path, Screen], names: Sequence[str]) -> Iterator[Row]:
     """Yield each row as its own pane, and as any other pane whose mode the case would lack."""
-    named = {row.mode for row in case.rows}
+    named, twice = {row.mode for row in case.rows}, listed_in_several_modes(case.rows)
     for row in case.rows:
         screen = screens.get(row.image, Screen())
-        listed_twice = any(r.image == row.image and r.mode != row.mode for r in case.rows)
-        may_be_single = row.mode != UNNAMED_MODE and not (screen.is_certain or listed_twice)
+        may_be_single = row.mode != UNNAMED_MODE and not (screen.is_certain or row.image in twice)
         modes = [] if may_be_single else _pane_modes(row.mode, screen, names)
         if not modes:
             yield row
@@ -122,8 +139,8 @@ def _pane_modes(of_row: str, screen: Screen, names: Sequence[str]) -> list[str]:
 
 def _screens(images: set[Path], count: int, cache: Path | None) -> dict[Path, Screen]:
     """Find the panes of each 2D image. With no `count`, only a DICOM file can have any."""
-    files = sorted(image for image in images if image.is_file())
-    opened = [image for image in files if count or (needs_itk(image) and is_dicom(image))]
+    may_be_dicom = [image for image in images if needs_itk(image) and not volume_suffix(image)]
+    opened = sorted(image for image in (images if count else may_be_dicom) if image.is_file())
     if not opened:
         return {}
     with Records(cache) as records:
@@ -134,7 +151,7 @@ def _screens(images: set[Path], count: int, cache: Path | None) -> dict[Path, Sc
         for image, screen in zip(unread, read, strict=True):
             if screen:
                 found[image] = records[keys[image]] = vars(screen)
-    single = {image: Screen() for image in files if image not in keys}
+    single = {image: Screen() for image in images if image not in keys and image.is_file()}
     return single | {image: Screen(**record) for image, record in found.items()}
 
 

@@ -10,17 +10,17 @@ from thoraxnet.data.cohort.cases import Cohort, Row, by_image
 from thoraxnet.data.cohort.traits import VERSION as TRAITS_VERSION
 from thoraxnet.data.cohort.traits import Traits, file_traits, mask_traits
 from thoraxnet.data.errors import InputError, Problem
-from thoraxnet.data.images.boxes import box_mask
 from thoraxnet.data.images.fingerprints import frame_digest
+from thoraxnet.data.images.gutters import shows_two_panes
 from thoraxnet.data.images.landmarks import Landmarks, find_landmarks
 from thoraxnet.data.images.reading import read_frames
 from thoraxnet.data.images.scan_area import scan_outline
-from thoraxnet.data.masks.image_masks import read_mask
+from thoraxnet.data.masks.lesions import filled_box_of, outline_of
 from thoraxnet.data.parallel import over_files
 from thoraxnet.data.storage.files import is_volume, needs_itk, stamp
 from thoraxnet.data.storage.records import Records, key_of
 
-VERSIONS = (__version__, TRAITS_VERSION, 2)
+VERSIONS = (__version__, TRAITS_VERSION, 3)
 """Raise the last with any change to what the readers, the landmarks or the search give."""
 
 Record = dict[str, Any]
@@ -46,6 +46,8 @@ class Survey:
     frames: list[SurveyedFrame] = field(default_factory=list)
     blank_digests: set[str] = field(default_factory=set)
     """Blank frames are identical without being copies, so they are not among `frames`."""
+    undivided: list[Row] = field(default_factory=list)
+    """The rows whose image shows two panes, and is taken as one."""
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -75,12 +77,12 @@ def survey(cohort: Cohort, cache: Path | None, *, open_volumes: bool = False) ->
 
 def _key(rows: list[Row]) -> str:
     masks = {_mask_name(row): stamp(row.mask) for row in rows if row.mask}
-    boxes = sorted({row.box for row in rows if row.box})
+    boxes = sorted({repr((row.box, row.pane)) for row in rows if row.box})
     return key_of(VERSIONS, stamp(rows[0].image), sorted(masks.items()), *boxes)
 
 
 def _mask_name(row: Row) -> str:
-    return f"{row.mask} {row.segment}"
+    return f"{row.mask} {row.segment} {row.pane}"
 
 
 def _add(found: Survey, rows: list[Row], record: Record) -> None:
@@ -94,6 +96,8 @@ def _add(found: Survey, rows: list[Row], record: Record) -> None:
         else:
             found.blank_digests.add(digest)
             blank = True
+    if record.get("two_panes"):
+        found.undivided.extend(row for row in rows if row.pane is None)
     if "traits" not in record:
         return
     for row in rows:
@@ -135,6 +139,7 @@ def _open_picture(rows: list[Row]) -> Record:
     image = rows[0].image
     frames = read_frames(image)
     record: Record = {"traits": file_traits(image, frames[0]), "frames": [], "masks": {}}
+    record["two_panes"] = shows_two_panes(frames[0])
     for frame in frames:
         blank = frame.min() == frame.max()
         landmarks = "" if blank else find_landmarks(frame, scan_outline(frame)).to_text()
@@ -142,9 +147,9 @@ def _open_picture(rows: list[Row]) -> Record:
     for row in rows:
         try:
             if row.box:
-                box_mask(row.box, frames[0].shape, image)
+                filled_box_of(row, frames[0].shape)
             if row.mask:
-                mask = read_mask(row.mask, frames[0].shape, image, row.segment)
+                mask = outline_of(row, frames[0].shape)
                 record["masks"][_mask_name(row)] = (mask_traits(mask), not mask.any())
         except InputError as error:
             record.setdefault("problems", []).append(Problem(row.number, str(error)))

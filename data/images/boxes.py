@@ -89,11 +89,3 @@ def rectangle(box: Box, shape: tuple[int, ...]) -> Mask:
     inside = np.zeros(shape[:2], bool)
     inside[top:bottom, left:right] = True
     return inside
-
-
-def _stored_shape(shape: tuple[int, ...], image: Path) -> tuple[int, ...]:
-    if not is_dicom(image):
-        return shape[:2]
-    from thoraxnet.data.images.dicom import dicom_shapes
-
-    return dicom_shapes(image)[0]

@@ -22,7 +22,7 @@ from thoraxnet.data.parallel import over_files
 from thoraxnet.data.storage.atomic import build_once
 from thoraxnet.data.storage.files import needs_itk, stamp
 
-CACHE_VERSION = 6
+CACHE_VERSION = 7
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
 FRAME = np.dtype(
@@ -34,6 +34,7 @@ FRAME = np.dtype(
         ("source_size", np.int32, 2),
         ("texture", np.float32, len(TEXTURE)),
         ("shape", np.float32, len(SHAPE)),
+        ("undivided", np.bool_),
     ]
 )
 PRINT = np.dtype([("row", np.int64), ("print", FINGERPRINT)])
@@ -79,13 +80,15 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
         source_sizes=frames["source_size"],
         textures=frames["texture"],
         shapes=frames["shape"],
+        undivided=frames["undivided"],
         recipe=recipe,
     )
 
 
 def _place(row: Row) -> str:
     """Say where in its file a row's lesion is, as text that sorts."""
-    return " ".join([str(row.mask or ""), *(row.cells.get(name, "") for name in PLACE_COLUMNS)])
+    cells = (row.cells.get(name, "") for name in PLACE_COLUMNS)
+    return " ".join([str(row.mask or ""), *cells, str(row.pane or "")])
 
 
 def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
@@ -109,7 +112,7 @@ def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
             problems += cropped.problems
             if problems:
                 continue
-            sources = cropped.sources or [(0, np.nan, np.nan)] * len(cropped.frames)
+            sources = cropped.sources or [(0, np.nan, np.nan, False)] * len(cropped.frames)
             described = zip(cropped.frames, sources, strict=True)
             frames = np.array(
                 [(first + row, *rest, *source) for (row, *rest), source in described], FRAME

@@ -7,14 +7,15 @@ import numpy as np
 
 from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.errors import InputError, Problem
-from thoraxnet.data.images.boxes import box_mask, rectangle
+from thoraxnet.data.images.boxes import rectangle
 from thoraxnet.data.images.clips import FrameChoice
 from thoraxnet.data.images.fingerprints import digest_of, fingerprint
 from thoraxnet.data.images.geometry import Geometry, apply_geometry
+from thoraxnet.data.images.gutters import shows_two_panes
 from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box
 from thoraxnet.data.images.reading import Reading, numbered_frames
 from thoraxnet.data.images.texture import frame_texture
-from thoraxnet.data.masks.image_masks import read_mask
+from thoraxnet.data.masks.lesions import filled_box_of, outline_of
 from thoraxnet.data.masks.shape import shape_of
 
 
@@ -35,6 +36,8 @@ class Recipe:
     """For CT: whether a lesion gives the squares of all its slices, to train a segmenter."""
     boxes: bool = False
     """Whether a lesion is marked by its filled box, in place of its outline."""
+    notices_panes: bool = False
+    """Whether to look for two panes in each image that is taken as one."""
 
     def frames_of(self, image: Path) -> dict[int, Pixels]:
         """Read an image's frames, under their numbers, as this recipe's model sees them."""
@@ -46,15 +49,20 @@ class Recipe:
         return self.masks or self.geometry.roi or self.ct
 
     def lesion_of(self, row: Row, shape: tuple[int, ...]) -> Mask | None:
-        """Give the mask that this recipe's model sees of a row, on a frame of this shape."""
+        """Give the mask that this recipe's model sees, on `row.view` of a frame of this shape."""
         if not self.reads_masks():
             return None
         if self.boxes and row.box:
-            return box_mask(row.box, shape, row.image)
+            return filled_box_of(row, shape)
         if not row.mask:
             return None
-        mask = read_mask(row.mask, shape, row.image, row.segment)
-        return rectangle(bounding_box(mask), shape) if self.boxes and mask.any() else mask
+        mask = outline_of(row, shape)
+        return rectangle(bounding_box(mask), mask.shape) if self.boxes and mask.any() else mask
+
+    def views_of(self, row: Row) -> dict[int, tuple[Pixels, Mask | None]]:
+        """Read a row's frames, or its pane of each, with the lesion's mask, under their numbers."""
+        frames = self.frames_of(row.image).items()
+        return {n: (row.view(frame), self.lesion_of(row, frame.shape)) for n, frame in frames}
 
 
 @dataclass
@@ -65,8 +73,11 @@ class Cropped:
     """With `masks`, each has its mask as one more channel."""
     frames: list[tuple[int, bytes, float, int]] = field(default_factory=list)
     """For each square: its row, its digest, its share of padding, and its number in a clip."""
-    sources: list[tuple[tuple[int, int], np.ndarray, np.ndarray]] = field(default_factory=list)
-    """For each square of a 2D image: its frame's size and texture, and its outline's shape."""
+    sources: list[tuple[tuple[int, int], np.ndarray, np.ndarray, bool]] = field(
+        default_factory=list
+    )
+    """For each square of a 2D image: its frame's size and texture, its outline's shape, and
+    whether the frame shows two panes that were not divided."""
     prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
@@ -83,11 +94,14 @@ def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
 
 def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     image = rows[0].image
-    for number, frame in recipe.frames_of(image).items():
-        frame_print, texture = fingerprint(frame), frame_texture(frame)
+    for number, whole in recipe.frames_of(image).items():
+        frame_print = fingerprint(whole)
+        undivided = recipe.notices_panes and not rows[0].pane and shows_two_panes(whole)
+        textures = {row.pane: frame_texture(row.view(whole)) for row in rows}
         for place, row in enumerate(rows):
+            frame, texture = row.view(whole), textures[row.pane]
             try:
-                lesion = recipe.lesion_of(row, frame.shape)
+                lesion = recipe.lesion_of(row, whole.shape)
                 square, mask = apply_geometry(frame, lesion, recipe.geometry, recipe.channels)
             except InputError as error:
                 cropped.problems.append(Problem(row.number, str(error)))
@@ -99,7 +113,7 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
             cropped.squares.append(square)
             cropped.frames.append((place, frame_print["digest"].item(), 0, number))
             cropped.sources.append(
-                (_source_size(frame, recipe.geometry), texture, shape_of(lesion))
+                (_source_size(frame, recipe.geometry), texture, shape_of(lesion), undivided)
             )
             cropped.prints.append((place, frame_print))
 

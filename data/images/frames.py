@@ -34,8 +34,13 @@ class Frames:
     """Of the image that each frame was cut from; NaN for CT."""
     shapes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     """Of each frame's outline on that image; NaN if none was read, and for CT."""
+    undivided: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether each frame was cut from an image that shows two panes, and was taken as one."""
     recipe: Recipe | None = None
     """How the frames were cut from their files."""
+
+    def undivided_rows(self) -> list[Row]:
+        return [self.rows[place] for place in np.flatnonzero(self.undivided)]
 
     def pixels(self) -> np.ndarray:
         """Give (slots, size, size, channels). Any masks are one more channel, of 0 and 1."""

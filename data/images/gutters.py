@@ -43,11 +43,10 @@ def find_panes(frame: Pixels, count: int) -> list[Box]:
 
 def shows_two_panes(frame: Pixels) -> bool:
     """Tell whether a frame is clearly a dual screen. A scan's shadow or colour box is none."""
-    if not (found := _divide(frame, 2)):
+    if not (found := _divide(frame, 2, needs_gutter_or_colour=True)):
         return False
-    return found.has_clean_gutter or (
-        found.one_in_colour and (found.same_anatomy or found.has_seam)
-    )
+    touching = found.one_in_colour and (found.same_anatomy or found.has_seam)
+    return bool(found.has_clean_gutter or touching)
 
 
 def has_colour(pixels: Pixels) -> np.ndarray:
@@ -58,7 +57,7 @@ def has_colour(pixels: Pixels) -> np.ndarray:
     return np.asarray(np.maximum.reduce(bands) - np.minimum.reduce(bands) > COLOURED)
 
 
-def _divide(frame: Pixels, count: int) -> _Division | None:
+def _divide(frame: Pixels, count: int, *, needs_gutter_or_colour: bool = False) -> _Division | None:
     height, width = frame.shape[:2]
     rows = np.ascontiguousarray(frame[:: max(1, height // WORKING_ROWS)])
     grey = (rows if rows.ndim == 2 else cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY)).astype(np.float32)
@@ -74,6 +73,8 @@ def _divide(frame: Pixels, count: int) -> _Division | None:
     gaps = [(int(a), int(b)) for a, b in zip(runs[:-1, 1], runs[1:, 0], strict=True)]
     near = [gap for gap in gaps if _distance(start + even, gap) <= LEEWAY * even]
     gutter = min(near, key=lambda gap: _distance(start + even, gap), default=None)
+    if needs_gutter_or_colour and not (gutter or colour.any()):  # most frames end here, quickly
+        return None
     gap = gutter[1] - gutter[0] if gutter else 0
     expected = round((stop - start + gap) / count)
     matched = _matching_shift(grey, start, expected - gap, expected)

@@ -51,14 +51,17 @@ class Outlined:
 
     @property
     def box(self) -> Box:
-        return stored_box(self.main_region, self.row.image)
+        return stored_box(self._on_frame(self.main_region), self.row.image)
 
     def box_cells(self) -> dict[str, str]:
         return dict(zip(BOX, map(str, self.box), strict=True))
 
     def save(self, path: Path) -> None:
         with replacing(path) as temporary:
-            Image.fromarray(self.mask.astype(np.uint8) * 255).save(temporary, "PNG")
+            Image.fromarray(self._on_frame(self.mask) * np.uint8(255)).save(temporary, "PNG")
+
+    def _on_frame(self, mask: Mask) -> Mask:
+        return self.row.pane.paste(mask) if self.row.pane else mask
 
 
 def outline_rows(rows: Sequence[Row], recipe: Recipe, outliner: Outliner) -> Iterator[Outlined]:
@@ -70,7 +73,7 @@ def outline_rows(rows: Sequence[Row], recipe: Recipe, outliner: Outliner) -> Ite
 
 
 def _squares(recipe: Recipe, row: Row) -> tuple[list[Pixels], np.ndarray]:
-    frames = [*recipe.frames_of(row.image).values()]
+    frames = [*map(row.view, recipe.frames_of(row.image).values())]
     squares = [
         apply_geometry(frame, None, recipe.geometry, channels_of(row.mode))[0] for frame in frames
     ]

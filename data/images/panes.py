@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from thoraxnet.data.images.pixels import Box, Mask
@@ -41,8 +40,13 @@ class Pane:
         """Give this pane's part of a frame's mask, or the part in the pane that it was drawn on."""
         areas = self.areas(mask)
         drawn_on = self.index if areas[self.index] >= max(areas) / 2 else areas.index(max(areas))
-        part = mask[_window(self.boxes[drawn_on])].astype(np.uint8)
-        return cv2.resize(part, self.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0
+        part = mask[_window(self.boxes[drawn_on])]
+        # DICOM's regions may differ in size.
+        rows, columns = (
+            ((np.arange(wanted) + 0.5) * given / wanted).astype(int)
+            for given, wanted in zip(part.shape, self.shape, strict=True)
+        )
+        return part[rows][:, columns]
 
 
 def _window(box: Box) -> tuple[slice, slice]:

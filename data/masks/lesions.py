@@ -14,7 +14,7 @@ IN_ONE_PANE = 0.7
 
 
 def outline_of(row: Row, shape: tuple[int, ...] | None = None) -> Mask:
-    """Read a row's mask. `shape` is that of the whole frame, where the caller has read it."""
+    """Read a row's mask. `shape` is that of its frame, where the caller has read it."""
     assert row.mask
     if row.pane is None:
         return read_mask(row.mask, shape, row.image, row.segment)
@@ -27,11 +27,11 @@ def outline_of(row: Row, shape: tuple[int, ...] | None = None) -> Mask:
 
 
 def filled_box_of(row: Row, shape: tuple[int, ...] | None = None) -> Mask:
-    """Fill a row's box. `shape` is that of the whole frame, where the caller has read it."""
+    """Fill a row's box. `shape` is that of its frame, where the caller has read it."""
     assert row.box
-    filled = box_mask(row.box, shape or frame_shape(row.image), row.image)
     if row.pane is None:
-        return filled
+        return box_mask(row.box, shape or frame_shape(row.image), row.image)
+    filled = box_mask(row.box, row.pane.frame_shape, row.image)
     if max(row.pane.areas(filled)) < IN_ONE_PANE * filled.sum():
         raise InputError(
             f"the box (left, top, right, bottom) is {', '.join(map(str, row.box))!r}, which lies "
