@@ -23,6 +23,7 @@ def by_mean_squares(ratings):
 def test_the_worked_example_of_shrout_and_fleiss():
     (found,) = icc(RATINGS[..., None])
     assert round(found, 2) == 0.29  # their table 4
+    assert found == pytest.approx(0.2897638, abs=1e-7)  # the same example in Stata's manual
     between, judges, error = 11.24, 32.49, 1.02  # their table 3
     assert found == pytest.approx(
         (between - error) / (between + 3 * error + 4 * (judges - error) / 6), abs=5e-4
