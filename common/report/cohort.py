@@ -19,6 +19,7 @@ from thoraxnet.common.formats.run_folder import (
     UNFAMILIAR,
     RunFolder,
 )
+from thoraxnet.common.report.acquisition import acquisition_columns
 from thoraxnet.common.report.baselines import size_definition
 from thoraxnet.common.report.flow import flow_diagram
 from thoraxnet.common.report.page import INDENT, Section, Table
@@ -28,7 +29,7 @@ from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, numbered, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import GAP, as_categories, as_measurement, median_of_lists
-from thoraxnet.data.cohort.cases import POSITION
+from thoraxnet.data.cohort.cases import ACQUISITION, POSITION
 from thoraxnet.data.cohort.labels import LABEL_NAME, Classes
 from thoraxnet.data.cohort.sizes import SIZE
 from thoraxnet.data.errors import counted
@@ -44,6 +45,7 @@ NOT_DESCRIBED = {
     "split",
     "synthetic",
     *POSITION,
+    *ACQUISITION,
     FRAMES_USED,
     CLINICAL,
     COMBINED,
@@ -56,6 +58,7 @@ NOT_DESCRIBED = {
     LABEL_NAME,
 }
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Cross-validation", "test": "Test"}
+VALUES = "Values are the median (interquartile range), or the number of cases (%)."
 SMD = "SMD is the absolute standardised mean difference"
 
 Columns = Mapping[str, np.ndarray]
@@ -86,15 +89,20 @@ def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) 
         for name, cells in columns.items()
         if name not in NOT_DESCRIBED and not name.startswith((PART, SHARE))
     }
-    note = "Values are the median (interquartile range), or the number of cases (%)."
+    note = VALUES
     if any((cells != columns[name]).any() for name, cells in described.items()):
         note += " Where a case has several values, such as readers' ratings, their median is used."
     if SIZE in columns and (size := size_definition(run)):
         note += f" {size}"
-    tables = [_by_class(columns, described, by_class, note)]
+    tables = [
+        _by_class("cohort", "Characteristics of the cases.", columns, described, by_class, note)
+    ]
     if len(by_split) > 1:
         outcome = {"diagnosis": diagnoses} if len(by_class) > 1 else {}
         tables.append(_by_split(columns, outcome | described, by_split))
+    if scanned := acquisition_columns(columns):
+        title = "How the cases were scanned."
+        tables.append(_by_class("acquisition", title, columns, scanned, by_class, VALUES))
     text = []
     if COPY_GROUP in columns and any(columns[COPY_GROUP]):
         text.append(_copies_sentence(columns["patient"], columns[COPY_GROUP]))
@@ -110,16 +118,18 @@ def cohort_columns(table: Predictions, run: RunFolder | None) -> dict[str, np.nd
     return cases.columns | known | {COPY_GROUP: cases.copy_group}
 
 
-def _by_class(columns: Columns, described: Columns, classes: Columns, note: str) -> Table:
+def _by_class(
+    name: str, title: str, columns: Columns, described: Columns, classes: Columns, note: str
+) -> Table:
     """Set the classes side by side, with a standardised difference and a p-value."""
     parts = {"All": np.ones(len(columns["patient"]), bool), **classes}
-    caption = ["Characteristics of the cases.", note if described else ""]
+    caption = [title, note if described else ""]
     if sum(len(set(columns["patient"][part])) for part in classes.values()) > len(
         set(columns["patient"])
     ):
         caption.append("A patient with cases in both classes is counted in both.")
     if len(classes) < 2 or not described:
-        return _table("cohort", " ".join(filter(None, caption)), columns, described, parts, {})
+        return _table(name, " ".join(filter(None, caption)), columns, described, parts, {})
     positive = columns["label"] == "1"
     groups = columns.get(COPY_GROUP, columns["patient"] * 0)
     clusters = numbered(np.where(groups == "", columns["patient"], groups))[1]
@@ -138,7 +148,7 @@ def _by_class(columns: Columns, described: Columns, classes: Columns, note: str)
         "SMD": lambda cells: _smd(cells, positive),
         "p": lambda cells: p_value(class_difference(cells, positive, clusters)),
     }
-    return _table("cohort", " ".join(caption), columns, described, parts, measures)
+    return _table(name, " ".join(caption), columns, described, parts, measures)
 
 
 def _by_split(columns: Columns, described: Columns, splits: Columns) -> Table:

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from thoraxnet import __version__
-from thoraxnet.common.formats.data_settings import (
-    Balance,
-    DataSettings,
-    FeatureSettings,
-    ImageSettings,
-)
+from thoraxnet.common.formats.data_settings import Balance, ImageSettings
 from thoraxnet.common.formats.run_folder import CASES, FRAMES_USED, MISSING_MODES, RunFolder
 from thoraxnet.common.report.analysis import operating_point
 from thoraxnet.common.report.page import Section
+from thoraxnet.common.report.radiomics import feature_sentences
 from thoraxnet.common.report.references import PAPERS
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.data.cohort.cases import UNNAMED_MODE
@@ -51,7 +47,7 @@ def methods_section(
     config, about = run.config, run.about
     data = config.data
     if not isinstance(data, ImageSettings):
-        predictors = [_features(data)]
+        predictors = feature_sentences(run)
     elif about.inputs == "ct":
         predictors = [_squares(data, segments=segments)]
     else:
@@ -132,17 +128,6 @@ def _target(run: RunFolder) -> list[str]:
     if run.config.data.task in (None, "label"):
         return []
     return [f"The classes came from the readers' ratings: {positive} against {negative}."]
-
-
-def _features(data: DataSettings) -> str:
-    assert isinstance(data, FeatureSettings)
-    if data.features:
-        return "The only predictors were the features in a ready table."
-    how = "on voxels resampled to 1 mm, in bins of 25 HU, from the original, LoG and wavelet images"
-    return (
-        "The only predictors were radiomic features inside each mask, by PyRadiomics' definitions "
-        f"[@pyradiomics], {'with the settings of a parameter file' if data.params else how}."
-    )
 
 
 def _squares(data: ImageSettings, *, segments: bool) -> str:

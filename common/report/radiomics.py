@@ -22,7 +22,7 @@ INVARIANT = (
 )
 CLEAR = (
     ("15", "Data split methodology", "Methods", ""),
-    ("16", "Imaging protocol", "Acquisition, as far as the files record it", "acquisition"),
+    ("16", "Imaging protocol", "Patients, as far as the files record it", "acquisition"),
     ("21", "Image pre-processing", "Methods", "settings"),
     ("22", "Resampling", "Methods", "settings"),
     ("23", "Discretisation", "Methods", "settings"),
@@ -31,24 +31,24 @@ CLEAR = (
     ("26", "Feature classes", "Methods", "settings"),
     ("27", "Number of features", "Methods", "count"),
     ("28", "Default configuration of the other parameters", "Methods", "settings"),
-    ("29", "Missing data", "Cohort; Methods", ""),
-    ("30", "Class imbalance", "Cohort; Methods", ""),
+    ("29", "Missing data", "Patients; Methods", ""),
+    ("30", "Class imbalance", "Patients; Methods", ""),
     ("31", "Reliability of the segmentation", "Methods", "icc"),
     ("32", "Feature scaling", "Methods", ""),
     ("33", "Dimension reduction", "Methods", ""),
     ("34", "Algorithm", "Methods", ""),
     ("35", "Training and tuning", "Methods; config.yaml", ""),
     ("38", "Testing technique", "Methods", ""),
-    ("39", "Performance metrics", "Performance", ""),
+    ("39", "Performance metrics", "Diagnostic performance", ""),
     ("40", "Uncertainty", "Methods", ""),
     ("41", "Statistical comparison", "Methods", "comparators"),
     ("42", "Comparison with non-radiomic methods", "Methods", "comparators"),
     ("43", "Interpretability", "Feature importance", "importances"),
-    ("44", "Baseline characteristics", "Cohort, for the columns of the cohort table", ""),
-    ("45", "Flowchart of eligibility", "Cohort, from the cohort table onward", ""),
+    ("44", "Baseline characteristics", "Patients, for the columns of the cohort table", ""),
+    ("45", "Flowchart of eligibility", "Patients, from the cohort table onward", ""),
     ("46", "Feature statistics", "Feature stability", "icc"),
-    ("47", "Model performance", "Performance", ""),
-    ("48", "Results against non-radiomic methods", "Against other scorers", "comparators"),
+    ("47", "Model performance", "Diagnostic performance", ""),
+    ("48", "Results against non-radiomic methods", "Comparisons", "comparators"),
     ("57", "Final model files", "best.ckpt, which is yours to share", "model"),
 )
 """Each item's number and topic, where it is answered, and what the run needs to answer it."""
@@ -68,8 +68,7 @@ def feature_sentences(run: RunFolder) -> list[str]:
         titles = [title for name, title in CLASS_TITLES.items() if name in map(str.lower, classes)]
         sentences = [
             f"The only predictors were {count}radiomic features inside each mask, of the classes "
-            f"{_joined(titles)}. They follow the definitions of PyRadiomics (van Griethuysen et "
-            "al., 2017).",
+            f"{_joined(titles)}. They follow the definitions of PyRadiomics [@pyradiomics].",
             *([INVARIANT] if about.extractor.get("invariant") else []),
             *_settings(params),
         ]
@@ -77,7 +76,7 @@ def feature_sentences(run: RunFolder) -> list[str]:
         sentences.append(
             "Each feature's stability was measured in the training cases as the intraclass "
             f"correlation between {compared_masks(about.icc_masks)}, for absolute agreement: "
-            "ICC(2,1) of Shrout and Fleiss (1979)."
+            "ICC(2,1) [@shrout]."
         )
     return sentences
 
@@ -89,8 +88,16 @@ def compared_masks(masks: Sequence[str]) -> str:
     return f"each mask and its copies {_joined(masks[1:])} by one pixel in plane"
 
 
-def clear_table(run: RunFolder, columns: Collection[str], *, comparators: bool) -> Table:
-    """List the items of CLEAR that this radiomics run answers. `columns` are its predictions'."""
+def clear_tables(run: RunFolder, columns: Collection[str], *, compared: bool) -> list[Table]:
+    """List the items of CLEAR that a run answers, if it is radiomics.
+
+    Args:
+        run: The run.
+        columns: Those of its prediction table.
+        compared: Whether the report compares the model with anything.
+    """
+    if run.about.inputs != "features":
+        return []
     first = run.trainings[0]
     answers = {
         "": True,
@@ -98,17 +105,17 @@ def clear_table(run: RunFolder, columns: Collection[str], *, comparators: bool) 
         "settings": bool(run.about.extractor),
         "count": bool(run.about.feature_count),
         "icc": (first / ICC).is_file(),
-        "comparators": comparators,
+        "comparators": compared,
         "importances": (first / IMPORTANCES).is_file(),
         "model": run.about.kind in ("fit", "crossval"),
     }
     caption = (
-        "The items of CLEAR, the checklist for radiomics research (Kocak et al., 2023), that this "
-        "run answers. The others of its 58 are for the authors: among them eligibility, the "
-        "reference standard, and who drew the masks and how."
+        "The items of CLEAR, a checklist for radiomics, that this report answers. Only the authors "
+        "can answer the others of its 58, which include who drew the masks and how. See Kocak et "
+        "al., Insights Imaging 2023;14:75."
     )
     rows = [item[:3] for item in CLEAR if answers[item[3]]]
-    return Table("clear", caption, ["Item", "Topic", "Where"], rows, 3)
+    return [Table("clear", caption, ["Item", "Topic", "Where"], rows, 3)]
 
 
 def _settings(params: Mapping[str, Any]) -> list[str]:

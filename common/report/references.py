@@ -32,6 +32,8 @@ WORKS = PAPERS | {
     "1945;26:297-302.",
     "holm": "Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat "
     "1979;6:65-70.",
+    "koo": "Koo TK, Li MY. A guideline of selecting and reporting intraclass correlation "
+    "coefficients for reliability research. J Chiropr Med 2016;15:155-163.",
     "korn": "Korn EL, Graubard BI. Confidence intervals for proportions with small expected number "
     "of positive counts estimated from survey data. Surv Methodol 1998;24:193-201.",
     "luna16": "Setio AAA, Traverso A, de Bel T, et al. Validation, comparison, and combination of "
@@ -46,6 +48,8 @@ WORKS = PAPERS | {
     "1999:61-74.",
     "pyradiomics": "van Griethuysen JJM, Fedorov A, Parmar C, et al. Computational radiomics "
     "system to decode the radiographic phenotype. Cancer Res 2017;77:e104-e107.",
+    "shrout": "Shrout PE, Fleiss JL. Intraclass correlations: uses in assessing rater reliability. "
+    "Psychol Bull 1979;86:420-428.",
     "simel": "Simel DL, Samsa GP, Matchar DB. Likelihood ratios with confidence: sample size "
     "estimation for diagnostic test studies. J Clin Epidemiol 1991;44:763-770.",
     "tripod": "Collins GS, Moons KGM, Dhiman P, et al. TRIPOD+AI statement: updated guidance for "

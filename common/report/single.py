@@ -27,6 +27,8 @@ from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
 from thoraxnet.common.report.parts import importance_section, parts_section
 from thoraxnet.common.report.performance import further_metrics, performance_section
+from thoraxnet.common.report.radiomics import clear_tables
+from thoraxnet.common.report.stability import stability_section
 from thoraxnet.common.report.subgroups import subgroup_metrics, subgroup_requests, subgroup_section
 from thoraxnet.common.report.training import training_section
 from thoraxnet.common.report.versus import further_comparisons, pairs_table, scorers_table, verdicts
@@ -105,6 +107,7 @@ def write_report(
             calibration_section([table, *shown], scorers, banded=1),
             subgroup_section(table, by_subgroup),
             importance_section(run) if run else None,
+            stability_section(run),
             *explanation_sections(table, classes, run, options.images),
             methods_section(table, run, [" ".join(how), analysis]),
             further_metrics(table, metrics),
@@ -112,7 +115,9 @@ def write_report(
             folds_section(table),
             model_parts,
             training_section(run, table) if run else None,
-            checklist_section() if run else None,
+            checklist_section(clear_tables(run, table.columns, compared=bool(others)))
+            if run
+            else None,
         ],
     )
     write_page(out, page)

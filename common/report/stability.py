@@ -7,8 +7,9 @@ import numpy as np
 from thoraxnet.common.formats.run_folder import ICC, RunFolder
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.report.radiomics import CLASS_TITLES, compared_masks
-from thoraxnet.common.report.wording import number
+from thoraxnet.common.report.wording import number, sentence_case
 from thoraxnet.common.stats.icc import EXCELLENT, FEWEST_CASES, GOOD, MODERATE
+from thoraxnet.data.radiomics.names import FEATURE
 
 TITLE = "Feature stability"
 GRADES = (
@@ -38,10 +39,11 @@ def stability_section(run: RunFolder | None) -> Section | None:
     groups = defaultdict(list)
     for name, value in iccs.items():
         groups["All features"].append(value)
-        groups[CLASS_TITLES.get(name.split("_")[-2].lower(), "other")].append(value)
+        if feature := FEATURE.fullmatch(name):
+            groups[sentence_case(CLASS_TITLES[feature[1].lower()])].append(value)
     rows = [
         [
-            title[0].upper() + title[1:],
+            title,
             f"{len(values):,}",
             number(float(np.median(values))),
             *_by_grade(values),
@@ -56,9 +58,9 @@ def stability_section(run: RunFolder | None) -> Section | None:
     text = (
         f"{good:,} of {len(iccs):,} features have an intraclass correlation (ICC) of {GOOD} or "
         f"more between {compared_masks(run.about.icc_masks)}. The ICCs were computed on {among}. "
-        f"{ICC} lists them all."
+        f"The grades are those of Koo and Li [@koo]. The file {ICC} lists every feature."
     )
-    caption = "The number of features in each of Koo and Li's (2016) grades of the ICC."
+    caption = "Stability by feature class. Each grade of the ICC is given as a number of features."
     header = ["Features", "Count", "Median ICC", *GRADES]
     return Section(TITLE, [text], tables=[Table("stability", caption, header, rows)])
 

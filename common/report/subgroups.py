@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from thoraxnet.common.report.acquisition import acquisition_subgroups
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Section, Table
 from thoraxnet.common.report.wording import TITLES, column_title, metric, scorer
@@ -21,10 +22,11 @@ BySubgroup = Mapping[str, Mapping[str, Any]]
 
 
 def subgroup_requests(table: Predictions, options: Options) -> list[str]:
-    """List the subgroups that were asked for, and lesion size wherever it is known."""
-    asked = SIZE in [parse_subgroup(request)[0] for request in options.subgroups]
+    """List the subgroups that were asked for, and lesion size and acquisition where known."""
+    asked = [parse_subgroup(request)[0] for request in options.subgroups]
     known = SIZE in table.columns and as_measurement(table.columns[SIZE]) is not None
-    return [*options.subgroups, SIZE] if known and not asked else [*options.subgroups]
+    usual = [*([SIZE] if known else []), *acquisition_subgroups(table)]
+    return [*options.subgroups, *(name for name in usual if name not in asked)]
 
 
 def subgroup_metrics(table: Predictions, requests: Sequence[str]) -> dict[str, BySubgroup]:

@@ -36,7 +36,13 @@ LONG_TITLES = TITLES | {
 TWO_DECIMALS = {"lr_positive", "lr_negative", "calibration_intercept", "calibration_slope"}
 AT_SPECIFICITY, BY_PATIENT = "sensitivity_at_specificity", "by_patient"
 CPM = "which is the mean sensitivity at ⅛ to 8 false positives a scan"
-COLUMNS = {SIZE: "Lesion size", MISSING_MODES: "Missing modes"}
+COLUMNS = {
+    "pixel_spacing": "Pixel spacing (mm)",
+    "slice_spacing": "Slice spacing (mm)",
+    "slice_thickness": "Slice thickness (mm)",
+    SIZE: "Lesion size",
+    MISSING_MODES: "Missing modes",
+}
 MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 SCORERS = {
     SIZE: "Lesion size alone",

@@ -40,7 +40,7 @@ def cut_out(
 
 def _margin(spacing: np.ndarray, settings: Mapping[str, Any]) -> np.ndarray:
     """Turn `padDistance`, which counts resampled voxels, into the scan's own along x, y and z."""
-    wanted = np.array(settings["resampledPixelSpacing"] or (0, 0, 0), float)
+    wanted = np.array([*(settings["resampledPixelSpacing"] or (0, 0)), 0][:3], float)
     steps = np.where(wanted == 0, 1, wanted / spacing)
     return np.ceil(settings["padDistance"] * steps - 1e-3).astype(int)
 

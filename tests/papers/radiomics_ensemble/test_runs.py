@@ -24,6 +24,8 @@ def test_the_checkpoint_alone_scores_images_and_tables(fitted, ct_phantoms, tmp_
     thoraxnet(*test, "--out", tmp_path / "images")
     thoraxnet(*test, "--data.features", tmp_path / "f.csv", "--out", tmp_path / "table")
     assert scores_of(tmp_path / "images") == scores_of(tmp_path / "table") == scores_of(fitted)
+    thoraxnet("features", ct_phantoms, "--out", tmp_path / "f.csv")
+    assert "features --invariant" in refusal(capsys, *test, "--data.features", tmp_path / "f.csv")
     few = table_file(tmp_path / "few.csv", case=["phantom0-0000a"], original_shape_Flatness=[1])
     assert "lacks the model's features" in refusal(capsys, *test, "--data.features", few)
     thoraxnet("fit", "--ckpt_path", fitted / "last.ckpt", "--out", tmp_path / "resumed")
