@@ -17,6 +17,7 @@ from thoraxnet.common.formats.roles import Role, Settings, argument_roles
 from thoraxnet.common.formats.run_folder import Metrics, RunInfo
 from thoraxnet.common.formats.trust import require_trusted
 from thoraxnet.common.inference import attribution
+from thoraxnet.common.inference.occlusion import GRID
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.loading.batch import Batch, FrameStore
 from thoraxnet.common.loading.inputs import Inputs
@@ -145,7 +146,8 @@ class CheckpointPredictor(Predictor):
             return super().maps(inputs, case)
 
         def calibrated(module: Classifier, batch: Batch) -> Tensor:
-            return module.info.point.slope * attribution.activation_maps(module, batch)
+            """Give the evidence of a place as large as those that other maps hide."""
+            return module.info.point.slope * attribution.activation_maps(module, batch) / GRID**2
 
         return np.mean([*self._each_module(calibrated, inputs, [case])], axis=0)[0]
 

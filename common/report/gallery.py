@@ -23,7 +23,7 @@ SHOWN = 4
 """Of each group."""
 TOWARDS = ((60, 150, 255), (255, 70, 50))
 """A map's colours, for the negative and for the positive class."""
-FAINTEST = 0.1
+FAINTEST = 0.05
 """In log-odds. A map that stays below this is drawn faintly, and not at full strength."""
 
 

@@ -151,6 +151,7 @@ def _draw_probability(axes: Axes, result: Result) -> None:
         axes.plot(result.score_range, (0, 0), "|-", color="white", lw=2, ms=12, mew=2)
         words += ". The models range from {:.2f} to {:.2f}".format(*result.score_range)
     axes.set(xlim=(0, 1), ylim=(-1, 1), xticks=(0, 0.5, 1), yticks=[], facecolor="black")
+    axes.spines[:].set_visible(False)
     axes.set_title(words, color=MUTED, size=14, pad=10)
     axes.tick_params(colors=MUTED, labelsize=13)
 
@@ -161,7 +162,7 @@ def _draw_colour_scale(axes: Axes, strongest: float, classes: Classes) -> None:
     ticks = (-strongest, 0, strongest)
     axes.set_xticks(ticks, [f"{tick:+.2f}".replace("-", "−") if tick else "0" for tick in ticks])
     axes.set_yticks([])
-    axes.set_xlabel("Evidence, in log-odds", color=MUTED, size=13)
+    axes.set_xlabel("What a place adds to the log-odds", color=MUTED, size=13)
     axes.tick_params(colors=MUTED, labelsize=13)
     for side, name in zip(("left", "right"), classes, strict=True):
         axes.set_title(f"Towards {name}", loc=side, color=MUTED, size=13, parse_math=False)

@@ -141,8 +141,8 @@ def panel_of(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> "Pan
         mask = frames.pixels()[slot, ..., -1] > 0 if frames.masks else None
         pixel_mm = None if geometry.grow_view else geometry.field_of_view / size
         return Panel(mode, _square(frames, slot), mask, evidence, (0, 0, size, size), pixel_mm)
-    recipe = replace(frames.recipe, masks=True)  # the outline is drawn even if the model reads none
-    frame = recipe.frames_of(row.image)[frames.numbers[slot - 1]]
-    mask = recipe.lesion_of(row, frame.shape)
+    # The outline or the box is drawn even if the model reads neither.
+    recipe = replace(frames.recipe, masks=True, boxes=frames.recipe.boxes or not row.mask)
+    frame, mask = recipe.views_of(row)[frames.numbers[slot - 1]]
     on_frame = undo_geometry(evidence, frame, geometry, mask)
     return Panel(mode, frame, mask, on_frame, square_box(frame, mask, geometry), None)
