@@ -25,13 +25,14 @@ from thoraxnet.common.formats.run_folder import (
     Metrics,
     RunFolder,
 )
+from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.tables.table import as_number, read_table
 
 Rows = list[dict[str, Any]]
 """A table, which `pandas.DataFrame` takes as it is."""
 NUMBERS: tuple[str, ...] = ("score", "threshold", "dice", "pixel_accuracy", "pixel_auc")
-NUMBERS += (*SCORE_RANGE, SHAPE_SCORE)
+NUMBERS += (*SCORE_RANGE, SHAPE_SCORE, SIZE, SHORT_AXIS)
 NUMBERS += ("diameter_mm", "volume_mm3", "long_axis_mm", "short_axis_mm", "mean_hu")
 
 

@@ -24,7 +24,7 @@ from thoraxnet.data.cohort.cases import ACQUISITION
 from thoraxnet.data.cohort.check import diagnosis
 from thoraxnet.data.cohort.labels import LABEL_NAME, has_several_diagnoses
 from thoraxnet.data.cohort.ratings import by_reader
-from thoraxnet.data.cohort.sizes import SIZE, lesion_sizes
+from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE, SIZE_UNIT, lesion_sizes
 from thoraxnet.data.tables.table import as_number
 
 RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, LABEL_NAME}
@@ -34,19 +34,18 @@ Columns = dict[str, np.ndarray]
 """A cell of text for each case, by the column's name."""
 
 
-def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Columns:
-    """Gather the cohort's other columns, and a few of ours. Masks are measured given a `cache`."""
+def case_columns(
+    inputs: Inputs, cache: Path, *, synthetic: bool, predicting: bool = False
+) -> Columns:
+    """Gather the cohort's other columns, and a few of ours."""
     cohort, cases = inputs.cohort, inputs.cases
     columns = {}
     for name in cohort.other_columns:
         is_taken = name in RESERVED or name.startswith((PART, SHARE))
         columns[f"cohort_{name}" if is_taken else name] = texts(case.cell(name) for case in cases)
-    sizes = {}
-    if cache and SIZE not in columns:
-        sizes = lesion_sizes(cohort, cache, parameter_label(inputs.spec))
     ours = {
         **_acquisition(inputs, columns),
-        SIZE: texts(sizes.get(case.name, "") for case in cases),
+        **_sizes(inputs, columns, cache, predicting=predicting),
         MISSING_MODES: texts(inputs.missing_modes() if len(inputs.frames) > 1 else []),
         FRAMES_USED: texts(inputs.frames_used()),
         "synthetic": texts(["true" if synthetic else ""] * len(cases)),
@@ -54,6 +53,26 @@ def case_columns(inputs: Inputs, cache: Path | None, *, synthetic: bool) -> Colu
     if has_several_diagnoses(cohort.classes):
         ours[LABEL_NAME] = texts(diagnosis(case, cohort.classes) for case in cases)
     return columns | {name: cells for name, cells in ours.items() if any(cells)}
+
+
+def _sizes(inputs: Inputs, given: Columns, cache: Path, *, predicting: bool) -> Columns:
+    """Measure what the cohort does not give. A prediction is not held up by a mask's fault."""
+    if SIZE in given and SHORT_AXIS in given:
+        return {}
+    strict = not (predicting or SIZE in given)
+    sizes = lesion_sizes(inputs.cohort, cache, parameter_label(inputs.spec), strict=strict)
+    measured: dict[str, Mapping[str, object]] = {
+        SIZE: sizes.diameters,
+        SHORT_AXIS: sizes.short_axes,
+        SIZE_UNIT: dict.fromkeys(sizes.diameters, sizes.unit),
+    }
+    if SIZE in given:  # its unit is unknown, so pixels beside it would mislead
+        measured = {SHORT_AXIS: sizes.short_axes} if sizes.unit == "mm" else {}
+    return {
+        name: texts(by_case.get(case.name, "") for case in inputs.cases)
+        for name, by_case in measured.items()
+        if name not in given
+    }
 
 
 def _acquisition(inputs: Inputs, given: Columns) -> Columns:

@@ -1,4 +1,4 @@
-"""The baselines that a model must clear: lesion size, the outline's shape, and shortcuts."""
+"""The baselines that a model must clear: size, short axis, the outline's shape and shortcuts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,13 +11,14 @@ from thoraxnet.common.stats.clinical import COMBINED
 from thoraxnet.common.stats.pairs import Pair, compare_pairs
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import once_each
-from thoraxnet.common.stats.subgroups import require_numbers
-from thoraxnet.data.cohort.sizes import SIZE
+from thoraxnet.common.stats.subgroups import is_missing, numbers, require_numbers
+from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE, SIZE_UNIT
 
 REVERSED = ", reversed"
 """It ends the name under which a baseline is shown, if it was tested in reverse."""
 METHODS = {
     SIZE: "Lesion size alone served as a baseline, with larger lesions taken as more suspicious.",
+    SHORT_AXIS: "The short axis alone, the usual rule for lymph nodes, served as a baseline too.",
     SHAPE_SCORE: (
         "The baseline “outline shape alone” was a ridge logistic regression on measures of the "
         "outline that do not depend on its size, such as how round and how compact it is. It was "
@@ -33,7 +34,8 @@ METHODS = {
 
 def describe_baseline(name: str, run: RunFolder | None) -> str:
     """Describe a baseline for the methods."""
-    return f"{METHODS[name]} {size_definition(run) if name == SIZE else ''}".strip()
+    definitions = {SIZE: size_definition(run), SHORT_AXIS: _short_axis_definition(run)}
+    return f"{METHODS[name]} {definitions.get(name, '')}".strip()
 
 
 def size_definition(run: RunFolder | None) -> str:
@@ -43,16 +45,36 @@ def size_definition(run: RunFolder | None) -> str:
     if run.about.cohort.get("gives_size"):
         return "Lesion size was taken from the cohort table."
     if run.about.inputs == "pictures":
-        return "Lesion size is the diameter, in pixels, of a circle with the area of the lesion."
+        unit = "millimetres" if run.about.cohort.get(SIZE_UNIT) == "mm" else "pixels"
+        size = f"Lesion size is the diameter, in {unit}, of a circle with the area of the lesion."
+        if run.about.cohort.get("has_only_boxes"):
+            return f"{size} A lesion with only a box was taken as the ellipse that fills it."
+        return size
     return "Lesion size is the equivalent diameter of the lesion's mask, in millimetres."
+
+
+def _short_axis_definition(run: RunFolder | None) -> str:
+    if run is None:
+        return ""
+    if run.about.cohort.get("gives_short_axis"):
+        return "It was taken from the cohort table."
+    where = "" if run.about.inputs == "pictures" else " in an axial slice"
+    return f"It is the lesion's width across its longest diameter{where}."
 
 
 def baselines_in(table: Predictions) -> list[Predictions]:
     """Return each baseline that the table has a column for, on the cases that have a value."""
     # A case has one size, but each fold fits its own models of the shape and the shortcuts.
     found = [_column_alone(once_each(table), SIZE)]
+    if SHORT_AXIS in table.columns and _is_numeric(table.columns[SHORT_AXIS]):
+        found.append(_column_alone(once_each(table), SHORT_AXIS))
     found += [_column_alone(table, column) for column in (SHAPE_SCORE, SHORTCUT)]
     return [baseline for baseline in found if baseline]
+
+
+def _is_numeric(cells: np.ndarray) -> bool:
+    """Tell whether a column is no list of categories, such as `<10` and `≥10`."""
+    return bool((np.isfinite(numbers(cells)) | is_missing(cells)).all())
 
 
 def _column_alone(table: Predictions, column: str) -> Predictions | None:

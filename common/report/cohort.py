@@ -31,8 +31,9 @@ from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import GAP, as_categories, as_measurement, median_of_lists
 from thoraxnet.data.cohort.cases import ACQUISITION, POSITION
 from thoraxnet.data.cohort.labels import LABEL_NAME, Classes
-from thoraxnet.data.cohort.sizes import SIZE
+from thoraxnet.data.cohort.sizes import SIZE, SIZE_UNIT
 from thoraxnet.data.errors import counted
+from thoraxnet.data.images.boxes import BOX
 
 MOST_LEVELS = 12
 """A column with more is free text or an identifier, and stays out of the report."""
@@ -45,6 +46,8 @@ NOT_DESCRIBED = {
     "split",
     "synthetic",
     *POSITION,
+    *BOX,
+    SIZE_UNIT,
     *ACQUISITION,
     FRAMES_USED,
     CLINICAL,

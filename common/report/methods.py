@@ -165,7 +165,9 @@ def _images(data: ImageSettings, run: RunFolder, *, segments: bool) -> list[str]
     }
     crop = crops.get(str(data.crop), f"cropped to the fixed box {[*data.crop]}")
     if data.roi:
-        crop = "cropped to the box around the lesion"
+        crop = "cropped to the box around the lesion's outline"
+        if run.about.cohort.get("reads_boxes"):
+            crop = "cropped to the box drawn around the lesion"
         if data.roi_margin:
             crop += f", with a margin of {data.roi_margin:.0%}"
     size, modes = data.image_size, run.about.modes
@@ -175,10 +177,14 @@ def _images(data: ImageSettings, run: RunFolder, *, segments: bool) -> list[str]
         "whole": f"widened to a square, and scaled to {size}×{size} pixels",
         "stretched": f"and stretched to {size}×{size} pixels",
     }[data.square]
-    if data.masks and run.about.cohort.get("has_masks", True) and not segments:
+    if data.masks and run.about.cohort.get("reads_boxes") and not segments:
+        named += " and the boxes drawn around the lesions"
+    elif data.masks and run.about.cohort.get("has_masks", True) and not segments:
         named += " and the lesions' masks"
     sentences = [f"The model's only inputs were the images{named}. Each was {crop}, {squared}."]
     columns = next(iter(run.rows(CASES, "case")), {})
+    if run.about.cohort.get("has_panes"):
+        sentences.append("Dual-screen frames were first divided into one image for each mode.")
     if FRAMES_USED in columns:
         how = "sharp, steady and distinct" if data.frame_choice == "best" else "evenly spaced"
         sentences.append(f"Up to {data.frames_per_clip} {how} frames were taken from each clip.")

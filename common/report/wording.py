@@ -7,7 +7,7 @@ from thoraxnet.common.formats.run_folder import MISSING_MODES, SHAPE_SCORE, SHOR
 from thoraxnet.common.report.baselines import REVERSED
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.data.cohort.labels import Classes
-from thoraxnet.data.cohort.sizes import SIZE
+from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE
 from thoraxnet.data.errors import counted
 
 TITLES = {
@@ -41,11 +41,13 @@ COLUMNS = {
     "slice_spacing": "Slice spacing (mm)",
     "slice_thickness": "Slice thickness (mm)",
     SIZE: "Lesion size",
+    SHORT_AXIS: "Short axis",
     MISSING_MODES: "Missing modes",
 }
 MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 SCORERS = {
     SIZE: "Lesion size alone",
+    SHORT_AXIS: "Short axis alone",
     SHAPE_SCORE: "Outline shape alone",
     SHORTCUT: "Shortcuts alone",
     CLINICAL: "Clinical model",
@@ -55,6 +57,7 @@ PHRASES = {
     "Model": "the model",
     "Score": "the score",
     SIZE: "lesion size alone",
+    SHORT_AXIS: "the short axis alone",
     SHAPE_SCORE: "the outline's shape alone",
     SHORTCUT: "a shortcut model that cannot see the lesion",
     CLINICAL: "the clinical model",

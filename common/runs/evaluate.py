@@ -98,7 +98,7 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
         inputs, notes = with_copies_grouped(
             inputs, config.data, by_label=truth.labelled and not predicting
         )
-    columns = case_columns(inputs, None if predicting else config.data.cache, synthetic=synthetic)
+    columns = case_columns(inputs, config.data.cache, synthetic=synthetic, predicting=predicting)
     earlier = earlier_splits(
         inputs,
         records,

@@ -13,7 +13,7 @@ from thoraxnet.common.loading.seen import USED
 from thoraxnet.common.stats.froc import marks_of
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, texts
 from thoraxnet.data.cohort.cases import POSITION
-from thoraxnet.data.cohort.sizes import SIZE
+from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE, SIZE_UNIT
 from thoraxnet.data.importers.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
 from thoraxnet.data.importers.luna16.tables import EXCLUDED as FINDINGS
 from thoraxnet.data.tables.table import write_table
@@ -47,6 +47,11 @@ class CaseTables:
             "several_frames": bool((self.inputs.index.counts > 1).any()),
             "has_masks": any(row.mask for row in cohort.rows),
             "gives_size": SIZE in cohort.other_columns,
+            "gives_short_axis": SHORT_AXIS in cohort.other_columns,
+            SIZE_UNIT: max(self.columns.get(SIZE_UNIT, [""]), default=""),
+            "has_only_boxes": any(row.box and not row.mask for row in cohort.rows),
+            "reads_boxes": self.inputs.spec.annotation != "outlines",
+            "has_panes": any(row.pane for row in cohort.rows),
         }
 
     def write(self, name: str, places: Sequence[int] | np.ndarray, **more: object) -> None:

@@ -5,8 +5,9 @@ from collections import Counter
 from thoraxnet.data.cohort.cases import Case, Cohort, unlabelled
 from thoraxnet.data.cohort.labels import Classes, has_several_diagnoses, label_word
 from thoraxnet.data.cohort.survey import Survey, survey
-from thoraxnet.data.errors import Problem, counted, listing
+from thoraxnet.data.errors import InputError, Problem, counted, listing
 from thoraxnet.data.images.boxes import BOX
+from thoraxnet.data.images.scale import given_pixel_mm
 from thoraxnet.data.storage.files import is_volume
 
 
@@ -19,6 +20,11 @@ def check_cohort(cohort: Cohort, surveyed: Survey | None = None) -> list[Problem
             Problem(0, "no case has a label, so only `predict` or a segmenter can use it", False)
         ]
     problems += _annotation_gaps(cohort)
+    for row in cohort.rows:
+        try:
+            given_pixel_mm(row)
+        except InputError as error:
+            problems.append(Problem(row.number, str(error)))
     modes = set(cohort.modes)
     for case in cohort.cases:
         if lacking := sorted(modes - {row.mode for row in case.rows}):

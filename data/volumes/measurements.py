@@ -1,13 +1,12 @@
 """What a radiologist measures of a lesion, from its mask. No torch."""
 
-import math
 from dataclasses import asdict, dataclass
 
-import cv2
 import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.cohort.sizes import ball_diameter
+from thoraxnet.data.masks.axes import axial_axes
 from thoraxnet.data.masks.volume_masks import Outline
 
 
@@ -31,21 +30,6 @@ def measure(volume: sitk.Image, outline: Outline) -> Measurements:
     """Measure an outline that is not empty, on the voxels of an upright scan."""
     spacing = np.array(volume.GetSpacing())
     size = np.count_nonzero(outline.inside) * float(spacing.prod())
-    long_axis, short_axis = max(
-        _axes(plane, spacing[:2]) for plane in outline.inside if plane.any()
-    )
+    long_axis, short_axis = axial_axes(outline.inside, spacing[:2])
     values = sitk.GetArrayViewFromImage(volume)[outline.box][outline.inside]
     return Measurements(ball_diameter(size), size, long_axis, short_axis, float(values.mean()))
-
-
-def _axes(inside: np.ndarray, spacing: np.ndarray) -> tuple[float, float]:
-    """Measure a slice's long and short axis, on the line between its inner and outer pixels."""
-    padded = np.pad(inside, 1)
-    between_rows = np.add(np.argwhere(padded[1:] != padded[:-1]), (0.5, 0))
-    between_columns = np.add(np.argwhere(padded[:, 1:] != padded[:, :-1]), (0, 0.5))
-    edge = np.vstack([between_rows, between_columns])[:, ::-1] * spacing
-    hull = cv2.convexHull(edge.astype(np.float32))[:, 0].astype(float)
-    chords = (hull[:, None] - hull).reshape(-1, 2)
-    x, y = chords[np.linalg.norm(chords, axis=1).argmax()]
-    length = math.hypot(x, y)
-    return length, min(length, float(np.ptp(hull @ (-y, x))) / length)

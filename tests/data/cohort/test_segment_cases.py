@@ -34,10 +34,10 @@ def test_each_segment_is_a_case_with_its_own_size(tmp_path):
     table = table_of(tmp_path, ROI=[*VOLUMES])
     cohort = read_cohort(table, layout=layout_of("mask_segment=ROI"))
     expected = {f"i.nrrd m.nrrd {cell}": diameter(size) for cell, size in VOLUMES.items()}
-    assert lesion_sizes(cohort, tmp_path) == expected
+    assert lesion_sizes(cohort, tmp_path).diameters == expected
     unnamed = read_cohort(table_of(tmp_path))
-    assert lesion_sizes(unnamed, tmp_path) == {}
-    assert lesion_sizes(unnamed, tmp_path, label=2) == {"i.nrrd": diameter(VOLUMES["2"])}
+    assert lesion_sizes(unnamed, tmp_path).diameters == {}
+    assert lesion_sizes(unnamed, tmp_path, label=2).diameters == {"i.nrrd": diameter(VOLUMES["2"])}
 
 
 def test_a_rows_segment_goes_before_the_parameter_files_label(tmp_path, capsys):
@@ -63,7 +63,9 @@ def test_a_case_is_made_of_each_segment(tmp_path):
     save(tmp_path / "i.png", np.zeros((20, 22), np.uint8))
     save(tmp_path / "m.png", LABELS[3])
     cohort = case_per_segment(read_cohort(table_of(tmp_path, "m.png", image=["i.png"])))
-    areas = {name: np.pi * size**2 / 4 for name, size in lesion_sizes(cohort, tmp_path).items()}
+    areas = {
+        name: np.pi * size**2 / 4 for name, size in lesion_sizes(cohort, tmp_path).diameters.items()
+    }
     assert areas == pytest.approx({"i.png 1": 20, "i.png 2": 56}, rel=1e-3)
 
 
