@@ -133,7 +133,7 @@ class CheckpointPredictor(Predictor):
             return torch.column_stack([measure(module, batch) for measure in measures])
 
         batches = evaluation_batches(inputs.index, places, 1, size)
-        mean = np.mean([*self._each_module(contributions, inputs, batches)], axis=0)
+        mean = np.mean([*self._each_module(contributions, inputs, batches)], axis=0, dtype=float)
         shares: dict[str, np.ndarray] = {}
         for names in measures.values():
             parts, mean = np.hsplit(mean, [len(names)])
