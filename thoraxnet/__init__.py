@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from thoraxnet.common.api import load_run as load_run
     from thoraxnet.common.api import outline as outline
     from thoraxnet.common.api import predict as predict
+    from thoraxnet.common.api import preview as preview
     from thoraxnet.common.api import read_cohort as read_cohort
     from thoraxnet.common.api import study as study
     from thoraxnet.common.loading.batch import Batch as Batch
@@ -44,7 +45,7 @@ else:
         __name__,
         {
             "common.api": "FeatureTable Run TrainedModel calibrate compare crossval detect export "
-            "extract_features fit load_model load_run outline predict read_cohort study",
+            "extract_features fit load_model load_run outline predict preview read_cohort study",
             "common.loading.datamodule": "CohortData",
             "common.loading.features": "FeatureData",
             "common.loading.batch": "Batch",

@@ -11,7 +11,7 @@ from thoraxnet.common.api.models import (
     predict,
 )
 from thoraxnet.common.api.results import Run, compare, load_run
-from thoraxnet.common.api.training import crossval, fit, study
+from thoraxnet.common.api.training import crossval, fit, preview, study
 
 __all__ = [
     "FeatureTable",
@@ -28,6 +28,7 @@ __all__ = [
     "load_run",
     "outline",
     "predict",
+    "preview",
     "read_cohort",
     "study",
 ]

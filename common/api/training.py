@@ -1,4 +1,4 @@
-"""Train from Python: one split, a cross-validation or a study."""
+"""Train from Python: one split, a cross-validation or a study, and a preview of the images."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -65,6 +65,24 @@ def study(
         return Run(
             study(read_study(os.fspath(name)), *_layers(configs, cohort, out, settings)).path
         )
+
+
+def preview(
+    *configs: PathName,
+    cohort: PathName | None = None,
+    out: PathName | None = None,
+    settings: "Options | CommandLine | None" = None,
+) -> Path:
+    """Write a page of the crops, masks and augmentations that `fit` would train on.
+
+    It takes the arguments of `fit`, and returns the page's path.
+    """
+    from thoraxnet.common.runs.isolation import isolated
+    from thoraxnet.common.runs.preview import preview
+    from thoraxnet.common.runs.training_settings import training_config
+
+    with isolated():
+        return preview(training_config(*_layers(configs, cohort, out, settings), crossval=False))
 
 
 def _layers(

@@ -1,4 +1,4 @@
-"""`fit`, `crossval` and `study`."""
+"""`fit`, `crossval`, `study` and `preview`."""
 
 import argparse
 

@@ -36,6 +36,12 @@ TRAINING = f"""\
   --init_from RUN          start from a trained model, whose patients are never tested
   --data.allow_shortcuts true   train although something outside the lesion tells the label
 {WANDB}{REPORT}"""
+PREVIEW = """\
+  --config NAME|FILE       a paper, such as ebusnet, or a YAML file; several stack
+  --data.cohort TABLE      the cohort: CSV, TSV or xlsx
+  --out DIR                gets preview.html; by default, runs/preview
+  and the options of `fit`, such as --data.roi, --data.panes or --data.augment.rotation
+"""
 FOLDS = """\
   --folds 5 --repeats 1    the design; the same --out resumes it
   --fold K                 run only this fold, counted from 0, as in a job array
@@ -101,12 +107,13 @@ class Command:
 
 COMMANDS = {
     "prepare": Command(
-        "prepare", "Write a cohort, from folders, annotated scans, LIDC-IDRI, LUNA16 or phantoms."
+        "prepare", "Write a cohort, from folders, annotation tools, public data sets or phantoms."
     ),
     "check": Command("check", "Read every file of a cohort, and list its problems."),
     "features": Command("features", "Write the radiomic features of a cohort's nodules."),
     "detect": Command("detect", "Find, outline and score the lung nodules in CT scans."),
     "outline": Command("outline", "Turn positions in CT, or images, into masks.", OUTLINE),
+    "preview": Command("train", "Show the images as a network will see them.", PREVIEW),
     "fit": Command("train", "Train a paper's model, and score the test split.", TRAINING + FIT),
     "crossval": Command("train", "Cross-validate a paper's model, by patient.", TRAINING + FOLDS),
     "study": Command("train", "Cross-validate several variants on the same folds.", STUDY),
