@@ -2,10 +2,14 @@
 
 import logging
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lightning_utilities.core.rank_zero import rank_zero_only
+from tqdm import tqdm
+
+tqdm.set_lock(threading.RLock())  # its own lock spans processes, and starts one to clean it up
 
 
 def is_first_process() -> bool:
@@ -26,7 +30,8 @@ def as_process(rank: int) -> Iterator[None]:
 def say(*lines: str) -> None:
     """Print lines. With several processes, only the first speaks."""
     if lines and is_first_process():
-        print(*lines, sep="\n", flush=True)
+        with tqdm.external_write_mode():  # above any progress bar
+            print(*lines, sep="\n", flush=True)
 
 
 @contextmanager

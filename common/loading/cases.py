@@ -1,6 +1,7 @@
 """The base of the data modules: `setup` reads a cohort, checks it and splits it by patient."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -171,6 +172,9 @@ class CaseData(LightningDataModule):
             workers = self.settings.num_workers
             workers = min(usable_cores() - 1, MOST_WORKERS) if workers is None else workers
             options = {"num_workers": workers, "persistent_workers": workers > 0}
+            if workers and sys.platform == "linux":
+                # Any other start imports the user's script again, and so would run it again.
+                options["multiprocessing_context"] = "fork"
             options["pin_memory"] = device.type == "cuda"
         # With a generator of its own, starting an epoch leaves the global random state alone.
         return DataLoader(

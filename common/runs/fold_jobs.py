@@ -4,7 +4,7 @@ import gc
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,15 +21,17 @@ from thoraxnet.common.loading.folds import Fold
 from thoraxnet.common.report.wording import number
 from thoraxnet.common.runs.dashboard import public
 from thoraxnet.common.runs.isolation import isolated
+from thoraxnet.common.runs.progress import watching
 from thoraxnet.common.runs.scheduling.capacity import gpus_for, needs_of, plan_workers, threads_here
 from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan, on_a_worker, side_by_side
 from thoraxnet.common.runs.trainer import new_trainer
 from thoraxnet.common.runs.training import Experiment, Training, train
 from thoraxnet.common.tasks import Task
 from thoraxnet.common.training.callbacks.reseeding import derived_seed
+from thoraxnet.common.training.devices import accelerator_for
 from thoraxnet.data.cluster import is_connected, on_cluster
 from thoraxnet.data.console import say
-from thoraxnet.data.errors import InputError, require
+from thoraxnet.data.errors import InputError, counted, require
 
 
 @dataclass(frozen=True)
@@ -109,12 +111,14 @@ def fold_jobs(plan: Plan, folder: RunFolder, group: str, variant: str) -> list[F
 def run_folds(jobs: Sequence[FoldJob], plans: Mapping[RunFolder, Plan]) -> None:
     """Train the folds that are not finished. `plans` has that of each job's `parent`."""
     say(*(f"{job} is finished already." for job in jobs if job.folder.is_finished))
-    for job in _finishing(jobs, plans):
-        if job.folder.is_finished:
-            name, title = next(iter(plans[job.parent].task.headline.items()))
-            say(f"{job}: {title} {number(job.folder.metrics[name]['value'])}")
-        else:
-            say(f"{job} is running in another job.")
+    shown = all(job.config.trainer["enable_progress_bar"] is not False for job in jobs)
+    with watching([job.folder for job in jobs]) if shown else nullcontext():
+        for job in _finishing(jobs, plans):
+            if job.folder.is_finished:
+                name, title = next(iter(plans[job.parent].task.headline.items()))
+                say(f"{job}: {title} {number(job.folder.metrics[name]['value'])}")
+            else:
+                say(f"{job} is running in another job.")
 
 
 def run_fold(plan: Plan, job: FoldJob, *, beside_others: bool = False) -> None:
@@ -137,7 +141,7 @@ def run_fold(plan: Plan, job: FoldJob, *, beside_others: bool = False) -> None:
             resume=folder / LAST if (folder / LAST).is_file() else None,
             fold={"fold": fold.name, "repeat": fold.repeat},
             on_board={"group": job.group, "job_type": kind, "name": f"{kind}-{fold.number}"},
-            progress_as=str(job) if beside_others else "",
+            has_report=plan.settings.holdout,
         )
         seed = derived_seed(experiment.config.seed_everything, fold.number)
         train(experiment, experiment.starting_model(fold.splits, seed, training.resume), training)
@@ -145,6 +149,9 @@ def run_fold(plan: Plan, job: FoldJob, *, beside_others: bool = False) -> None:
 
 def _finishing(jobs: Sequence[FoldJob], plans: Mapping[RunFolder, Plan]) -> Iterator[FoldJob]:
     left = [job for job in jobs if not job.folder.is_finished]
+    if left and not is_connected():
+        device = accelerator_for(str(left[0].config.trainer["accelerator"]))
+        say(f"Training {counted(len(left), 'fold')} on {device}.")
     if is_connected():
         yield from (job for job, _ in on_cluster(partial(on_a_worker, _apart), left))
     elif left and (planned := _workers(len(jobs), [*plans.values()])):

@@ -1,6 +1,6 @@
 """Make a command's Trainer, and the callbacks for the techniques that any network can use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from thoraxnet.common.inference.checkpoint_predictor import model_class
 from thoraxnet.common.runs.scheduling.slurm import cluster_environment, devices_asked
 from thoraxnet.common.training.callbacks.cosine_schedule import CosineCycles
 from thoraxnet.common.training.callbacks.moving_average import MovingAverage
-from thoraxnet.common.training.callbacks.progress import ShortProgressBar
+from thoraxnet.common.training.callbacks.progress import Progress, ProgressReports
 from thoraxnet.common.training.callbacks.reseeding import Reseeding
 from thoraxnet.common.training.checkpoints import SafeCheckpointIO, instantiated
 from thoraxnet.common.training.devices import (
@@ -30,16 +30,26 @@ PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 
 
 def new_trainer(
-    config: RunConfig, callbacks: Sequence[Callback], folder: Path, **options: Any
+    config: RunConfig,
+    callbacks: Sequence[Callback],
+    folder: Path,
+    *,
+    report: Callable[[Progress], None] = lambda _: None,
+    shares_terminal: bool = False,
+    **options: Any,
 ) -> Trainer:
-    """Make a trainer with the user's options, loggers and callbacks, and these callbacks too."""
+    """Make a trainer with the user's options, loggers and callbacks, and these callbacks too.
+
+    `report` gets the training's progress, unless the user has a bar of their own. Trainings that
+    share the terminal draw no such bar.
+    """
     given = instantiated(Trainer, config.trainer)
     users, plugins = _listed(given["callbacks"]), _listed(given["plugins"])
-    if _has(callbacks, ProgressBar):  # the terminal is shared, and Lightning takes only one
+    if shares_terminal:
         users = [callback for callback in users if not isinstance(callback, ProgressBar)]
     callbacks = [*callbacks, *users]
     if given["enable_progress_bar"] is not False and not _has(callbacks, ProgressBar):
-        callbacks = [*callbacks, ShortProgressBar()]
+        callbacks.append(ProgressReports(report))
     given |= _hardware(config)
     if given["precision"] is None and not plugins:
         options["precision"] = best_precision(given["accelerator"])

@@ -1,6 +1,6 @@
 """One training: fit, choose the checkpoint and threshold on validation, then score the test."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -30,12 +30,13 @@ from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.loading.features import FeatureData
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.dashboard import dashboard
+from thoraxnet.common.runs.progress import left_in, shown_here
 from thoraxnet.common.runs.trainer import epochs_of, new_trainer, techniques
 from thoraxnet.common.runs.training_settings import starting_checkpoint
 from thoraxnet.common.stats.icc import icc_rows
 from thoraxnet.common.tasks import CaseTables
 from thoraxnet.common.training.callbacks.best_checkpoint import BestCheckpoint
-from thoraxnet.common.training.callbacks.progress import ProgressLines
+from thoraxnet.common.training.callbacks.progress import Progress
 from thoraxnet.common.training.checkpoints import (
     SafeCheckpointIO,
     construct,
@@ -121,19 +122,31 @@ class Training:
     """In a cross-validation, the `fold` and `repeat` for the prediction table."""
     on_board: Mapping[str, str] = field(default_factory=dict)
     """The run's `group`, `job_type` and `name` in W&B."""
-    progress_as: str = ""
-    """Its name, if it shares the terminal with other trainings."""
+    has_report: bool = True
+    """False for a fold, whose cross-validation writes one report at the end."""
 
 
 def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
     """Train into the job's folder. Under DDP, the first process alone scores the model."""
+    with left_in(job.folder) if job.fold else shown_here() as report:
+        return _train(experiment, model, job, report)
+
+
+def _train(
+    experiment: Experiment, model: Model, job: Training, report: Callable[[Progress], None]
+) -> Metrics:
     config, data, folder = experiment.config, experiment.data, job.folder
     epochs = epochs_of(model, config)
     best = BestCheckpoint(folder.path, keeps_last=config.cosine or config.snapshots > 1)
     callbacks: list[Callback] = [*techniques(model, config, data.seed), *model.callbacks(), best]
-    if job.progress_as and config.trainer["enable_progress_bar"] is not False:
-        callbacks.append(ProgressLines(job.progress_as))
-    trainer = new_trainer(config, callbacks, folder.path, max_epochs=epochs)
+    trainer = new_trainer(
+        config,
+        callbacks,
+        folder.path,
+        report=report,
+        shares_terminal=bool(job.fold),
+        max_epochs=epochs,
+    )
     frozen = FrozenFiles.write(model, folder.path.parent) if job.fold else FrozenFiles()
     if isinstance(writer := trainer.strategy.checkpoint_io, SafeCheckpointIO):
         writer.frozen = dict.fromkeys((folder / BEST, folder / LAST), frozen)
@@ -146,7 +159,8 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
     where = f"{trainer.world_size} {device.type} ({trainer.precision})"
     how = f"for {counted(epochs, 'epoch')} on {where}, "
     resumed = f", from {LAST}" if job.resume else ""
-    say(f"Training {how if model.in_epochs else ''}into {folder}{resumed}")
+    if not job.fold:
+        say(f"Training {how if model.in_epochs else ''}into {folder}{resumed}")
 
     with dashboard(config, folder, synthetic=tables.synthetic, **job.on_board) as board:
         log = CSVLogger(folder.path, "logs", flush_logs_every_n_steps=1)
@@ -175,7 +189,10 @@ def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
         soft, learned = data.checked.soft_labels is not None, data.checked.learned_targets()
         about = replace(about, soft_labels=soft, extra_targets=learned, cohort=tables.facts)
         folder.write_about(about)
-        metrics = task.report(folder, Options.of(config), folder.path)
+        if job.has_report:
+            metrics = task.report(folder, Options.of(config), folder.path)
+        else:
+            metrics = task.write_metrics(folder)
         board.show("test", task, folder)
     return metrics
 

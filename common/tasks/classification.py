@@ -133,6 +133,11 @@ class Classification(Task):
     def read(self, path: Path, name: str) -> Predictions:
         return read_predictions(path, name)[0]
 
+    def measure(self, table: Predictions) -> Metrics:
+        from thoraxnet.common.stats.summary import summarise  # SciPy is slow to import
+
+        return summarise(table) | {"threshold": {"value": float(table.threshold[0])}}
+
     def report(self, run: RunFolder, options: Options, out: Path) -> Metrics:
         from thoraxnet.common.report.single import write_report  # Matplotlib is slow to import
 

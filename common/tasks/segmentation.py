@@ -14,7 +14,7 @@ from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import COHORT, PREDICTIONS, Metrics, RunFolder
 from thoraxnet.common.loading.truth import MASKS
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.stats.overlap import MEASURES, overlap, read_overlaps
+from thoraxnet.common.stats.overlap import MEASURES, mean_metrics, overlap, read_overlaps
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.tasks.row_masks import (
     Comparison,
@@ -107,6 +107,9 @@ class Segmentation(Task):
 
     def read(self, path: Path, name: str) -> Predictions:
         return read_overlaps(path, name)
+
+    def measure(self, table: Predictions) -> Metrics:
+        return mean_metrics(table)
 
     def report(self, run: RunFolder, options: Options, out: Path) -> Metrics:
         from thoraxnet.common.report.segmentation import write_segmentation  # it imports Matplotlib

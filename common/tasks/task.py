@@ -8,10 +8,11 @@ from typing import Protocol
 import numpy as np
 
 from thoraxnet.common.formats.model_info import ModelInfo
-from thoraxnet.common.formats.run_folder import Metrics, RunFolder
+from thoraxnet.common.formats.run_folder import METRICS, PREDICTIONS, Metrics, RunFolder, write_json
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.sampling import BatchIndices
 from thoraxnet.common.loading.truth import Truth
+from thoraxnet.common.report.cautions import is_synthetic
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.tasks.scores import Scores
@@ -78,6 +79,17 @@ class Task(ABC):
     @abstractmethod
     def read(self, path: Path, name: str) -> Predictions:
         """Read a run's prediction table."""
+
+    @abstractmethod
+    def measure(self, table: Predictions) -> Metrics:
+        """Compute the main metrics of a prediction table."""
+
+    def write_metrics(self, run: RunFolder) -> Metrics:
+        """Finish a run with its `metrics.json` alone, and no report."""
+        table = self.read(run / PREDICTIONS, "Model")
+        metrics = self.measure(table) | run.about.figures | {"synthetic": is_synthetic(table)}
+        write_json(run / METRICS, metrics)
+        return metrics
 
     @abstractmethod
     def report(self, run: RunFolder, options: Options, out: Path) -> Metrics:

@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 from types import ModuleType
 from typing import Any, TypeVar
 
-from thoraxnet.data.console import environment
+from thoraxnet.data.console import environment, say
 from thoraxnet.data.errors import RESUME, InputError, OutOfMemory
 from thoraxnet.data.parallel import TRIES
 
@@ -91,8 +91,8 @@ def side_by_side(
                     raise error
                 if crowded or tries[place] > 1:  # the system kills for lack of memory
                     workers, spare = workers[: max(1, len(workers) // 2)], 0
-                print(f"{jobs[place]} {'ran out of memory' if crowded else 'died'}.", end=" ")
-                print("It goes on from its last epoch.", flush=True)
+                fate = "ran out of memory" if crowded else "died"
+                say(f"{jobs[place]} {fate}. It goes on from its last epoch.")
                 waiting.appendleft(place)
         yield from done
     finally:
