@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 from pathlib import Path
@@ -19,6 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # each fold ends with a collection, which would walk through every library
+    atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,6 @@
 """Imported once, by the process that each job's is a copy of."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -15,3 +16,4 @@ for name in (
 ):
     importlib.import_module(name)
 gc.freeze()  # so that the collector does not make each copy's pages its own
+atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
