@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import Annotation, InputSpec
 from thoraxnet.data.cohort.cases import Cohort, Row
 from thoraxnet.data.errors import Problem, counted, stop_on
@@ -79,8 +80,20 @@ def _fault(row: Row, spec: InputSpec) -> str:
     return ""
 
 
-def annotation_notices(rows: Sequence[Row], spec: InputSpec) -> list[str]:
-    """Tell the user what a new model makes of the boxes in its cohort."""
+def annotation_notices(rows: Sequence[Row], spec: InputSpec, settings: ImageSettings) -> list[str]:
+    """Tell the user what a new model makes of the masks and boxes in its cohort."""
+    bare = [row for row in rows if not row.is_annotated]
+    if settings.roi == "auto" and bare and spec.kind == "pictures":
+        uncropped = (
+            f"With no mask or box for {counted(len(bare), 'image')} (first in row "
+            f"{bare[0].number}), none is cropped to its lesion. Whole scans may need a larger "
+            "--data.image_size."
+        )
+        return [uncropped, *_box_notices(rows, spec)]
+    return _box_notices(rows, spec)
+
+
+def _box_notices(rows: Sequence[Row], spec: InputSpec) -> list[str]:
     if not (spec.roi or spec.masked):
         unused = "The boxes are not used. To crop each image to its box, give --data.roi true."
         return [unused] if spec.kind == "pictures" and all(row.box for row in rows) else []

@@ -83,16 +83,9 @@ class CheckedCohort:
         """Tell the user what was decided about the cohort, a sentence for each thing."""
         settings, inputs = self.settings, self.inputs
         lines = [SYNTHETIC] if settings.table and inputs.cohort.synthetic else []
-        automatic = isinstance(settings, ImageSettings) and settings.roi == "auto"
-        rows = [row for frames in inputs.frames.values() for row in frames.rows]
-        bare = [row for row in rows if not (row.mask or row.box)]
-        if automatic and bare and inputs.spec.kind == "pictures":
-            lines.append(
-                f"With no mask or box for {counted(len(bare), 'image')} (first in row "
-                f"{bare[0].number}), none is cropped to its lesion. Whole scans may need a larger "
-                "--data.image_size."
-            )
-        lines += annotation_notices(rows, inputs.spec)
+        if isinstance(settings, ImageSettings):
+            rows = [row for frames in inputs.frames.values() for row in frames.rows]
+            lines += annotation_notices(rows, inputs.spec, settings)
         if settings.soft_labels and self.soft_labels is None:
             lines.append("The labels do not come from `malignancy` ratings, so training uses them.")
         if lacking := [n for n in settings.extra_target_names if n not in self.learned_targets()]:

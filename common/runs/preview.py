@@ -129,14 +129,15 @@ def _strips(
                 tiles += [Tile(f"Input, plane {number}", plane) for number, plane in planes]
             else:
                 tiles.append(replace(seen, mask=None))
-            more = [replace(seen, title="With its lesion")] if frames.masks else []
+            more = [replace(seen, title="With the lesion marked")] if frames.masks else []
             for copy in copies:
                 tile = _tile("Augmented", copy, mode, place)
                 more.append(tile if settings.masks else replace(tile, mask=None))
             if inputs.spec.kind == "ct":  # a mask lies in the first plane, or between the others
                 plane = 1 if settings.planes == "adjacent" else 0
                 more = [replace(tile, pixels=tile.pixels[..., plane]) for tile in more]
-            caption = f"{row.case} (row {row.number}, {row.image.name})"
+            file = "" if row.image.name in row.case else f", {row.image.name}"
+            caption = f"Row {row.number}: {row.case}{file}"
             yield (mode, row.case), Strip(caption, tiles + more)
 
 
@@ -176,7 +177,7 @@ def _summary(spec: InputSpec, settings: ImageSettings, inputs: Inputs) -> list[s
     if spec.kind != "ct":
         lines.append("The blue rectangle is the part of the original image that it gets.")
     if inputs.spec.masked:
-        given = "is part of each batch" if settings.masks else "is not given to the network"
+        given = "the model gets too" if settings.masks else "the network does not see"
         lines.append(f"The yellow line is the lesion's {marks}, which {given}.")
     if not settings.albumentations and settings.augment == Augment():
         lines.append("These settings have no augmentation.")
@@ -187,11 +188,6 @@ def _warnings(
     inputs: Inputs, rows: Sequence[Row], spec: InputSpec, settings: ImageSettings
 ) -> list[str]:
     lines = [SYNTHETIC] if inputs.cohort.synthetic else []
-    lines += annotation_notices(rows, spec)
-    bare = [row for row in rows if not row.is_annotated]
-    if settings.roi == "auto" and bare and spec.kind == "pictures":
-        lines.append(
-            f"Row {bare[0].number} has no mask or box, so no image is cropped to a lesion."
-        )
+    lines += annotation_notices(rows, spec, settings)
     noticed = [row for frames in inputs.frames.values() for row in frames.undivided_rows()]
     return lines + [undivided(row).describe(inputs.cohort.path) for row in noticed[:1]]

@@ -13,6 +13,7 @@ from thoraxnet.data.images.pixels import Box
 SPATIAL_2D, CENTIMETRES = 1, 3
 UNSPECIFIED, TISSUE, COLOUR_FLOW = 0, 1, 2
 CORNERS = ("MinX0", "MinY0", "MaxX1", "MaxY1")
+OVERSHOOT = 0.02
 SMALLEST_PANE = 1 / 3
 """As a share of the largest pane's area. A smaller region is a thumbnail or a legend."""
 
@@ -39,7 +40,10 @@ class Region:
 
 
 def scan_regions(path: Path) -> list[Region]:
-    """Read a file's 2D regions, from the left. A colour box counts as part of the scan under it."""
+    """Read a file's 2D regions, from the left. A colour box counts as part of the scan under it.
+
+    Regions that do not fit the frame are from before it was shrunk or cut, so none is used.
+    """
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     stored, shown = (np.array(shape[::-1]) for shape in dicom_shapes(path))
     found = []
@@ -48,6 +52,8 @@ def scan_regions(path: Path) -> list[Region]:
         holds = item.get("RegionDataType") or UNSPECIFIED
         is_scan = item.get("RegionSpatialFormat", SPATIAL_2D) == SPATIAL_2D and holds <= COLOUR_FLOW
         if is_scan and None not in corners:
+            if (corners[2:] > stored * (1 + OVERSHOOT)).any():
+                return []
             # DICOM names the last pixel inside a region, and some scanners one beyond the frame.
             edges = np.minimum(np.add(corners, (0, 0, 1, 1)), np.tile(stored, 2))
             box = tuple(np.rint(edges * np.tile(shown / stored, 2)).astype(int).tolist())

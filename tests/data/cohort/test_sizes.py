@@ -38,7 +38,9 @@ def test_millimetres_come_from_the_file_and_else_from_the_column(tmp_path):
         dicom_file(tmp_path / "regions.dcm", frame, SequenceOfUltrasoundRegions=regions),
         dicom_file(tmp_path / "spacing.dcm", frame, **wide),
         save(tmp_path / "a.png", frame),
-        tmp_path / "a.png",
+        dicom_file(
+            tmp_path / "shrunk.dcm", frame, SequenceOfUltrasoundRegions=[region(0, 0, 250, 190)]
+        ),
     ]
     mask = save(tmp_path / "mask.png", ellipse(60, 20))
     cohort = cohort_of(tmp_path, image=images, mask=[mask] * 4, pixel_mm=[1, "", "0,1", ""])
