@@ -15,6 +15,8 @@ from thoraxnet.data.images.pixels import spread
 from thoraxnet.data.images.texture import TEXTURE, texture_of
 from thoraxnet.data.masks.shape import SHAPE, shape_of
 
+LINEAR_BELOW = 0.01
+"""Radiomic features span many powers of ten, so they are compared by their ratios above this."""
 MOST_FRAMES = 1000
 """A summary is made of at most this many frames of each mode."""
 SHAPE_FEATURES = ("sphericity", "elongation", "flatness")
@@ -84,12 +86,12 @@ def outline_shapes(inputs: Inputs, places: np.ndarray) -> np.ndarray:
 
 
 def _measures(inputs: Inputs, frames: Frames, slots: np.ndarray) -> np.ndarray:
-    """Give (slots, measures): features as they are, or the texture of a frame or a CT square."""
+    """Give (slots, measures): the logarithms of features, or the texture of an image."""
     if inputs.spec.kind == "pictures":
         return frames.textures[slots - 1]
     pixels = frames.pixels()
     if inputs.spec.kind == "features":
-        return pixels[slots, 0, 0]
+        return np.arcsinh(pixels[slots, 0, 0] / LINEAR_BELOW)
     return np.array([texture_of(pixels[slot, ..., 0]) for slot in slots])
 
 

@@ -31,6 +31,7 @@ from thoraxnet.common.tasks.task import TrainedModels
 from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.images.frames import Frames
 from thoraxnet.data.images.geometry import square_box, undo_geometry
+from thoraxnet.data.images.scale import pixel_spacing
 from thoraxnet.data.parallel import with_progress
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
 
@@ -145,4 +146,5 @@ def panel_of(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> "Pan
     recipe = replace(frames.recipe, masks=True, boxes=frames.recipe.boxes or not row.mask)
     frame, mask = recipe.views_of(row)[frames.numbers[slot - 1]]
     on_frame = undo_geometry(evidence, frame, geometry, mask)
-    return Panel(mode, frame, mask, on_frame, square_box(frame, mask, geometry), None)
+    width_mm, _ = pixel_spacing(row, mask) or (None, None)
+    return Panel(mode, frame, mask, on_frame, square_box(frame, mask, geometry), width_mm)

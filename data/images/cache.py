@@ -22,7 +22,7 @@ from thoraxnet.data.parallel import over_files
 from thoraxnet.data.storage.atomic import build_once
 from thoraxnet.data.storage.files import needs_itk, stamp
 
-CACHE_VERSION = 7
+CACHE_VERSION = 8
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
 FRAME = np.dtype(

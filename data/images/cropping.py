@@ -97,9 +97,8 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     for number, whole in recipe.frames_of(image).items():
         frame_print = fingerprint(whole)
         undivided = recipe.notices_panes and not rows[0].pane and shows_two_panes(whole)
-        textures = {row.pane: frame_texture(row.view(whole)) for row in rows}
         for place, row in enumerate(rows):
-            frame, texture = row.view(whole), textures[row.pane]
+            frame = row.view(whole)
             try:
                 lesion = recipe.lesion_of(row, whole.shape)
                 square, mask = apply_geometry(frame, lesion, recipe.geometry, recipe.channels)
@@ -112,6 +111,7 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                 )
             cropped.squares.append(square)
             cropped.frames.append((place, frame_print["digest"].item(), 0, number))
+            texture = frame_texture(frame, lesion)
             cropped.sources.append(
                 (_source_size(frame, recipe.geometry), texture, shape_of(lesion), undivided)
             )

@@ -35,11 +35,14 @@ TINY = 0.1
 """In grey levels. It keeps the ratios of a blank image finite."""
 
 
-def frame_texture(frame: Pixels) -> np.ndarray:
-    """Measure the scan in a frame, without its colours or the text and borders around it."""
+def frame_texture(frame: Pixels, lesion: Mask | None = None) -> np.ndarray:
+    """Measure the scan in a frame, without its colours or the text and borders around it.
+
+    A lesion that is marked outside the scan shows the model something else. Then all of it counts.
+    """
     grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
     scan = scan_outline(frame) > 0
-    if scan.mean() < SMALLEST:
+    if scan.mean() < SMALLEST or _lies_outside(lesion, scan):
         scan[:] = True
     left, top, right, bottom = box = bounding_box(scan)
     scan, scale = scan[top:bottom, left:right], np.divide(grey.shape, scan.shape)[::-1]
@@ -89,6 +92,14 @@ def texture_of(levels: np.ndarray, inside: Mask | None = None) -> np.ndarray:
         "grain_with_brightness": _correlation(np.log(grain), np.log(smooth[lit] + 5)),
     }
     return np.array([measures[name] for name in TEXTURE], np.float32)
+
+
+def _lies_outside(lesion: Mask | None, scan: Mask) -> bool:
+    """Tell whether most of a frame's lesion is outside the scan, which is drawn at a small size."""
+    if lesion is None:
+        return False
+    small = cv2.resize(lesion.astype(np.uint8), scan.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    return np.count_nonzero(small[~scan]) > np.count_nonzero(small[scan])
 
 
 def _slopes(levels: np.ndarray, where: Mask) -> tuple[np.ndarray, float]:

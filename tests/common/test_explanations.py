@@ -100,7 +100,9 @@ def test_the_image_and_the_outline_each_get_their_half_of_a_linear_head(inputs, 
 
 def test_a_map_goes_back_to_its_place_in_the_frame(inputs, case):
     frames, slot = inputs.frames["gray"], case.slots[0, 0]
+    frames = replace(frames, rows=[replace(r, cells={"pixel_mm": "0.2"}) for r in frames.rows])
     panel = panel_of("gray", frames, slot, frames.pixels()[slot, ..., -1].astype(np.float32))
+    assert panel.pixel_mm == 0.2
     assert np.array_equal(panel.frame, Image.open(frames.rows[slot - 1].image))
     assert np.sum((panel.evidence > 0.5) != panel.mask) < 0.05 * panel.mask.sum()
 
