@@ -25,6 +25,7 @@ NAMEABLE = (
     *BOX,
     "pixel_mm",
     "lesion_size",
+    "short_axis",
 )
 RULE = re.compile(r"([^=!]+)(!?)==?(.*)")
 

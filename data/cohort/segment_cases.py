@@ -11,7 +11,7 @@ from thoraxnet.data.masks.segments import cells_for
 from thoraxnet.data.parallel import over_files
 from thoraxnet.data.storage.files import is_volume, needs_itk
 
-OF_ONE_LESION = ("label", "lesion_size", *POSITION)
+OF_ONE_LESION = ("label", "lesion_size", "short_axis", *POSITION)
 """Columns that describe one lesion, and so none of several."""
 
 
