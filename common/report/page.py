@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 LINKED_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z0-9_]+\.(?:svg|csv))"')
 PRINT_FORMATS: tuple[str, ...] = ("pdf", "png")
 """Each figure is also saved in these, for a journal."""
-FOLD = re.compile(r"fold-\d+")
 INDENT = "\u2003"
 """It begins the first cell of a row that belongs to the heading above it."""
 
@@ -89,12 +88,10 @@ def write_page(folder: Path, page: Page) -> None:
     cited = Bibliography()
     in_order = sorted(filter(None, page.sections), key=lambda section: section.folded)
     sections = [replace(section, text=cited.numbered(section.text)) for section in in_order]
-    # The print formats triple the time to draw, and nobody publishes the figures of one fold.
-    formats = () if FOLD.fullmatch(folder.name) else PRINT_FORMATS
     addresses = {}
     for section in sections:
         for plot in section.plots:
-            files = plot.drawing.files(["svg", *formats])
+            files = plot.drawing.files(["svg", *PRINT_FORMATS])
             for suffix, content in files.items():
                 with replacing(folder / "figures" / f"{plot.name}.{suffix}") as partial:
                     partial.write_bytes(content)
@@ -104,7 +101,7 @@ def write_page(folder: Path, page: Page) -> None:
             rows = (dict(zip(table.header, row, strict=True)) for row in table.rows)
             write_table(folder / "tables" / f"{table.name}.csv", table.header, rows)
     shown = {"sections": sections, "addresses": addresses, "references": cited.works}
-    write_html(folder / PAGE, "page.html", page=page, for_print=bool(formats), **shown)
+    write_html(folder / PAGE, "page.html", page=page, **shown)
 
 
 def print_versions(linked: str) -> list[str]:

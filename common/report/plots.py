@@ -93,6 +93,8 @@ def lines(
             handle = plot.plot(line.x, line.y, **style)
             handles += handle if line.label else []
         plot.set(xlabel=axes[0], ylabel=axes[1], xlim=limits[0], ylim=limits[1])
+        if axes[0] == "Epoch":
+            plot.locator_params("x", integer=True, min_n_ticks=1)
         if log_ticks:
             plot.set_xscale("log", base=2)
             plot.set_xticks(log_ticks, [f"{tick:g}" for tick in log_ticks])
