@@ -1,9 +1,11 @@
 """The entry point. It imports a command's module, and so torch, only when that command runs."""
 
+import atexit
 import errno
 import gc
 import importlib
 import io
+import itertools
 import os
 import re
 import signal
@@ -22,6 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run a command. Bad input, or a machine that cannot serve, ends with one message."""
     if argv is None:
         _restart_in_utf8()
+        atexit.register(gc.freeze)  # or Python ends by searching all of torch for garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a console may lack a name's letters, or ≥
             stream.reconfigure(errors="backslashreplace")
@@ -38,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         elif rest in (["-h"], ["--help"]) and COMMANDS[name].options:
             print(COMMANDS[name].usage(name))
         else:
+            if argv is None and name == "predict" and _names_a_checkpoint(rest):
+                importlib.import_module(f"{__package__}.quick_start").import_for_scoring()
             dispatch(name, _with_explain_value(rest))
     except (InputError, OSError, MemoryError, UnicodeEncodeError) as error:
         print(f"error: {_message(error)}", file=sys.stderr)
@@ -53,6 +58,12 @@ def dispatch(name: str, argv: list[str]) -> None:
         importlib.import_module("thoraxnet.common.runs.scheduling.processes").start_importing()
     with as_process(0):
         importlib.import_module(f"{__package__}.{COMMANDS[name].module}").run(name, argv)
+
+
+def _names_a_checkpoint(argv: list[str]) -> bool:
+    words = [part for word in argv for part in word.split("=", 1)]
+    models = [value for option, value in itertools.pairwise(words) if option == "--ckpt_path"]
+    return bool(models) and not models[-1].lower().endswith(".onnx")
 
 
 def _with_explain_value(argv: list[str]) -> list[str]:

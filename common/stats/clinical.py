@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
-from thoraxnet.common.stats.logistic import fit_logistic
+from thoraxnet.common.stats.logistic import expit, fit_logistic
 from thoraxnet.common.stats.operating_point import OperatingPoint
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.scores import numbers
@@ -225,4 +225,4 @@ def _categories(cells: np.ndarray) -> np.ndarray:
 
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return logit(probabilities.clip(1e-12, 1 - 1e-12))
+    return scipy.special.logit(probabilities.clip(1e-12, 1 - 1e-12))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import batched
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from thoraxnet.common.stats.delong import variance_inflation
 from thoraxnet.common.stats.predictions import Predictions, groups
@@ -72,14 +72,14 @@ def roc_band(table: Predictions) -> Band | None:
     return Band(BAND_RATES, curve, np.minimum(low, curve), np.maximum(high, curve))
 
 
-def _counts_by_score(table: Predictions, rows: np.ndarray) -> list[csr_array]:
+def _counts_by_score(table: Predictions, rows: np.ndarray) -> list[scipy.sparse.csr_array]:
     """Count each patient's negatives and positives at each score, from above the highest down."""
     sides = [rows[table.label[rows] == label] for label in (0, 1)]
     steps = np.linspace(0, 1, MOST_POINTS)  # finer steps would not show
     cuts = np.unique([np.quantile(-table.score[side], steps, method="lower") for side in sides])
     shape = (len(cuts) + 1, table.clusters.max() + 1)
     places = [(1 + np.searchsorted(cuts, -table.score[s]), table.clusters[s]) for s in sides]
-    return [csr_array((np.ones(len(place[0])), place), shape) for place in places]
+    return [scipy.sparse.csr_array((np.ones(len(place[0])), place), shape) for place in places]
 
 
 def precision_recall(table: Predictions) -> tuple[Curve, float] | None:

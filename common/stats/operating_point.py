@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
+import scipy
 
-from thoraxnet.common.stats.logistic import LogisticFit, fit_logistic
+from thoraxnet.common.stats.logistic import LogisticFit, expit, fit_logistic
 from thoraxnet.common.stats.roc import roc, threshold_for
 from thoraxnet.data.errors import require
 
@@ -113,7 +113,7 @@ def platt(labels: np.ndarray, logits: np.ndarray, *, steadied: bool) -> tuple[fl
         found = fit(mean, deviation)
         slopes.append(found.coefficients[0])
         log_evidence.append(-found.loss - np.log(deviation**2 * np.linalg.det(found.curvature)) / 2)
-    slope = max(float(softmax(log_evidence) @ slopes), FLATTEST)
+    slope = max(float(scipy.special.softmax(log_evidence) @ slopes), FLATTEST)
     intercept = float(fit(slope, deviation=1e-6).coefficients[1])
     if steadied and negatives and positives:
         cut = (_prevalence_log_odds(counts) - intercept) / slope

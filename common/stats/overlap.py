@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.estimate import Estimate, between, undefined
@@ -63,7 +63,7 @@ def _mean(table: Predictions, values: np.ndarray) -> Estimate:
     value, influence = _influence(table, values)
     if len(influence) < 2:
         return undefined("one patient", value)
-    half = stdtrit(len(influence) - 1, 0.975) * math.sqrt(influence @ influence)
+    half = scipy.special.stdtrit(len(influence) - 1, 0.975) * math.sqrt(influence @ influence)
     return between(value, max(0, value - half), min(1, value + half))
 
 
@@ -84,8 +84,8 @@ def compare_dice(pairs: Sequence[tuple[Predictions, Predictions]]) -> list[dict[
             float(np.linalg.norm(ours - theirs)),
             max(1, len(ours) - 1),
         )
-        half = float(stdtrit(freedom, 0.975) * error)
-        p = float(2 * stdtr(freedom, -abs(gap) / error)) if error > 1e-12 else 1.0
+        half = float(scipy.special.stdtrit(freedom, 0.975) * error)
+        p = float(2 * scipy.special.stdtr(freedom, -abs(gap) / error)) if error > 1e-12 else 1.0
         interval = {"low": gap - half, "high": gap + half}
         results.append({"a": a.name, "b": b.name, "dice_difference": gap, **interval, "p": p})
     adjusted = holm([result["p"] for result in results])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
+import scipy
 
 from thoraxnet.common.stats.delong import auc, paired_test
 from thoraxnet.common.stats.predictions import Predictions, groups, linked_patients, texts
@@ -146,7 +146,8 @@ def corrected_t(differences: np.ndarray, folds: int) -> float | None:
     variance = differences.var(ddof=1) * (1 / len(differences) + 1 / (folds - 1))
     if variance < 1e-24:
         return 1.0 if abs(differences.mean()) < 1e-12 else None
-    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / math.sqrt(variance)))
+    t = abs(differences.mean()) / math.sqrt(variance)
+    return float(2 * scipy.special.stdtr(len(differences) - 1, -t))
 
 
 def wilcoxon(differences: np.ndarray) -> float:
@@ -154,15 +155,12 @@ def wilcoxon(differences: np.ndarray) -> float:
 
     It is exact below 50 pairs with no ties or zeros, and else normal with a continuity correction.
     """
-    from scipy import stats
-
     rounded = differences.round(12)  # AUCs are fractions, and rounding error would break ties
     if not rounded.any():
         return 1.0
     exact = len(rounded) < 50 and rounded.all() and len(set(np.abs(rounded))) == len(rounded)
-    return float(
-        stats.wilcoxon(rounded, correction=True, method="exact" if exact else "asymptotic").pvalue
-    )
+    method = "exact" if exact else "asymptotic"
+    return float(scipy.stats.wilcoxon(rounded, correction=True, method=method).pvalue)
 
 
 def kappa(a: Predictions, b: Predictions) -> float | None:

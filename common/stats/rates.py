@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from thoraxnet.common.stats.delong import variance_inflation
 from thoraxnet.common.stats.estimate import Estimate, Z, between, undefined, wilson
@@ -95,7 +95,7 @@ def _rate(
     variance = np.square(table.by_cluster(influence)).sum()
     if variance > 1e-24:
         patients = table.count(table.clusters, np.any(strata, axis=0))
-        quantiles = stdtrit([max(1, round(cases) - 1), max(1, patients - 1)], 0.975)
+        quantiles = scipy.special.stdtrit([max(1, round(cases) - 1), max(1, patients - 1)], 0.975)
         size = share * (1 - share) / variance * (quantiles[0] / quantiles[1]) ** 2
         return wilson(share, min(cases, size) / inflation)
     inverse = sum(1 / table.count(table.clusters, stratum) for stratum in strata)

@@ -23,6 +23,7 @@ from thoraxnet.common.loading.measures import fit_shape_model, summarise_trainin
 from thoraxnet.common.loading.seen import USED, record_seen
 from thoraxnet.common.loading.truth import Truth
 from thoraxnet.common.networks.backbone import Backbone
+from thoraxnet.common.networks.random_weights import WithoutRandomWeights
 from thoraxnet.common.tasks import Task
 from thoraxnet.common.training.callbacks.training_curves import TrainingCurves
 from thoraxnet.common.training.checkpoints import (
@@ -265,7 +266,8 @@ class Model(LightningModule, ABC):
                 "hold, since it could be a path; give it again"
             )
         module = construct(cls, arguments)
-        module.on_load_checkpoint(checkpoint)
+        with WithoutRandomWeights():
+            module.on_load_checkpoint(checkpoint)
         try:
             module.load_state_dict(checkpoint["state_dict"])
         except RuntimeError as error:

@@ -24,22 +24,24 @@ class PyramidPooling(nn.Module):
             for bins in BINS
         )
 
-    def forward(self, maps: Tensor) -> Tensor:
+    def forward(self, maps: Tensor) -> list[Tensor]:
+        """Give the two apart, since a frozen backbone's map needs no gradient."""
         maps = self.norm(maps)
-        pooled = (
+        pooled = [
             F.interpolate(branch(maps), maps.shape[-2:], mode="bilinear")
             for branch in self.branches
-        )
-        return torch.cat([maps, *pooled], dim=1)
+        ]
+        return [maps, torch.cat(pooled, dim=1)]
 
 
-def roi_weighted(maps: Tensor, mask: Tensor | None) -> Tensor:
+def roi_weighted(maps: list[Tensor], mask: Tensor | None) -> Tensor:
     """Pool each channel by equations 3 and 4, over the cells that the mask touches, or over all."""
-    responses = scores = maps.float().flatten(2)
+    responses = [part.float().flatten(2).mT for part in maps]  # (cases, cells, channels)
+    outside: Tensor | float = 0.0
     if mask is not None:
-        inside = adaptive_average(mask.float(), maps.shape[2], maps.shape[3]).flatten(2) > 0
-        scores = responses.masked_fill(~inside & inside.any(dim=2, keepdim=True), -1e9)
-    return (scores.softmax(dim=2) * responses).sum(dim=2)
+        inside = adaptive_average(mask.float(), *maps[0].shape[2:]).flatten(2).mT > 0
+        outside = torch.where(~inside & inside.any(dim=1, keepdim=True), -1e9, 0.0)
+    return torch.cat([((r + outside).softmax(dim=1) * r).sum(dim=1) for r in responses], dim=1)
 
 
 class SubNetwork(nn.Module):

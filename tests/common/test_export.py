@@ -111,14 +111,19 @@ def test_the_weights_and_the_card_tell_no_name_or_path(run, exported):
             assert secret.encode() not in path.read_bytes()
 
 
-def test_one_image_needs_no_torch(exported, phantoms, tmp_path):
+def test_one_image_needs_few_imports(run, exported, phantoms, tmp_path):
     image = shutil.copy(phantoms.parent / rows_of(phantoms)[0]["image"], tmp_path / "é 1.png")
-    code = "import runpy, sys; sys.modules['torch'] = None; runpy._run_module_as_main('thoraxnet')"
-    options = [image, "--ckpt_path", exported, "--data.modes", "gray", "--allow_synthetic", "true"]
-    done = subprocess.run(
-        [sys.executable, "-c", code, "predict", *options], capture_output=True, text=True
-    )
-    assert re.search(r"é 1\.png: [01]\.\d+, called", done.stdout), done.stderr
+    slow = {exported: ["torch", "scipy.special"], run: ["sympy", "matplotlib", "torchvision"]}
+    code = "import runpy, sys; runpy.run_module('thoraxnet', None, '__main__'); print(*sys.modules)"
+    options = [image, "--data.modes", "gray", "--allow_synthetic", "true"]
+    scores = []
+    for model, libraries in slow.items():
+        command = [sys.executable, "-c", code, "predict", *options, "--ckpt_path", model]
+        done = subprocess.run(command, capture_output=True, text=True)
+        scores += map(float, re.findall(r"é 1\.png: ([01]\.\d+), called", done.stdout))
+        assert not done.returncode, done.stderr
+        assert not set(libraries) & set(done.stdout.split())
+    assert scores[0] == pytest.approx(scores[1], abs=2e-3)
 
 
 def test_the_files_are_logged_on_request(run, exported, tmp_path, monkeypatch):

@@ -71,8 +71,8 @@ def test_roi_weighting_by_hand():
     masks = torch.zeros(2, 1, 8, 8, dtype=torch.bool)
     masks[0, 0, 0, 3:5] = True
     whole = (3 * np.log(3) + 8 * np.log(8)) / 13
-    assert roi_weighted(maps, masks)[:, 0].tolist() == pytest.approx([0.75 * np.log(3), whole])
-    assert roi_weighted(maps, None)[0].item() == pytest.approx(whole)
+    assert roi_weighted([maps], masks)[:, 0].tolist() == pytest.approx([0.75 * np.log(3), whole])
+    assert roi_weighted([maps], None)[0].item() == pytest.approx(whole)
 
 
 @pytest.mark.parametrize("name", ["test_vit", "swin_tiny_patch4_window7_224", "test_convnext"])
