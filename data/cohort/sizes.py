@@ -13,7 +13,7 @@ from thoraxnet import __version__
 from thoraxnet.data.cohort.cases import SEGMENT, Cohort, Row, by_image
 from thoraxnet.data.errors import InputError, Problem, stop_on
 from thoraxnet.data.images.pixels import bounding_box
-from thoraxnet.data.images.scale import PIXEL_MM, pixel_spacing
+from thoraxnet.data.images.scale import pixel_mm_cell, pixel_spacing
 from thoraxnet.data.masks.axes import axial_axes, slice_axes
 from thoraxnet.data.masks.lesions import filled_box_of, outline_of
 from thoraxnet.data.masks.segments import SeveralSegments
@@ -97,7 +97,7 @@ def _circle_diameter(area: float) -> float:
 
 def _lesion(row: Row) -> tuple[object, ...]:
     """Give all that a row's measurements depend on."""
-    return row.image, row.mask, row.segment, row.box, row.pane, row.cells.get(PIXEL_MM)
+    return row.image, row.mask, row.segment, row.box, row.pane, pixel_mm_cell(row)
 
 
 def _root_mean_square(measured: Sequence[Lengths]) -> list[float]:

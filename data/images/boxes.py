@@ -13,13 +13,15 @@ from thoraxnet.data.storage.files import is_dicom, reading
 from thoraxnet.data.tables.table import as_number
 
 BOX = ("left", "top", "right", "bottom")
+EMPTY = ("", "na", "n/a", "nan", "-")
+"""The ways in which R, pandas and people write that a cell has no number."""
 OVERSHOOT, OVERSHOOT_PIXELS = 0.15, 2
 """How far a box may reach outside its image: as a share of its own side, or in pixels."""
 
 
 def parse_box(cells: Sequence[str]) -> Box | None:
     """Read the left, top, right and bottom edges, to the nearest pixel. Empty cells are no box."""
-    if not any(cells):
+    if all(cell.lower() in EMPTY for cell in cells):
         return None
     edges = [*map(as_number, cells)]
     given = f"the box (left, top, right, bottom) is {', '.join(cells)!r}"

@@ -2,6 +2,7 @@
 
 from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.errors import InputError
+from thoraxnet.data.images.boxes import EMPTY
 from thoraxnet.data.images.pixels import Mask, bounding_box
 from thoraxnet.data.storage.files import is_dicom, reading
 from thoraxnet.data.tables.table import as_number
@@ -9,7 +10,6 @@ from thoraxnet.data.tables.table import as_number
 PIXEL_MM = "pixel_mm"
 FINEST, COARSEST = 0.001, 5
 """In millimetres. A size outside these is in another unit."""
-UNKNOWN = ("", "na", "n/a", "nan", "-")
 
 
 def pixel_spacing(row: Row, lesion: Mask | None = None) -> tuple[float, float] | None:
@@ -25,8 +25,12 @@ def pixel_spacing(row: Row, lesion: Mask | None = None) -> tuple[float, float] |
     return (side, side) if side else None
 
 
+def pixel_mm_cell(row: Row) -> str:
+    return row.cells.get(PIXEL_MM) or row.cells.get("pixel mm", "")
+
+
 def given_pixel_mm(row: Row) -> float | None:
-    if (cell := row.cells.get(PIXEL_MM, "")).lower() in UNKNOWN:
+    if (cell := pixel_mm_cell(row)).lower() in EMPTY:
         return None
     if not FINEST <= (side := as_number(cell)) <= COARSEST:
         raise InputError(

@@ -34,7 +34,7 @@ def read_export(export: ExportFolder) -> Iterator[Annotated]:
             document = json.loads(read_text(file))
             if not (isinstance(document, dict) and "images" in document):
                 continue
-            names = {str(c["id"]): str(c["name"]) for c in document.get("categories", ())}
+            names = {str(c["id"]): str(c["name"] or "") for c in document.get("categories", ())}
             images = {str(image["id"]): image for image in document["images"]}
             if len(images) < len(document["images"]):
                 raise InputError("several of its images have the same id")

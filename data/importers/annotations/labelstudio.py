@@ -31,6 +31,7 @@ from thoraxnet.data.tables.table import read_text
 
 Record = dict[str, Any]
 ANSWERS = ("choices", "text", "number", "rating")
+ORIGINAL_SIZE = ("original_width", "original_height")
 GEOMETRY = {"x", "points", "rle", "imageDataURL", "vertices"}
 
 
@@ -54,8 +55,8 @@ def read_export(export: ExportFolder) -> Iterator[Annotated]:
                 for name, drawn in (drawn_on or {_image_name(fields, ""): []}).items():
                     with reading_part(f"image {name!r}"):
                         first = drawn[0] if drawn else {}
-                        said = (first.get("original_width", 0), first.get("original_height", 0))
-                        entry, size = export.image(name, file, said)
+                        width, height = (int(first.get(side) or 0) for side in ORIGINAL_SIZE)
+                        entry, size = export.image(name, file, (width, height))
                         found.append(Annotated(entry, [_object(r, size) for r in drawn], about))
             yield from found
 

@@ -46,7 +46,7 @@ def test_a_filled_box_has_that_box_around_it(left, top, width, height):
 def test_a_box_gives_the_squares_of_its_rectangle_as_a_mask(tmp_path):
     boxed = inputs_of(tmp_path, [LESION] * 2, ["", ""])
     outlined = inputs_of(tmp_path, [NO_BOX] * 2, ["filled.png"] * 2)
-    mixed = inputs_of(tmp_path, [LESION, NO_BOX], ["", "triangle.png"])
+    mixed = inputs_of(tmp_path, [LESION, ("NA",) * 4], ["", "triangle.png"])
     assert [i.spec.annotation for i in (boxed, outlined, mixed)] == ["boxes", "outlines", "mixed"]
     assert boxed.spec.roi
     assert boxed.spec.masked == "all"
