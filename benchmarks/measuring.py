@@ -19,9 +19,13 @@ ROOT = Path(__file__).parent.parent
 
 
 def measure(*arguments: object, limit: float = 3600, **environment: object) -> dict[str, float]:
-    """Run Python with these arguments. Past `limit` seconds it is stopped, with no result."""
+    """Run Python with these arguments. Past `limit` seconds it is stopped, with no result.
+
+    The CPU seconds leave out folds that train side by side, so compare them only with `--jobs 1`.
+    """
     own = {name: str(value) for name, value in (os.environ | environment).items()}
     command, start, peak = [sys.executable, *map(str, arguments)], time.perf_counter(), 0
+    before = os.times()
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(
             command, stdout=log, stderr=log, env=own | {"PYTHONPATH": str(ROOT)}, text=True
@@ -40,7 +44,12 @@ def measure(*arguments: object, limit: float = 3600, **environment: object) -> d
         if process.returncode:
             log.seek(0)
             raise SystemExit(log.read()[-5000:])
-    return {"seconds": round(seconds, 2), "peak_gib": round(peak / 2**30, 2)}
+    after = os.times()
+    cpu = (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
+    found = {"seconds": seconds, "cpu_seconds": cpu, "peak_gib": peak / 2**30}
+    return {name: round(value, 2) for name, value in found.items()}
 
 
 def _memory(process: psutil.Process) -> int:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import (
@@ -33,6 +32,7 @@ from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES, of_unfamiliar
 from thoraxnet.common.stats.clinical import ClinicalModel
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.froc import marks_of
+from thoraxnet.common.stats.logistic import expit
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.reading import read_predictions
 from thoraxnet.common.tasks.explaining import write_outcomes, write_slides
