@@ -1,6 +1,7 @@
 """Work on many files at once."""
 
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,8 +9,6 @@ from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
-
-from tqdm import tqdm
 
 from thoraxnet.data.cluster import is_connected, on_cluster
 from thoraxnet.data.errors import RESUME, InputError
@@ -110,4 +109,8 @@ def _there(work: Callable[[Item], Result], items: Sequence[Item], workers: int) 
 
 def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterable[Item]:
     """Show a progress bar on a terminal, once the work has taken a second."""
-    return tqdm(items, desc=title, total=total, leave=False, disable=None, delay=1)
+    if not (sys.stderr and sys.stderr.isatty()):
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, desc=title, total=total, leave=False, delay=1)

@@ -65,12 +65,14 @@ def extract_features(
         cache_dir: Where results are kept. By default, the user's cache folder.
         scheduler: The address of a Dask cluster to extract on.
     """
-    from thoraxnet.data.radiomics.extraction import extract, read_extractor
+    from thoraxnet.data.radiomics.extraction import default_params, extract, read_extractor
     from thoraxnet.data.radiomics.stability import extract_with_repeats
 
     if not isinstance(cohort, Cohort):
         cohort = open_cohort(ImageSettings(cohort=os.fspath(cohort)), labelled=False)
-    extractor = read_extractor(Path(params) if params else None, engine, invariant=invariant)
+    extractor = read_extractor(
+        Path(params or default_params(cohort.rows)), engine, invariant=invariant
+    )
     rows = sorted(cohort.rows, key=lambda row: row.number)
     root, iccs = cache_root(str(cache_dir or "")), {}
     with connected(scheduler):

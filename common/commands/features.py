@@ -26,9 +26,9 @@ from thoraxnet.data.tables.table import write_table
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
     add = parser.add_argument
-    add("table", type=Path, help="the cohort, with a volume and a mask for each case")
+    add("table", type=Path, help="the cohort, with an image and a mask for each case")
     add("--out", type=Path, required=True, help="the CSV file to write")
-    add("--params", type=Path, help="a PyRadiomics parameter file; by default, the paper's")
+    add("--params", type=Path, help="a PyRadiomics parameter file, in place of the default")
     add("--engine", choices=("builtin", "pyradiomics"), default="builtin")
     add("--diagnostics", action="store_true", help="add PyRadiomics' 13 numbers on scan and mask")
     add(
@@ -46,7 +46,7 @@ def run(command: str, argv: list[str]) -> None:
     add_layout_options(parser)
     args = parser.parse_args(argv)
 
-    from thoraxnet.data.radiomics.extraction import extract, read_extractor
+    from thoraxnet.data.radiomics.extraction import default_params, extract, read_extractor
     from thoraxnet.data.radiomics.provenance import settings_file, write_table_settings
     from thoraxnet.data.radiomics.stability import extract_with_repeats
     from thoraxnet.data.radiomics.table import write_features
@@ -54,10 +54,13 @@ def run(command: str, argv: list[str]) -> None:
     out = args.out
     if out.is_dir() or out.suffix.lower() in (*WORKBOOKS, ".tsv"):
         raise InputError(f"--out is {out}, but must name a CSV file")
-    extractor = read_extractor(
-        args.params, args.engine, diagnostics=args.diagnostics, invariant=args.invariant
-    )
     rows = _one_row_for_each_case(args.table, layout_of(args.columns, args.image_dir, args.filter))
+    extractor = read_extractor(
+        args.params or default_params(rows),
+        args.engine,
+        diagnostics=args.diagnostics,
+        invariant=args.invariant,
+    )
     with in_place(
         out.parent,
         f"features {out.name}",

@@ -17,7 +17,7 @@ from thoraxnet.data.images.fingerprints import FINGERPRINT, exact_print
 from thoraxnet.data.images.frames import Frames
 from thoraxnet.data.radiomics.companions import read_table_acquisition, read_table_repeats
 from thoraxnet.data.radiomics.comparison import bin_width_difference, settings_difference
-from thoraxnet.data.radiomics.extraction import Extractor, extract, read_extractor
+from thoraxnet.data.radiomics.extraction import Extractor, default_params, extract, read_extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
 from thoraxnet.data.radiomics.provenance import read_table_settings
 from thoraxnet.data.radiomics.stability import extract_with_repeats
@@ -32,7 +32,7 @@ def read_feature_rows(
     cohort: Cohort, settings: FeatureSettings, trained: InputSpec | None
 ) -> Inputs:
     """Get each case's features, from the ready table or else from its scan and mask."""
-    extractor = _extractor(settings, trained)
+    extractor = _extractor(cohort, settings, trained)
     with_icc, repeats, acquisition = settings.icc and not trained, None, {}
     if settings.features:
         table = Path(settings.features)
@@ -76,7 +76,9 @@ def read_feature_rows(
     return replace(inputs, acquisition=acquisition, repeats=repeats and repeats.of_features(names))
 
 
-def _extractor(settings: FeatureSettings, trained: InputSpec | None) -> Extractor | None:
+def _extractor(
+    cohort: Cohort, settings: FeatureSettings, trained: InputSpec | None
+) -> Extractor | None:
     stored = Extractor(**trained.extractor) if trained and trained.extractor else None
     if not settings.params and (trained or settings.features):
         return stored
@@ -84,7 +86,7 @@ def _extractor(settings: FeatureSettings, trained: InputSpec | None) -> Extracto
     invariant = (
         stored.invariant if stored else settings.invariant and not (settings.features or trained)
     )
-    params = Path(settings.params) if settings.params else None
+    params = Path(settings.params or default_params(cohort.rows))
     extractor = read_extractor(params, settings.engine, invariant=invariant)
     if stored and (difference := settings_difference(extractor, stored)):
         raise InputError(

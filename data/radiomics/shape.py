@@ -116,10 +116,12 @@ def _surface(inside: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.nd
 def _march(inside: np.ndarray, voxels: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Count the cubes of each kind, and sum their places.
 
-    It also returns the mesh's vertices, in half voxels.
+    It also returns the mesh's vertices, in half voxels. Those within a flat face end no diameter,
+    and are left out.
     """
     counts, offsets = np.zeros(256), np.zeros((256, 3))
     vertices, found = np.empty((6 * voxels, 3), np.int64), 0
+    flat, steps = inside.reshape(-1), inside.strides
     for z in range(inside.shape[0] - 1):
         for y in range(inside.shape[1] - 1):
             cube = 0
@@ -132,7 +134,13 @@ def _march(inside: np.ndarray, voxels: int) -> tuple[np.ndarray, np.ndarray, np.
                 counts[cube] += 1
                 for axis, place in enumerate((z, y, x)):
                     offsets[cube, axis] += place
-                    if (cube ^ cube >> (4 >> axis)) & 1:
+                    if not (cube ^ cube >> (4 >> axis)) & 1:
+                        continue
+                    first, around = z * steps[0] + y * steps[1] + x, 0
+                    for step in (steps[axis - 1], steps[axis - 2]):
+                        for beside in (first - step, first + step):
+                            around += flat[beside] != flat[beside + steps[axis]]
+                    if around < 4:
                         for other, at in enumerate((z, y, x)):
                             vertices[found, other] = 2 * at + (other == axis)
                         found += 1

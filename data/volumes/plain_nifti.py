@@ -4,6 +4,7 @@ ITK takes two milliseconds to open any file, and needs a temporary copy of a com
 header leaves nothing to interpret, this gives the same image, to the last bit of its geometry.
 """
 
+import ctypes
 import io
 import math
 import struct
@@ -17,9 +18,17 @@ from thoraxnet.data.errors import InputError
 from thoraxnet.data.volumes.compressed import BLOCK
 from thoraxnet.data.volumes.nifti import HEADER_BYTES, require_one_volume
 
-HEADER = struct.Struct("<i36x4h22xh4x4f16x3f3xB128x2h18f16x4s")
+HEADER = struct.Struct("=i36x4h22xh4x4f16x3f3xB128x2h18f16x4s")
 """Its length, the axes, the voxels' type, spacing, offset and scaling, the units, and the forms."""
-VOXEL_TYPES = {2: "u1", 4: "<i2", 8: "<i4", 16: "<f4", 64: "<f8", 256: "i1", 512: "<u2"}
+VOXEL_TYPES = {
+    2: sitk.sitkUInt8,
+    4: sitk.sitkInt16,
+    8: sitk.sitkInt32,
+    16: sitk.sitkFloat32,
+    64: sitk.sitkFloat64,
+    256: sitk.sitkInt8,
+    512: sitk.sitkUInt16,
+}
 TURNS = {
     (0, 0, 0): (1, 1, 1),
     (1, 0, 0): (1, -1, -1),
@@ -27,6 +36,8 @@ TURNS = {
     (0, 0, 1): (-1, -1, 1),
 }
 """The quaternions that keep each axis along the world's, and which way each then runs."""
+MOST_COMPRESSION = 1032
+"""The factor that gzip cannot pass."""
 UNITS_MASK, UNKNOWN, MILLIMETRES = 7, 0, 2
 
 
@@ -45,15 +56,20 @@ def read_plain_nifti(path: Path) -> sitk.Image | None:
         if not is_plain or not (placement := _placement(fields[12:], spacing, handedness)):
             return None
         require_one_volume(size, 1)
+        if math.prod(size) > MOST_COMPRESSION * path.stat().st_size:  # before it takes the memory
+            raise InputError("it is cut off")
         file.read(int(offset) - HEADER_BYTES)
-        voxels = np.empty(size[::-1], VOXEL_TYPES[code])
-        if file.readinto(voxels.data.cast("B")) < voxels.nbytes:
+        volume = sitk.Image(size, VOXEL_TYPES[code])
+        # SimpleITK lends its memory only for reading, and a copy would double a scan's.
+        view = sitk.GetArrayViewFromImage(volume)
+        memory = (ctypes.c_char * view.nbytes).from_address(view.ctypes.data)
+        if file.readinto(memory) < view.nbytes:
             raise InputError("it is cut off")
         while file.read(io.DEFAULT_BUFFER_SIZE):  # a compressed file's checksum comes last
             pass
-    if voxels.dtype.kind == "f":
-        voxels[np.isinf(voxels)] = np.nan
-    volume = sitk.GetImageFromArray(voxels)
+    if view.dtype.kind == "f":
+        for plane in np.frombuffer(memory, view.dtype).reshape(view.shape):
+            plane[np.isinf(plane)] = np.nan
     (right, front, up), (x, y, z) = placement
     volume.SetSpacing(spacing)
     volume.SetOrigin((0 - x, 0 - y, z))  # NIfTI's world is RAS, and ITK's is LPS

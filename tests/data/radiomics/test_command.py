@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.ct import ball, saved, tissue, volume
 from tests.support import refusal, rows_of, table_file, thoraxnet
@@ -74,6 +75,38 @@ def test_pyradiomics_takes_the_other_parameter_files(tmp_path, capsys):
     squares = tissue(0).astype(float) ** 2 / np.abs(tissue(0)).max()
     found = rows_of(tmp_path / "f.csv")[0]["square_firstorder_Mean"]
     assert float(found) == pytest.approx(squares[ball() > 0].mean())
+
+
+def test_images_get_2d_features_however_they_are_saved(tmp_path, capsys):
+    grey, inside = (tissue(0)[3] // 8 + 140).astype(np.uint8), ball()[3] * 255
+    Image.fromarray(inside).save(tmp_path / "mask.png")
+    Image.fromarray(grey).save(tmp_path / "grey.png")
+    Image.fromarray(grey).convert("RGB").save(tmp_path / "colour.bmp")
+    Image.fromarray(grey.astype(np.uint16) + 1000).save(tmp_path / "deep.png")
+    images = ["grey.png", "colour.bmp", "deep.png", "grey.png"]
+    table = table_file(
+        tmp_path / "c.csv",
+        patient="abcd",
+        image=images,
+        mask=["mask.png"] * 4,
+        pixel_mm=["", "", "", "0.5"],
+    )
+    command = ("features", table, "--out", tmp_path / "f.csv")
+    thoraxnet(*command)
+    plain, colour, deep, sized = ({**row, "case": ""} for row in rows_of(tmp_path / "f.csv"))
+    mean = grey[inside > 0].mean()
+    assert plain == colour
+    assert float(plain["original_firstorder_Mean"]) == pytest.approx(mean)
+    assert float(deep["original_firstorder_Mean"]) == pytest.approx(mean + 1000)
+    assert [*map(float, [*sized.values()][1:])] == pytest.approx(
+        [*map(float, [*plain.values()][1:])]
+    )
+
+    (tmp_path / "p.yaml").write_text("setting: {force2D: true}\nfeatureClass: {shape2D: }")
+    thoraxnet(*command, "--params", tmp_path / "p.yaml")
+    areas = [float(row["original_shape2D_PixelSurface"]) for row in rows_of(tmp_path / "f.csv")]
+    assert areas == [*np.count_nonzero(inside) * np.array([1, 1, 1, 0.25])]
+    assert "for CT volumes" in refusal(capsys, *command, "--params", extraction.PAPER)
 
 
 def test_every_lidc_nodule_gets_every_feature(real_data, tmp_path):
