@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from thoraxnet.common.loading.cohorts import add_layout_options
+from thoraxnet.common.commands.layout_options import add_layout_options
 from thoraxnet.common.loading.shortcuts import WAY_OUT, audit
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
 from thoraxnet.data.cohort.cases import Cohort

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from thoraxnet.common.loading.cohorts import add_layout_options
+from thoraxnet.common.commands.layout_options import add_layout_options
 from thoraxnet.data.cohort.columns import layout_of
 
 MODEL = "a run, a checkpoint or an export; by default, the starter model"

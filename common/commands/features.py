@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from thoraxnet.common.loading.cohorts import add_layout_options
+from thoraxnet.common.commands.layout_options import add_layout_options
 from thoraxnet.common.stats.icc import FEWEST_CASES, GOOD, icc_rows
 from thoraxnet.data.cluster import SCHEDULER_HELP, connected
 from thoraxnet.data.cohort.cases import Row

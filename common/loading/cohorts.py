@@ -1,6 +1,5 @@
 """Read the cohort that a run's settings name."""
 
-import argparse
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,10 +60,3 @@ def _as_listed(
     classes = None if settings.task == "label" else trained_on  # those may be a task's words
     cohort = read_cohort(path, positive, classes, labelled and not task, required, layout)
     return with_task(cohort, task, predicting) if task else cohort
-
-
-def add_layout_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--data.columns", dest="columns", help="your table's names, such as patient=ID,image=File")
-    add("--data.image_dir", dest="image_dir", help="the folder that its paths start from")
-    add("--data.filter", dest="filter", help="the rows to keep, such as label!=normal")
