@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from thoraxnet.common.stats.logistic import expit, fit_logistic
-from thoraxnet.common.stats.operating_point import OperatingPoint
+from thoraxnet.common.stats.operating_point import OperatingPoint, calibrated_logits
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.scores import numbers
 from thoraxnet.common.stats.splitting import stratified_group_split
@@ -97,7 +97,7 @@ class ClinicalModel:
         covariates = find_covariates(columns, names, train)
         features = _encode(covariates, columns)
         clinical = Regression.fit(features[train], labels[train])
-        both = np.column_stack([clinical.log_odds(features[val]), _log_odds(image[val])])
+        both = np.column_stack([clinical.log_odds(features[val]), calibrated_logits(image[val])])
         return cls(covariates, clinical, Regression.fit(both, labels[val]))
 
     @property
@@ -108,7 +108,7 @@ class ClinicalModel:
     def apply(self, columns: Columns, image: np.ndarray) -> dict[str, np.ndarray]:
         """Return both models' probabilities for each row, under their columns' names."""
         alone = self.clinical.log_odds(_encode(self.covariates, columns))
-        both = self.combined.log_odds(np.column_stack([alone, _log_odds(image)]))
+        both = self.combined.log_odds(np.column_stack([alone, calibrated_logits(image)]))
         return {CLINICAL: expit(alone), COMBINED: expit(both)}
 
     def recalibrated(self, before: OperatingPoint, after: OperatingPoint) -> "ClinicalModel":

@@ -32,6 +32,13 @@ class OperatingPoint:
         return expit(linear + np.sign(mapped) * np.log1p(np.abs(mapped - linear)))
 
 
+def calibrated_logits(probabilities: np.ndarray) -> np.ndarray:
+    """Invert the last step of `OperatingPoint.probabilities`, with its slow tails."""
+    slowed = np.log(probabilities) - np.log1p(-probabilities)
+    linear = slowed.clip(-LINEAR_TO, LINEAR_TO)
+    return linear + np.sign(slowed) * np.expm1(np.abs(slowed - linear))
+
+
 @dataclass(frozen=True)
 class Policy:
     """How to choose an operating point."""

@@ -115,5 +115,5 @@ def test_the_clinical_model_is_not_fitted_on_the_test_cohort(run, phantoms, site
         for folder in (tmp_path / "tested", again.folder)
     ]
     assert scores_of(again.folder) != scores_of(tmp_path / "tested")
-    assert combined[1] == pytest.approx(combined[0], abs=1e-4)
+    assert combined[1] == pytest.approx(combined[0], abs=1e-8)
     assert "no clinical model" in refusal(capsys, "test", opposite, "--ckpt_path", run, *age)
