@@ -5,96 +5,123 @@ and where it has one through the Python function. python -m benchmarks.commands 
 """
 
 import argparse
-import csv
-import itertools
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
+from benchmarks import synthetic_files
 from benchmarks.measuring import measure, write_result
-from thoraxnet.data.importers.luna16.tables import DIAMETER, PROBABILITY, points_of
 from thoraxnet.data.phantoms.nodules import write_ct_phantoms
 from thoraxnet.data.phantoms.ultrasound import write_phantoms
-from thoraxnet.data.tables.table import write_table
+from thoraxnet.data.tables.table import read_table, write_table
 
 Case = tuple[str, tuple[object, ...], str | None]
 """A title, the command's words, and the call in Python."""
+IMAGES = (1000, 10_000)
 
 
-def prediction_table(path: Path, cases: int, seed: int) -> Path:
-    """Shaped like LUNA16's candidates: long names, up to 888 patients, ten folds."""
-    labels = np.random.default_rng(0).random(cases) < 0.2
-    scores = 1 / (1 + np.exp(1 - 1.5 * labels - np.random.default_rng(seed).normal(size=cases)))
-    rows = (
-        {"case": n, "patient": f"{n % 888:064d}", "label": int(y), "score": s, "fold": n % 888 % 10}
-        for n, (y, s) in enumerate(zip(labels, scores.tolist(), strict=True))
-    )
-    write_table(path, ["case", "patient", "label", "score", "fold"], rows)
-    return path
+def new_out(work: Path) -> tuple[str, Path]:
+    return "--out", Path(tempfile.mkdtemp(dir=work), "out")
 
 
-def picture_folders(work: Path) -> Iterator[tuple[int, Path]]:
-    """Each picture is a patient, in its class's folder."""
-    table = write_phantoms(work / "phantoms", 1520)
-    rows = [*csv.DictReader(table.read_text().splitlines())]
-    for count in (1000, 10_000):
-        for number, row in enumerate(rows[:count]):
-            folder = work / f"pictures{count}" / row["label"] / f"p{number}"
-            folder.mkdir(parents=True)
-            (folder / "scan.png").hardlink_to(table.parent / row["image"])
-        yield count, work / f"pictures{count}"
+def labelled_images(work: Path, count: int) -> synthetic_files.Labelled:
+    table = work / "phantoms/cohort.csv"
+    if not table.is_file():
+        write_phantoms(table.parent, 1520, seed=1)
+    rows = [*read_table(table, ["image"]).rows.values()][:count]
+    return [(table.parent / row["image"], row["label"]) for row in rows]
 
 
-def froc_files(work: Path, marks: int) -> tuple[object, ...]:
-    rng, scans = np.random.default_rng(0), np.array([f"scan{n}" for n in range(888)])
-    kinds = {"marks": (marks, PROBABILITY), "annotations": (1186, DIAMETER)}
-    for name, (count, value) in (kinds | {"excluded": (35_000, DIAMETER)}).items():
-        numbers = rng.random((count, 4)) * (100, 100, 100, 1 if name == "marks" else 20)
-        points_of(rng.choice(scans, count), numbers).write(work / f"{name}.csv", value)
-    (work / "scans.csv").write_text("\n".join(scans))
-    others = ((f"--{name}", work / f"{name}.csv") for name in ("annotations", "excluded", "scans"))
-    return work / "marks.csv", *itertools.chain(*others)
+def importing(work: Path) -> Iterator[Case]:
+    for count in IMAGES:
+        images, out = labelled_images(work, count), new_out(work)
+        folder = synthetic_files.class_folders(work / f"folders{count}", images)
+        yield f"prepare folder, {count} images", ("prepare", "folder", folder, *out), None
+        yield f"check, {count} images", ("check", out[1] / "cohort.csv"), None
+        for tool in synthetic_files.ANNOTATION_FILES:
+            source = synthetic_files.annotation_export(tool, work / f"{tool}{count}", images)
+            yield f"prepare {tool}, {count} images", ("prepare", tool, source, *new_out(work)), None
 
 
-def cases(work: Path) -> Iterator[Case]:
-    outs = (("--out", work / f"out{number}") for number in itertools.count())
-    yield "--help", ("--help",), None
+def using_a_model(work: Path) -> Iterator[Case]:
     run, file = work / "run", work / "model.onnx"
-    enet = ("--config", "ebusnet", "--data.modes", "gray", "--trainer.max_epochs", 1, "--out", run)
-    measure("-m", "thoraxnet", "fit", *enet, "--data.cohort", write_phantoms(work / "few", 36))
+    enet = ("--config", "ebusnet", "--data.modes", "gray")
+    few = ("--data.cohort", write_phantoms(work / "few", 36), "--trainer.max_epochs", 1)
+    measure("-m", "thoraxnet", "fit", *enet, *few, "--out", run, XDG_CACHE_HOME=work / "cache")
     yield "export, ENet", ("export", run, "--out", file), None
-    sources = {"1 picture": min(work.glob("few/images/*gray*"))}
-    for count, folder in picture_folders(work):
-        out = next(outs)
-        table = sources[f"{count} pictures"] = out[1] / "cohort.csv"
-        yield f"prepare folder, {count} pictures", ("prepare", "folder", folder, *out), None
-        yield f"check, {count} pictures", ("check", table), None
-    for model, (size, source) in itertools.product((run, file), sources.items()):
-        words = ("predict", source, "--ckpt_path", model, "--allow_synthetic", "true", *next(outs))
-        call = f"predict({str(model)!r}, {str(source)!r}, allow_synthetic=True)"
-        yield f"predict, {'export' if model == file else 'checkpoint'}, {size}", words, call
+    sources = {"1 image": min(work.glob("few/images/*gray*"))}
+    for count in IMAGES:
+        rows = [
+            {"patient": f"p{number}", "image": image, "label": label, "synthetic": "true"}
+            for number, (image, label) in enumerate(labelled_images(work, count))
+        ]
+        write_table(table := work / f"images{count}.csv", list(rows[0]), rows)
+        sources[f"{count} images"] = table
+        yield (
+            f"preview, {count} images",
+            ("preview", *enet[:2], "--data.cohort", table, *new_out(work)),
+            None,
+        )
+        words = ("calibrate", run, "--data.cohort", table, *new_out(work))
+        yield f"calibrate, {count} images", words, None
+    for kind, model in (("checkpoint", run), ("export", file)):
+        for size, source in sources.items():
+            words = ("predict", source, "--ckpt_path", model, "--allow_synthetic", "true")
+            call = f"predict({str(model)!r}, {str(source)!r}, allow_synthetic=True)"
+            yield f"predict, {kind}, {size}", (*words, *new_out(work)), call
+            if size == "1 image":
+                yield f"explain, {kind}, {size}", (*words, "--explain", *new_out(work)), None
+
+
+def on_ct(work: Path) -> Iterator[Case]:
     for patients in (1, 91, 910):  # the first may compile
         table = write_ct_phantoms(work / f"ct{patients}", patients)
-        words = ("features", table, "--out", work / "features.csv")
+        words = ("features", table, "--out", work / f"features{patients}.csv")
         yield f"features, {patients} patients", words, f"extract_features({str(table)!r})"
+        if patients > 1:
+            words = ("features", table, "--icc", "--out", work / f"iccs{patients}.csv")
+            yield f"features --icc, {patients} patients", words, None
+        positions = synthetic_files.nodule_positions(table)
+        yield f"outline, {patients} patients", ("outline", positions, *new_out(work)), None
+    for count in (1, 10):
+        scans, nodules = synthetic_files.chest_scans(work / f"chests{count}", count)
+        words = ("prepare", "candidates", scans, "--annotations", nodules, *new_out(work))
+        yield f"prepare candidates, {count} scans", words, None
+        yield f"detect, {count} scans", ("detect", scans, *new_out(work)), None
+
+
+def reporting(work: Path) -> Iterator[Case]:
+    yield "--help", ("--help",), None
     for count in (1000, 10_000, 551_065):
-        a, b = (prediction_table(work / f"{count}-{seed}.csv", count, seed) for seed in (1, 2))
-        yield f"report, {count} cases", ("report", a, *next(outs)), None
+        a, b = (
+            synthetic_files.prediction_table(work / f"{count}-{seed}.csv", count, seed)
+            for seed in (1, 2)
+        )
+        yield f"report, {count} cases", ("report", a, *new_out(work)), None
         call = f"compare({str(a)!r}, {str(b)!r})"
-        yield f"compare, {count} cases", ("compare", a, b, *next(outs)), call
+        yield f"compare, {count} cases", ("compare", a, b, *new_out(work)), call
     for marks in (55_000, 550_000):
-        yield f"froc, {marks} marks", ("froc", *froc_files(work, marks), *next(outs)), None
+        files = synthetic_files.froc_files(work, marks)
+        yield f"froc, {marks} marks", ("froc", *files, *new_out(work)), None
+
+
+GROUPS = {"import": importing, "model": using_a_model, "ct": on_ct, "report": reporting}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True, help="the JSON file to write")
+    add = parser.add_argument
+    add("--out", type=Path, required=True, help="the JSON file to write")
+    add("--groups", nargs="+", choices=GROUPS, default=[*GROUPS])
+    add("--skip", type=re.compile, help="leave out the commands whose title has this pattern")
     args = parser.parse_args()
     results: dict[str, object] = {}
     with tempfile.TemporaryDirectory() as work:
-        for title, words, call in cases(Path(work)):
+        cases = (case for group in args.groups for case in GROUPS[group](Path(work)))
+        for title, words, call in cases:
+            if args.skip and args.skip.search(title):
+                continue
             ways = {"command": ("-m", "thoraxnet", *words)}
             ways |= {"python": ("-c", f"import thoraxnet; thoraxnet.{call}")} if call else {}
             results[title] = found = {}
