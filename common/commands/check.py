@@ -15,8 +15,8 @@ from thoraxnet.data.cohort.dual_screens import (
     WHOLE,
     describe_panes,
     pane_names,
+    pane_warnings,
     split_panes,
-    undivided,
 )
 from thoraxnet.data.cohort.reading import parse_cohort
 from thoraxnet.data.cohort.survey import survey
@@ -34,7 +34,7 @@ def run(command: str, argv: list[str]) -> None:
     surveyed = survey(cohort, cache, open_volumes=True)
     problems += not_divided + check_cohort(cohort, surveyed)
     if panes != [WHOLE]:
-        problems += [undivided(row, stops_run=False) for row in surveyed.undivided]
+        problems += pane_warnings(cohort.rows, surveyed.undivided)
     errors = summarised([problem for problem in problems if problem.stops_run], args.table)
     warnings = summarised([problem for problem in problems if not problem.stops_run], args.table)
 

@@ -111,7 +111,8 @@ def _holds(info: ModelInfo, name: str, example: np.ndarray) -> str:
         return f"whether each case has {', '.join(spec.channels)}; if not, any pixels do"
     if name.startswith(MASK):
         lacking = "it is required" if spec.masked == "all" else "all 0 if there is no mask"
-        return f"1 inside the lesion, on the same square; {lacking}"
+        inside = "the lesion" if spec.annotation == "outlines" else "the lesion's box"
+        return f"1 inside {inside}, on the same square; {lacking}"
     if spec.kind == "ct":
         low, high = settings.window
         plane = f"{PLANES[settings.planes]} through the lesion's centre"
@@ -124,7 +125,10 @@ def _holds(info: ModelInfo, name: str, example: np.ndarray) -> str:
         )
     crop = CROPS.get(str(settings.crop), f"the box {settings.crop} (left, top, right, bottom)")
     if spec.roi:
-        crop = f"the box around the mask, grown by {settings.roi_margin:.0%} on each side"
+        around = "mask" if spec.annotation == "outlines" else "lesion"
+        crop = f"the box around the {around}, grown by {settings.roi_margin:.0%} on each side"
+    if len(panes := settings.pane_names) > 1 and name in panes:
+        crop = f"in pane {panes.index(name) + 1} from the left of a dual screen, {crop}"
     colour = "grey" if example.shape[-1] == 1 else "RGB"
     return f"{colour} from 0 to 255: {crop}, {SQUARES[settings.square]}, and resized by area"
 

@@ -105,6 +105,17 @@ def undivided(row: Row, *, stops_run: bool = True) -> Problem:
     return Problem(row.number, message, stops_run)
 
 
+def pane_warnings(rows: Sequence[Row], noticed: Sequence[Row]) -> list[Problem]:
+    """Warn of the rows `noticed` to show two panes, and of others whose file serves two modes."""
+    twice = listed_in_several_modes(rows) - {row.image for row in noticed}
+    message = "is listed in several modes, and each gets all of it; for a dual screen, give"
+    return [undivided(row, stops_run=False) for row in noticed] + [
+        Problem(row.number, f"image {row.image} {message} --data.panes", stops_run=False)
+        for row in rows
+        if row.image in twice and not row.pane
+    ]
+
+
 def listed_in_several_modes(rows: Sequence[Row]) -> set[Path]:
     modes = Counter(image for image, _ in {(row.image, row.mode) for row in rows})
     return {image for image, count in modes.items() if count > 1}

@@ -19,6 +19,7 @@ UPLOAD_CODE = re.compile(r"^[0-9a-f]{8}(-|__)")
 """The random code that Label Studio puts before the name of an uploaded file."""
 ROBOFLOW_CODE = re.compile(r"(_(png|jpe?g|bmp|tiff?))?\.rf\.\w{20,}$", re.IGNORECASE)
 ANNOTATION_FOLDERS = ("annotations", "labels")
+MASKS_OF_TOOLS = {*MASK_FOLDERS, "segmentationclass", "segmentationobject"}
 
 
 class ExportFolder:
@@ -76,7 +77,7 @@ class ExportFolder:
                 entry.path.parent == file.parent,
                 len(hints & {*map(_key, entry.folders)} - {*ANNOTATION_FOLDERS}),
                 _key(entry.path.name) == _key(path.name),
-                MASK_FOLDERS.isdisjoint(map(_key, entry.folders)),
+                MASKS_OF_TOOLS.isdisjoint(map(_key, entry.folders)),
             )
 
         most = max(map(likeness, candidates))

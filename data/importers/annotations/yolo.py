@@ -1,6 +1,7 @@
 """YOLO text, a file for each image. A line is a class's number, and then a box's centre, width and
 height, or a polygon's corners. All are shares of the image's width and height."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from thoraxnet.data.storage.files import files_under
 from thoraxnet.data.tables.table import read_text
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
+OBJECT = re.compile(r"\d+(\s+[-\d.e]+){4}")
 SETTINGS = (".yaml", ".yml")
 
 
@@ -34,12 +36,13 @@ def read_export(export: ExportFolder) -> Iterator[Annotated]:
             continue
         parts = file.relative_to(export.root).parts
         name = "/".join("images" if part == "labels" else part for part in parts)
-        if "labels" not in parts and not export.has_image(name):
+        lines = _lines(file)
+        if not (export.has_image(name) or any(map(OBJECT.match, lines))):
             continue  # a list of images, or a note
         with reading_part(file):
             entry, size = export.image(name, file)
         objects = []
-        for number, line in enumerate(_lines(file), start=1):
+        for number, line in enumerate(lines, start=1):
             with reading_part(f"{file}, line {number}"):
                 if line:
                     objects.append(_object(line.split(), names, size))

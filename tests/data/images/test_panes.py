@@ -136,3 +136,6 @@ def test_two_panes_are_noticed(tmp_path, capsys):
     said = capsys.readouterr().out
     assert "Modes: elastography, gray" in said
     assert "shows two panes" not in said
+    read(tmp_path, image=[save(tmp_path / "single.png", GREY)] * 2, mode=BOTH.split(","))
+    thoraxnet("check", tmp_path / "cohort.csv")
+    assert "is listed in several modes" in capsys.readouterr().out

@@ -68,6 +68,7 @@ def voc(folder):
         return f"<object><name>{name}</name><bndbox>{edges}</bndbox>{more}</object>"
 
     images(folder / "JPEGImages")
+    images(folder / "SegmentationClass")
     points = "".join(
         f"<x{n}>{x + 1}</x{n}><y{n}>{y + 1}</y{n}>" for n, (x, y) in enumerate(CORNER, 1)
     )
