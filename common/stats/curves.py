@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from thoraxnet.common.stats.delong import variance_inflation
+from thoraxnet.common.stats.estimate import wilson
 from thoraxnet.common.stats.predictions import Predictions, groups
 from thoraxnet.common.stats.resampling import resamples
 from thoraxnet.common.stats.roc import Roc, roc
@@ -69,7 +70,12 @@ def roc_band(table: Predictions) -> Band | None:
     drawn = [sensitivities(np.column_stack(some)) for some in batched(resamples(patients), 100)]
     limits = np.quantile(np.concatenate(drawn), [0.025, 0.975], axis=0)
     low, high = (curve + (limits - curve) * variance_inflation(table) ** 0.5).clip(0, 1)
-    return Band(BAND_RATES, curve, np.minimum(low, curve), np.maximum(high, curve))
+    # Where the curve reaches 1, no resample can differ from it, but a new patient can.
+    positives = table.count(table.clusters, table.label == 1)
+    least = [wilson(min(height, 1), positives) for height in curve]
+    low = np.minimum(low, np.array([interval["low"] for interval in least]))
+    high = np.maximum(high, np.array([interval["high"] for interval in least]))
+    return Band(BAND_RATES, curve, low, high)
 
 
 def _counts_by_score(table: Predictions, rows: np.ndarray) -> list[scipy.sparse.csr_array]:

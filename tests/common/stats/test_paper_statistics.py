@@ -102,6 +102,10 @@ def test_copies_of_a_patients_case_do_not_narrow_the_roc_band():
     assert thrice.high - thrice.low == pytest.approx(once.high - once.low, abs=0.04)
 
 
+def test_the_roc_band_does_not_vanish_where_no_positive_was_missed():
+    assert roc_band(two_by_two(20, 0, 5, 15)).low[50] == pytest.approx(20 / (20 + 1.96**2), 1e-4)
+
+
 def test_standardised_differences():
     second = np.arange(20) >= 10
     ages = texts([*range(50, 60), *range(53, 63)])
