@@ -52,12 +52,16 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def dispatch(name: str, argv: list[str]) -> None:
+    module = f"{__package__}.{COMMANDS[name].module}"
+    if name == "features":  # it needs no rank, whose import would take a tenth of a short run
+        importlib.import_module(module).run(name, argv)
+        return
     from thoraxnet.data.console import as_process
 
     if name in ("crossval", "study") and not any(map(ONE_PROCESS.match, argv)):
         importlib.import_module("thoraxnet.common.runs.scheduling.processes").start_importing()
     with as_process(0):
-        importlib.import_module(f"{__package__}.{COMMANDS[name].module}").run(name, argv)
+        importlib.import_module(module).run(name, argv)
 
 
 def _names_a_checkpoint(argv: list[str]) -> bool:
