@@ -43,7 +43,7 @@ def calibrate(predictor: Predictor, config: RunConfig) -> RunFolder:
         checkpoint = load_checkpoint(path)
         checkpoint.pop("optimizer_states", None)  # its cohort is no longer the one to resume on
         write_info(checkpoint, module.info)
-        frozen = FrozenFiles.write(module, tables.folder.path) if len(files) > 1 else FrozenFiles()
+        frozen = FrozenFiles(module, tables.folder.path if len(files) > 1 else None)
         save_checkpoint(frozen.left_out_of(checkpoint), folder / BEST)
     metrics = task.write_predictions(predictor, tables, places, measured=True)
     conclude_scoring(predictor, tables, "calibrate", metrics)

@@ -147,7 +147,7 @@ def _train(
         shares_terminal=bool(job.fold),
         max_epochs=epochs,
     )
-    frozen = FrozenFiles.write(model, folder.path.parent) if job.fold else FrozenFiles()
+    frozen = FrozenFiles(model, folder.path.parent if job.fold else None)
     if isinstance(writer := trainer.strategy.checkpoint_io, SafeCheckpointIO):
         writer.frozen = dict.fromkeys((folder / BEST, folder / LAST), frozen)
     decided = {"max_epochs": epochs, "precision": trainer.precision}

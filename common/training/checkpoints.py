@@ -95,8 +95,8 @@ class SafeCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        files = self.frozen.get(Path(path), FrozenFiles())
-        save_checkpoint(files.left_out_of(checkpoint), Path(path))
+        files = self.frozen.get(Path(path))
+        save_checkpoint(files.left_out_of(checkpoint) if files else checkpoint, Path(path))
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return load_checkpoint(Path(path))

@@ -4,10 +4,10 @@ Its weights lie above the folds, in a file that is named after their digest. A f
 holds that name in their place.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -21,23 +21,29 @@ FILES = "frozen_files"
 """The entry of a checkpoint that names the file of each backbone whose weights it lacks."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class FrozenFiles:
-    """The files that hold a model's frozen backbones, by each backbone's name in the model."""
+    """The files in `folder` that hold a model's frozen backbones. With no folder there are none."""
 
-    names: Mapping[str, str] = field(default_factory=dict)
+    model: nn.Module
+    folder: Path | None
 
-    @classmethod
-    def write(cls, model: nn.Module, folder: Path) -> Self:
-        """Write each frozen backbone into the folder, unless another fold has."""
-        backbones, files = frozen_backbones(model), {}
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """Write each backbone, unless another fold has, and give its file under its own name.
+
+        That waits for the first checkpoint, since a model that resumes gets its weights late.
+        """
+        if self.folder is None:
+            return {}
+        backbones, files = frozen_backbones(self.model), {}
         for backbone in dict.fromkeys(backbones.values()):
             weights = backbone.state_dict()
-            path = files[backbone] = folder / f"frozen-{digest_of(weights)}.safetensors"
+            path = files[backbone] = self.folder / f"frozen-{digest_of(weights)}.safetensors"
             if not path.is_file():
                 with replacing(path) as partial:
                     partial.write_bytes(save({n: t.cpu().contiguous() for n, t in weights.items()}))
-        return cls({name: files[backbone].name for name, backbone in backbones.items()})
+        return {name: files[backbone].name for name, backbone in backbones.items()}
 
     def left_out_of(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
         """Give a checkpoint that names these files, and does not hold their weights."""
@@ -45,7 +51,7 @@ class FrozenFiles:
             return checkpoint
         state, prefixes = checkpoint["state_dict"], tuple(f"{name}." for name in self.names)
         kept = {name: tensor for name, tensor in state.items() if not name.startswith(prefixes)}
-        return checkpoint | {"state_dict": kept, FILES: dict(self.names)}
+        return checkpoint | {"state_dict": kept, FILES: self.names}
 
 
 def restore_frozen(checkpoint: dict[str, Any], path: Path) -> None:

@@ -20,6 +20,7 @@ from thoraxnet.common.networks.backbone import Backbone, MapBackbone
 from thoraxnet.common.training.callbacks.frozen_lookup import training_views
 from thoraxnet.common.training.frozen_outputs import FrozenOutputs, FrozenPass, compute_passes
 from thoraxnet.common.training.test_time_augmentation import VIEWS, in_views
+from thoraxnet.data.phantoms.ultrasound import write_phantoms
 from thoraxnet.papers.dcef import DCEFModule
 from thoraxnet.papers.dcef.network import SubNetwork
 
@@ -49,9 +50,14 @@ def options(phantoms, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def crossval(options, tmp_path_factory):
+    """Two folds, the first of which was stopped after an epoch and resumed."""
     out = tmp_path_factory.mktemp("crossval")
+    command = ("crossval", *options, "--folds", 2, "--jobs", 1, "--snapshots", 2, "--out", out)
     with counting_images() as counts:
-        thoraxnet("crossval", *options, "--folds", 2, "--jobs", 1, "--snapshots", 2, "--out", out)
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(DCEFModule, "on_train_epoch_start", lambda m: 1 / (m.current_epoch - 1))
+            thoraxnet(*command)
+        thoraxnet(*command)
     return out, counts
 
 
@@ -99,6 +105,15 @@ def test_an_ensemble_runs_the_backbone_once_for_all_folds(crossval, phantoms):
         images.append(sum(counts))
     assert images[0] == images[1]
     np.testing.assert_allclose(each[0], np.mean(each[1:], axis=0), atol=1e-5)
+
+
+def test_a_calibrated_ensemble_stores_the_backbone_once_too(crossval, tmp_path):
+    others = write_phantoms(tmp_path / "others", patients=12, frames=1, seed=3)
+    data = ("--data.cohort", others, "--data.modes", "gray", "--data.allow_shortcuts", "true")
+    thoraxnet("calibrate", crossval[0], *data, "--out", tmp_path / "new")
+    (file,) = (tmp_path / "new").rglob("frozen-*")
+    assert file.read_bytes() == (crossval[0] / file.name).read_bytes()
+    assert len(load_model(tmp_path / "new").predictor.groups) == 1
 
 
 def test_an_export_traces_one_fold_and_holds_the_backbone_once(crossval, phantoms, tmp_path):
