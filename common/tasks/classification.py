@@ -169,6 +169,7 @@ def _calls(
     """Give each case's call and whether it is unfamiliar, which an older model cannot tell."""
     calls = np.array(infos[0].classes)[positive.astype(int)]
     if not (summaries := [info.familiar for info in infos if info.familiar]):
+        say("This model has no summary of its training cases, so it cannot tell unfamiliar ones.")
         return {CALL: calls, UNFAMILIAR: ""}
     unfamiliar = unfamiliar_cases(inputs, places, summaries)
     say(*of_unfamiliar(int(unfamiliar.sum()), len(places)))

@@ -28,9 +28,11 @@ from thoraxnet.common.report.gallery import (
 from thoraxnet.common.report.wording import of_unfamiliar
 from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import TrainedModels
+from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.images.frames import Frames
-from thoraxnet.data.images.geometry import square_box, undo_geometry
+from thoraxnet.data.images.geometry import Geometry, square_box, undo_geometry
+from thoraxnet.data.images.pixels import Mask
 from thoraxnet.data.images.scale import pixel_spacing
 from thoraxnet.data.parallel import with_progress
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
@@ -139,12 +141,24 @@ def panel_of(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> "Pan
     assert frames.recipe
     row, geometry, size = frames.rows[slot - 1], frames.recipe.geometry, frames.size
     if frames.recipe.ct:
-        mask = frames.pixels()[slot, ..., -1] > 0 if frames.masks else None
-        pixel_mm = None if geometry.grow_view else geometry.field_of_view / size
-        return Panel(mode, _square(frames, slot), mask, evidence, (0, 0, size, size), pixel_mm)
+        mask, width = _on_ct_square(row, geometry)
+        return Panel(mode, _square(frames, slot), mask, evidence, (0, 0, size, size), width / size)
     # The outline or the box is drawn even if the model reads neither.
     recipe = replace(frames.recipe, masks=True, boxes=frames.recipe.boxes or not row.mask)
     frame, mask = recipe.views_of(row)[frames.numbers[slot - 1]]
     on_frame = undo_geometry(evidence, frame, geometry, mask)
     width_mm, _ = pixel_spacing(row, mask) or (None, None)
     return Panel(mode, frame, mask, on_frame, square_box(frame, mask, geometry), width_mm)
+
+
+def _on_ct_square(row: Row, geometry: Geometry) -> tuple[Mask, float]:
+    """Cut a row's outline on its axial square, and give that square's width in millimetres."""
+    from thoraxnet.data.volumes.planes import Scan, scans_for  # SimpleITK is slow to import
+
+    ((_, volume),) = scans_for([row], geometry)
+    assert not isinstance(volume, str), "it was read for scoring"
+    scan = Scan(volume, geometry)
+    (place,) = scan.places([row])
+    assert not isinstance(place, str)
+    scan = scan.widened_for(place[1])
+    return scan.mask(*place), scan.geometry.field_of_view

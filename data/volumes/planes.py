@@ -73,11 +73,11 @@ class Scan:
 
     def cut(self, centre: np.ndarray, outline: Outline | None, *, with_mask: bool) -> np.ndarray:
         """Cut what a network is given: the square, and on request its mask as one more channel."""
-        scan = self._widened_for(outline)
+        scan = self.widened_for(outline)
         square = scan.square(centre)
         return np.dstack([square, scan.mask(centre, outline)]) if with_mask else square
 
-    def _widened_for(self, outline: Outline | None) -> "Scan":
+    def widened_for(self, outline: Outline | None) -> "Scan":
         """Give this scan with a field of view that holds the lesion, if the view may grow."""
         if outline is None or not self.geometry.grow_view:
             return self

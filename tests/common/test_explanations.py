@@ -7,6 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import torch
 from PIL import Image
 
@@ -105,6 +106,17 @@ def test_a_map_goes_back_to_its_place_in_the_frame(inputs, case):
     assert panel.pixel_mm == 0.2
     assert np.array_equal(panel.frame, Image.open(frames.rows[slot - 1].image))
     assert np.sum((panel.evidence > 0.5) != panel.mask) < 0.05 * panel.mask.sum()
+
+
+def test_a_ct_square_has_its_outline_and_its_scale_when_the_view_has_grown(ct_phantoms):
+    cohort = read_cohort(ct_phantoms)
+    settings = ImageSettings(image_size=64, field_of_view=4, grow_view=True)
+    (frames,) = read_images(replace(cohort, cases=cohort.cases[:1]), settings, None).frames.values()
+    panel = panel_of("ct", frames, 1, np.zeros((64, 64)))
+    mask = sitk.ReadImage(frames.rows[0].mask)
+    widest = np.count_nonzero(sitk.GetArrayFromImage(mask), axis=(1, 2)).max()
+    area = widest * math.prod(mask.GetSpacing()[:2])
+    assert panel.mask.sum() * panel.pixel_mm**2 == pytest.approx(area, rel=0.15)
 
 
 def test_the_scale_bar_has_a_round_length():

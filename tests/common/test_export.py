@@ -40,6 +40,8 @@ def exported(run, tmp_path_factory):
 def both_scores(model, exported, table, folder):
     for name, path in {"native": model, "onnx": exported}.items():
         thoraxnet("predict", table, "--ckpt_path", path, "--out", folder / name)
+    native, found = (rows_of(folder / name / "predictions.csv") for name in ("native", "onnx"))
+    assert [row["unfamiliar"] for row in found] == [row["unfamiliar"] or None for row in native]
     return scores_of(folder / "native"), scores_of(folder / "onnx")
 
 
