@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run a command. Bad input, or a machine that cannot serve, ends with one message."""
     if argv is None:
         _restart_in_utf8()
-        atexit.register(gc.freeze)  # or Python ends by searching all of torch for garbage
+        atexit.register(_skip_last_collection)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a console may lack a name's letters, or ≥
             stream.reconfigure(errors="backslashreplace")
@@ -76,6 +76,12 @@ def _with_explain_value(argv: list[str]) -> list[str]:
         "--explain=true" if word == "--explain" and after.lower() not in BOOLEANS else word
         for word, after in zip(argv, [*argv[1:], ""], strict=False)
     ]
+
+
+def _skip_last_collection() -> None:
+    """Keep Python from searching every library for garbage as it ends."""
+    if "triton" not in sys.modules:  # it would report its objects as leaks
+        gc.freeze()
 
 
 def _restart_in_utf8() -> None:
