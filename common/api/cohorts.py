@@ -39,7 +39,7 @@ def read_cohort(
     image_dir: PathName | None = None,
     filter: Sequence[str] | str | None = None,
 ) -> Cohort:
-    """Read and check a cohort's table. The options are those of `--data.*`. It opens no image."""
+    """Read and check a cohort's table. The options are those of `--data.*`."""
     given = {"cohort": path, "positive": positive, "columns": columns, "image_dir": image_dir}
     return open_cohort(ImageSettings(**given, filter=filter))  # type: ignore[arg-type]
 

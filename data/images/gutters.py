@@ -94,7 +94,7 @@ def _divide(frame: Pixels, count: int, *, needs_gutter_or_colour: bool = False) 
         has_clean_gutter=gutter is not None and _is_clean(grey, start, gutter, stop),
         has_seam=steps[cut - 3 : cut + 2].max() > 2 * np.quantile(steps[start:stop], 0.9) + 1,
         same_anatomy=matched is not None,
-        one_in_colour=more > 0.05 and less < more / 10,
+        one_in_colour=bool(more > 0.05 and less < more / 10),
     )
 
 

@@ -34,7 +34,7 @@ class Pane:
 
     def areas(self, mask: Mask) -> list[int]:
         """Count the pixels of a frame's mask in each pane."""
-        return [np.count_nonzero(mask[_window(box)]) for box in self.boxes]
+        return [int(mask[_window(box)].sum()) for box in self.boxes]
 
     def share(self, mask: Mask) -> Mask:
         """Give this pane's part of a frame's mask, or the part in the pane that it was drawn on."""

@@ -32,13 +32,19 @@ def list_lesions(annotated: Sequence[Annotated]) -> tuple[list[Marked], list[str
     """List the lesions by image and from the left, each once, and say what is left out."""
     by_image: dict[Entry, dict[tuple[Shape, str], Marked]] = defaultdict(dict)
     for found in annotated:
-        of_image = by_image[found.image]
+        of_image = {}
         for drawn in found.objects:
             given = (found.attributes | drawn.attributes).items()
             attributes = {name.strip().lower(): value.strip() for name, value in given}
             if drawn.shape:
                 marked = Marked(found.image, drawn.shape, label_word(drawn.category), attributes)
                 of_image[marked.shape, marked.category] = marked
+        earlier = by_image[found.image]
+        if earlier and of_image and earlier.keys() != of_image.keys():
+            raise InputError(
+                f"the export annotates {found.image.path} twice, in different ways; keep one"
+            )
+        earlier |= of_image
     lesions = [
         lesion
         for image in sorted(by_image, key=lambda image: (image.name, image.path))

@@ -219,6 +219,19 @@ def test_label_studio_brushes_choices_and_patients(tmp_path):
     assert box_of(rows[1]) == (80, 40, 120, 60)
 
 
+def test_label_studios_short_form_with_one_annotation_of_each_image(tmp_path):
+    images(tmp_path / "export", ["p 01.png"])
+    box = {"x": 10, "y": 10, "width": 20, "height": 30, "rectanglelabels": ["node"]}
+    first = {"id": 1, "annotation_id": 1, "image": "/data/local-files/?d=export/p%2001.png"}
+    first |= {"label": [box], "choice": "Malignant"}
+    source = written(tmp_path / "export/short.json", [first])
+    (row,) = imported("labelstudio", source, tmp_path)
+    assert (box_of(row), row["label"]) == (FIRST, "malignant")
+    written(source, [first, first | {"label": [box | {"x": 12}]}])
+    with pytest.raises(InputError, match="twice, in different ways"):
+        imported("labelstudio", source, tmp_path)
+
+
 @pytest.mark.parametrize(
     "name", ["{code}-p0{patient}_{frame}.png", "p0{patient}_{frame}_png.rf.{code}{code}{code}.png"]
 )
