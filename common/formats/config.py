@@ -247,6 +247,8 @@ def plain(value: object) -> Setting:
         value = asdict(value)
     if isinstance(value, Mapping):
         return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return plain(value.tolist())
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, np.generic | os.PathLike | Enum):

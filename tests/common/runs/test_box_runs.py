@@ -27,7 +27,7 @@ def test_the_best_recipe_trains_on_boxes_and_scores_one_image(phantoms, tmp_path
     row = next(row for row in rows_of(both) if row["case"] == tested["case"])
     box = tuple(int(row[name]) for name in BOX)
 
-    alone = load_model(run).predict(row["image"], box=box, allow_synthetic=True)
+    alone = load_model(run).predict(row["image"], box=np.array(box), allow_synthetic=True)
     assert alone[0]["score"] == pytest.approx(float(tested["score"]), abs=1e-4)
     command = ("predict", row["image"], "--ckpt_path", run, "--allow_synthetic", "true")
     thoraxnet(*command, "--data.box", ",".join(map(str, box)), "--out", tmp_path / "one")
