@@ -69,6 +69,7 @@ LOOSE = """\
   --data.mask FILE         the mask of a single image
   --data.box L,T,R,B       or the box around its lesion: left, top, right and bottom, in pixels
   --ckpt_path MODEL.onnx   an exported model, which needs no torch
+  --explain                draw each case with its map and probability, on one page
 """
 SEGMENTER = "  --segmenter RUN          it finds each lesion, so no mask or box is needed\n"
 PATIENTS = "  --same_patients BOOL     whether a name from the model's cohort is that person\n"

@@ -55,6 +55,12 @@ class Result:
     """Those of the outline and the image, or of the modes. Above 0 is for the positive class."""
 
     @property
+    def probability(self) -> str:
+        """The score in two decimals, which never claim certainty."""
+        rounded = f"{self.score:.2f}"
+        return {"0.00": "below 0.01", "1.00": "above 0.99"}.get(rounded, rounded)
+
+    @property
     def verdict(self) -> str:
         return f"Called {self.call}" if self.call else "Unfamiliar image: no call"
 
@@ -63,7 +69,7 @@ def draw_slide(result: Result, panels: Sequence[Panel], footnote: str) -> Pixels
     """Draw each frame with its outline, and again under its map. It does not name the case."""
     figure = Figure(INCHES, DPI, facecolor="black")
     colour = (NEGATIVE, POSITIVE)[result.classes.index(result.call)] if result.call else WARNING
-    _write(figure, 0.03, 0.925, f"Probability of {result.classes[1]}: {result.score:.2f}", 30)
+    _write(figure, 0.03, 0.925, f"Probability of {result.classes[1]}: {result.probability}", 30)
     _write(figure, 0.03, 0.87, result.verdict, 22, color=colour)
     _draw_probability(figure.add_axes((0.64, 0.905, 0.32, 0.02)), result)
 
@@ -86,8 +92,8 @@ def draw_slide(result: Result, panels: Sequence[Panel], footnote: str) -> Pixels
         f"{name.capitalize()}: {abs(share):.0%}, towards {result.classes[share > 0]}"
         for name, share in result.shares.items()
     )
-    _write(figure, 0.03, 0.085, "      ".join(shares), 17 if len(result.shares) < 3 else 11)
-    _write(figure, 0.03, 0.03, footnote, 12, color=MUTED)
+    _write(figure, 0.03, 0.06, "\n".join(shares), min(17, 44 // max(1, len(result.shares))))
+    _write(figure, 0.03, 0.02, footnote, 12, color=MUTED)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()

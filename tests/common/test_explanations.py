@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from dataclasses import replace
 
 import cv2
@@ -133,7 +134,8 @@ def test_predict_draws_a_page_and_names_it(run, phantoms, tmp_path, capsys):
     assert f"Explanations: {out / 'explanations.html'}" in capsys.readouterr().out
     page, (row,) = (out / "explanations.html").read_text(), rows_of(out / "predictions.csv")
     assert page.count("data:image/jpeg") == 1
-    assert f"Probability of malignant: {float(row['score']):.2f}. Called {row['call']}." in page
+    shown = re.search(rf"Probability of malignant: \D*([\d.]+)\. Called {row['call']}", page)
+    assert float(shown[1]) == pytest.approx(float(row["score"]), abs=0.01)
     assert "<b>" not in page
     assert Image.open(out / "gallery/0.png").size == (1600, 900)
 
