@@ -5,6 +5,7 @@ model:
   correlation: 0.95
   lasso: false
   balanced: false
+  min_icc: 0.75
 data:
   soft_labels: true
 
