@@ -18,7 +18,7 @@ REVERSED = ", reversed"
 """It ends the name under which a baseline is shown, if it was tested in reverse."""
 METHODS = {
     SIZE: "Lesion size alone served as a baseline, with larger lesions taken as more suspicious.",
-    SHORT_AXIS: "The short axis alone, the usual rule for lymph nodes, served as a baseline too.",
+    SHORT_AXIS: "The short axis alone served as another baseline.",
     SHAPE_SCORE: (
         "The baseline “outline shape alone” was a ridge logistic regression on measures of the "
         "outline that do not depend on its size, such as how round and how compact it is. It was "
@@ -44,7 +44,7 @@ def size_definition(run: RunFolder | None) -> str:
         return ""
     if run.about.cohort.get("gives_size"):
         return "Lesion size was taken from the cohort table."
-    if run.about.inputs == "pictures":
+    if not _is_ct(run):
         unit = "millimetres" if run.about.cohort.get(SIZE_UNIT) == "mm" else "pixels"
         size = f"Lesion size is the diameter, in {unit}, of a circle with the area of the lesion."
         if run.about.cohort.get("has_only_boxes"):
@@ -58,8 +58,16 @@ def _short_axis_definition(run: RunFolder | None) -> str:
         return ""
     if run.about.cohort.get("gives_short_axis"):
         return "It was taken from the cohort table."
-    where = "" if run.about.inputs == "pictures" else " in an axial slice"
+    where = " in an axial slice" if _is_ct(run) else ""
     return f"It is the lesion's width across its longest diameter{where}."
+
+
+def _is_ct(run: RunFolder) -> bool:
+    """Tell scans from 2D images. In earlier releases, radiomics read only scans."""
+    about = run.about
+    return about.inputs == "ct" or (
+        about.inputs == "features" and about.cohort.get("has_volumes", True)
+    )
 
 
 def baselines_in(table: Predictions) -> list[Predictions]:

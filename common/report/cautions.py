@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from thoraxnet.common.formats.run_folder import UNFAMILIAR, RunFolder
-from thoraxnet.common.report.wording import of_unfamiliar
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.data.errors import counted
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
@@ -42,10 +41,13 @@ def cautions(table: Predictions, kind: str = "") -> list[str]:
             f"The smaller class has only {counted(fewest, 'patient')} here, so every result is "
             "very uncertain. Read the confidence intervals, and not only the values."
         )
-    if UNFAMILIAR in table.columns:
-        count = table.count(table.cases, table.columns[UNFAMILIAR] == "true")
-        for line in of_unfamiliar(count, table.count(table.cases)):
-            found.append(f"{line} The results here still count every case, by its score.")
+    flagged = table.columns.get(UNFAMILIAR, table.case * 0) == "true"
+    if count := table.count(table.cases, flagged):
+        found.append(
+            f"Unfamiliar: {count:,} of {counted(table.count(table.cases), 'case')}. Such a case "
+            "is unlike those that the model was trained on, so its score is less reliable. It is "
+            "still counted in all the results."
+        )
     if table.has_folds:
         in_folds, in_passes = (
             set(zip(k, table.cluster, strict=True)) for k in (table.cells, table.passes)

@@ -31,7 +31,7 @@ from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import GAP, as_categories, as_measurement, median_of_lists
 from thoraxnet.data.cohort.cases import ACQUISITION, POSITION
 from thoraxnet.data.cohort.labels import LABEL_NAME, Classes
-from thoraxnet.data.cohort.sizes import SIZE, SIZE_UNIT
+from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE, SIZE_UNIT
 from thoraxnet.data.errors import counted
 from thoraxnet.data.images.boxes import BOX
 
@@ -61,6 +61,7 @@ NOT_DESCRIBED = {
     LABEL_NAME,
 }
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Cross-validation", "test": "Test"}
+GIVEN_SIZES = ("gives_size", "gives_short_axis")
 VALUES = "Values are the median (interquartile range), or the number of cases (%)."
 SMD = "SMD is the absolute standardised mean difference"
 
@@ -97,6 +98,8 @@ def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) 
         note += " Where a case has several values, such as readers' ratings, their median is used."
     if SIZE in columns and (size := size_definition(run)):
         note += f" {size}"
+        if run and SHORT_AXIS in columns and not any(map(run.about.cohort.get, GIVEN_SIZES)):
+            note += " The short axis is in the same unit."
     tables = [
         _by_class("cohort", "Characteristics of the cases.", columns, described, by_class, note)
     ]
@@ -127,9 +130,8 @@ def _by_class(
     """Set the classes side by side, with a standardised difference and a p-value."""
     parts = {"All": np.ones(len(columns["patient"]), bool), **classes}
     caption = [title, note if described else ""]
-    if sum(len(set(columns["patient"][part])) for part in classes.values()) > len(
-        set(columns["patient"])
-    ):
+    everyone, *in_classes = (len(set(columns["patient"][part])) for part in parts.values())
+    if sum(in_classes) > everyone:
         caption.append("A patient with cases in both classes is counted in both.")
     if len(classes) < 2 or not described:
         return _table(name, " ".join(filter(None, caption)), columns, described, parts, {})

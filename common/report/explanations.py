@@ -10,12 +10,13 @@ from thoraxnet.common.stats.scores import numbers
 from thoraxnet.data.cohort.labels import Classes
 
 SHARES = (
-    "The mean share of a prediction. A mode's is the size of its Shapley value in log-odds, as a "
-    "share of all the modes'. A network's is its part of the probability of the likelier class."
+    "The average contribution to a score. For an input, such as a mode, this is how far it moved "
+    "the score (its Shapley value), as a percentage of what all the inputs moved it. For one of "
+    "several networks, it is its share of the probability of the more likely class."
 )
 MAPS = (
-    "Each image is what the network saw. In the map beside it, red places speak for {1}, and blue "
-    "places for {0}. These are patients' images."
+    "Each image is what the network saw. In the map beside it, red areas point to {1}, and blue "
+    "areas to {0}. These are patients' images."
 )
 OUTLINE = (
     "On average, {1:.0%} of a score came from the outline and {0:.0%} from the image. These are "
@@ -29,7 +30,7 @@ def explanation_sections(
     if run is None:
         return []
     calls = {"All": np.ones(len(table.case), bool)}
-    calls |= {f"Called {name}": table.called == side for side, name in enumerate(classes)}
+    calls |= {f"Classified as {name}": table.called == side for side, name in enumerate(classes)}
     rows = []
     for column, cells in table.columns.items():
         if column.startswith(SHARE):
@@ -42,7 +43,7 @@ def explanation_sections(
     both = [table.columns.get(SHARE + name) for name in IMAGE_AND_OUTLINE]
     sizes = [np.abs(numbers(cells)).mean() for cells in both if cells is not None]
     text = [OUTLINE.format(*sizes)] if len(sizes) == len(both) else []
-    sections = [Section("What the scores rest on", text, tables=[shares_table])] if rows else []
+    sections = [Section("What the model relied on", text, tables=[shares_table])] if rows else []
     if not with_pictures:
         return sections
     groups = {

@@ -17,7 +17,7 @@ OVERLAYS = {"worst": "The worst", "typical": "Typical", "best": "The best"}
 OUTCOMES = {
     "false_positive": "The most confident false positives",
     "false_negative": "The most confident false negatives",
-    "right": "The most confident right calls",
+    "right": "The most confident correct predictions",
 }
 SHOWN = 4
 """Of each group."""

@@ -89,6 +89,7 @@ def write_report(
     if "SMD" in cohort.tables[0].header:
         analysis = f"{DIFFERENCES} {analysis}"
     versus = [scorers_table(scorers), pairs_table(tests)]
+    clear = clear_tables(run, table.columns, compared=bool(others)) if run else []
     page = Page(
         title=f"{run.about.paper}: {KINDS[kind][0]}" if run else "Diagnostic performance",
         result=_result(table, metrics, classes, kind),
@@ -115,9 +116,7 @@ def write_report(
             folds_section(table),
             model_parts,
             training_section(run, table) if run else None,
-            checklist_section(clear_tables(run, table.columns, compared=bool(others)))
-            if run
-            else None,
+            checklist_section(clear) if run else None,
         ],
     )
     write_page(out, page)
@@ -152,7 +151,11 @@ def _comparators(
             f"The clinical models were ridge logistic regressions on {named}, without and with the "
             "image score. They were evaluated on these cases by five-fold cross-validation."
         )
-    return others + readers_in(table, options), how
+    if readers := readers_in(table, options):
+        columns = ", ".join(f"“{reader.name}”" for reader in readers)
+        cut = f", with {options.scale.cut} or higher taken as positive" if options.scale.cut else ""
+        how.append(f"The model was compared with the readers' assessments in {columns}{cut}.")
+    return others + readers, how
 
 
 def readers_in(table: Predictions, options: Options) -> list[Predictions]:

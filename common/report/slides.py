@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -82,8 +83,8 @@ def draw_slide(result: Result, panels: Sequence[Panel], footnote: str) -> Pixels
         _draw_frame(mapped, panel, under_map(panel.frame, panel.evidence / strongest))
         _draw_scale_bar(plain, panel)
         left, top, right, bottom = panel.seen
-        corner, dashed = (left - 0.5, top - 0.5), {"fill": False, "ls": "--", "ec": "white"}
-        mapped.add_patch(Rectangle(corner, right - left, bottom - top, **dashed))
+        corner, size = (left - 0.5, top - 0.5), (right - left, bottom - top)
+        mapped.add_patch(Rectangle(corner, *size, fill=False, ls="--", ec="white"))
         if len(panels) > 1:
             plain.set_title(panel.mode, color="white", size=17, parse_math=False)
     _draw_colour_scale(figure.add_axes((0.64, 0.09, 0.32, 0.02)), strongest, result.classes)
@@ -142,7 +143,7 @@ def _draw_scale_bar(axes: Axes, panel: Panel) -> None:
     length, label = scale_bar(width, panel.pixel_mm)
     left, level = 0.04 * width, 0.95 * height
     axes.plot((left, left + length), (level, level), color="white", lw=4, solid_capstyle="butt")
-    above = {"xytext": (0, 9), "textcoords": "offset points"}
+    above: dict[str, Any] = {"xytext": (0, 9), "textcoords": "offset points"}
     backing = {"facecolor": "black", "alpha": 0.6, "lw": 0, "pad": 2}
     axes.annotate(label, (left, level), color="white", size=14, bbox=backing, **above)
 
@@ -170,5 +171,6 @@ def _draw_colour_scale(axes: Axes, strongest: float, classes: Classes) -> None:
     axes.set_yticks([])
     axes.set_xlabel("What a place adds to the log-odds", color=MUTED, size=13)
     axes.tick_params(colors=MUTED, labelsize=13)
-    for side, name in zip(("left", "right"), classes, strict=True):
-        axes.set_title(f"Towards {name}", loc=side, color=MUTED, size=13, parse_math=False)
+    style: dict[str, Any] = {"color": MUTED, "size": 13, "parse_math": False}
+    axes.set_title(f"Towards {classes[0]}", loc="left", **style)
+    axes.set_title(f"Towards {classes[1]}", loc="right", **style)

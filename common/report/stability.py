@@ -35,7 +35,7 @@ def stability_section(run: RunFolder | None) -> Section | None:
         return None
     if not (iccs := feature_iccs(run)):
         why = f"No ICC is given, because fewer than {FEWEST_CASES} training cases have two masks."
-        return Section(TITLE, [why])
+        return Section(TITLE, [why], folded=True)
     groups = defaultdict(list)
     for name, value in iccs.items():
         groups["All features"].append(value)
@@ -62,7 +62,7 @@ def stability_section(run: RunFolder | None) -> Section | None:
     )
     caption = "Stability by feature class. Each grade of the ICC is given as a number of features."
     header = ["Features", "Count", "Median ICC", *GRADES]
-    return Section(TITLE, [text], tables=[Table("stability", caption, header, rows)])
+    return Section(TITLE, [text], tables=[Table("stability", caption, header, rows)], folded=True)
 
 
 def _by_grade(values: list[float]) -> list[str]:

@@ -81,7 +81,7 @@ def sensitivities(
     """
     if clusters is None:
         clusters = np.arange(len(froc.nodules))
-    both, count = np.append(rates, RATES), clusters.max() + 1
+    both, count = np.append(rates, RATES), int(clusters.max()) + 1
     curves = np.array(
         [froc.sensitivity(both, draws[clusters]) for draws in (np.ones(count), *resamples(count))]
     )

@@ -16,6 +16,7 @@ from thoraxnet.data.cohort.cases import POSITION
 from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE, SIZE_UNIT
 from thoraxnet.data.importers.luna16.tables import DIAMETER, NODULES, PROBABILITY, read_points
 from thoraxnet.data.importers.luna16.tables import EXCLUDED as FINDINGS
+from thoraxnet.data.storage.files import is_volume
 from thoraxnet.data.tables.table import write_table
 
 
@@ -46,6 +47,7 @@ class CaseTables:
             "given_splits": sorted({case.split for case in cohort.cases} - {""}),
             "several_frames": bool((self.inputs.index.counts > 1).any()),
             "has_masks": any(row.mask for row in cohort.rows),
+            "has_volumes": is_volume(cohort.rows[0].image),
             "gives_size": SIZE in cohort.other_columns,
             "gives_short_axis": SHORT_AXIS in cohort.other_columns,
             SIZE_UNIT: max(self.columns.get(SIZE_UNIT, [""]), default=""),
