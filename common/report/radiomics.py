@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from thoraxnet.common.formats.data_settings import FeatureSettings
 from thoraxnet.common.formats.run_folder import ICC, IMPORTANCES, RunFolder
 from thoraxnet.common.report.page import Table
 from thoraxnet.data.cohort.cases import ACQUISITION
@@ -56,20 +57,20 @@ CLEAR = (
 
 def feature_sentences(run: RunFolder) -> list[str]:
     """Describe the features: how they were made, and how their stability was measured."""
-    about = run.about
+    about, extractor = run.about, _extractor(run)
     count = f"{about.feature_count:,} " if about.feature_count else ""
-    if not about.extractor:
+    if not extractor:
         sentences = [
             f"The only predictors were {count}features whose settings this run does not record."
         ]
     else:
-        params = json.loads(about.extractor["params"])
+        params = json.loads(extractor["params"])
         classes = params.get("featureClass") or CLASS_TITLES.keys() - {"shape2d"}
         titles = [title for name, title in CLASS_TITLES.items() if name in map(str.lower, classes)]
         sentences = [
             f"The only predictors were {count}radiomic features inside each mask, of the classes "
             f"{_joined(titles)}. They follow the definitions of PyRadiomics [@pyradiomics].",
-            *([INVARIANT] if about.extractor.get("invariant") else []),
+            *([INVARIANT] if extractor.get("invariant") else []),
             *_settings(params),
         ]
     if about.icc_masks:
@@ -102,7 +103,7 @@ def clear_tables(run: RunFolder, columns: Collection[str], *, compared: bool) ->
     answers = {
         "": True,
         "acquisition": any(name in columns for name in ACQUISITION),
-        "settings": bool(run.about.extractor),
+        "settings": bool(_extractor(run)),
         "count": bool(run.about.feature_count),
         "icc": (first / ICC).is_file(),
         "comparators": compared,
@@ -116,6 +117,21 @@ def clear_tables(run: RunFolder, columns: Collection[str], *, compared: bool) ->
     )
     rows = [item[:3] for item in CLEAR if answers[item[3]]]
     return [Table("clear", caption, ["Item", "Topic", "Where"], rows, 3)]
+
+
+def _extractor(run: RunFolder) -> Mapping[str, Any] | None:
+    """Find the features' settings. Older runs record none, and had the paper's by default."""
+    data = run.config.data
+    if (
+        run.about.feature_count
+        or not isinstance(data, FeatureSettings)
+        or data.features
+        or data.params
+    ):
+        return run.about.extractor
+    from thoraxnet.data.radiomics.extraction import read_extractor  # Numba is slow to import
+
+    return vars(read_extractor(None, "builtin"))
 
 
 def _settings(params: Mapping[str, Any]) -> list[str]:

@@ -34,7 +34,9 @@ def subgroup_metrics(table: Predictions, requests: Sequence[str]) -> dict[str, B
 
     Where several diagnoses are negative, each makes a subgroup with all the positive cases.
     """
-    parts = {parse_subgroup(request)[0]: subgroups(table, request) for request in requests}
+    columns = {parse_subgroup(request)[0]: request for request in requests}
+    # Of a study's variants, only those on radiomic features may know the acquisition.
+    parts = {name: subgroups(table, r) for name, r in columns.items() if name in table.columns}
     if LABEL_NAME in table.columns:
         positive, diagnoses = table.label == 1, table.columns[LABEL_NAME]
         parts[LABEL_NAME] = [
