@@ -2,12 +2,13 @@
 model:
   backbones:
     - vit_small_patch16_224.augreg_in21k_ft_in1k
-    - vit_small_patch14_dinov2.lvd142m
+    - vit_small_patch14_reg4_dinov2.lvd142m
   frozen: true
   outline: true
+  pooling: zones
   minority_weight: 1
-  lr: 0.002
-  weight_decay: 0.05
+  lr: 3.0e-4
+  weight_decay: 5
 data:
   image_size: 160
   square: stretched
@@ -25,4 +26,4 @@ cosine: true
 views: mirror
 
 trainer:
-  max_epochs: 15
+  max_epochs: 20

@@ -60,6 +60,8 @@ class DCEFModule(Classifier):
             needed, and not the batch. By default 32 at 224 pixels.
         frozen: Keep the backbones as they are, and train only what follows them.
         outline: If every image has a mask, each network also sees that as an image.
+        pooling: The paper's `pyramid` on a backbone's last layer, or the means of four `zones` of
+            the image in three of its layers.
     """
 
     network: Fusion
@@ -81,6 +83,7 @@ class DCEFModule(Classifier):
         at_once: Local[int | None] = None,
         frozen: bool = False,
         outline: bool = False,
+        pooling: Literal["pyramid", "zones"] = "pyramid",
     ) -> None:
         super().__init__()
         self.names = backbones.split(",") if isinstance(backbones, str) else backbones
@@ -95,7 +98,7 @@ class DCEFModule(Classifier):
         require(at_once is None or at_once >= 4, "model.at_once", at_once, "4 or more")
         self.pi_from, self.tau, self.criterion = pi_from, tau, criterion
         self.minority_weight, self.width, self.at_once = minority_weight, width, at_once
-        self.frozen, self.outline = frozen, outline
+        self.frozen, self.outline, self.pooling = frozen, outline, pooling
         self.lr, self.momentum, self.weight_decay = lr, momentum, weight_decay
         self.class_weights = torch.ones(2)
         self._resumed: dict[str, Any] | None = None
@@ -104,7 +107,9 @@ class DCEFModule(Classifier):
         size = self.info.inputs.size
         self.at_once = self.at_once or max(4, PIXELS_AT_ONCE // size**2 // len(channels))
         self.outline &= self.info.inputs.masked == "all"
-        return Fusion(self.names, size, self.width, frozen=self.frozen, outline=self.outline)
+        self.outline &= self.info.inputs.annotation == "outlines"  # a box has no shape to show
+        options = {"frozen": self.frozen, "outline": self.outline}
+        return Fusion(self.names, size, self.width, zones=self.pooling == "zones", **options)
 
     def load_pretrained(self) -> None:
         members: Any = self.network.members
@@ -235,11 +240,17 @@ class DCEFModule(Classifier):
             start += " and frozen"
         if self.outline:
             start += ", which saw each picture and its mask"
+        pooling = "pyramid pooling and softmax weighting within any mask"
+        if self.pooling == "zones":
+            pooling = (
+                "the mean features of the image's centre, top, bottom and sides, at a half, three "
+                "quarters and all of its depth"
+            )
         rate = self.describe_rate(self.lr, f"fell by a cosine from {self.lr:g}")
         pi = f"learned from their {self.pi_from} losses, with τ = {self.tau:g}"
         return (
-            f"The networks were {', '.join(self.names)}, {start}, each with pyramid pooling and "
-            "softmax weighting within any mask. Their cross-entropies, in which the smaller class "
+            f"The networks were {', '.join(self.names)}, {start}, each with {pooling}. "
+            "Their cross-entropies, in which the smaller class "
             f"weighed {self.minority_weight:g}, were summed, and their probabilities averaged, "
             f"with weights that were {'equal' if self.pi_from == 'equal' else pi}. SGD had a "
             f"momentum of {self.momentum:g}, a weight decay of "

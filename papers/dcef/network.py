@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from thoraxnet.common.networks.adaptive_pooling import AdaptiveAveragePool, adaptive_average
 from thoraxnet.common.networks.backbone import MapBackbone
+from thoraxnet.papers.dcef.zones import ZoneSubNetwork
 
 BINS = (1, 2, 3, 6)
 
@@ -75,9 +76,14 @@ class Fusion(nn.Module):
 
     pi: Tensor
 
-    def __init__(self, names: list[str], image_size: int, width: int, **options: bool) -> None:
+    def __init__(
+        self, names: list[str], image_size: int, width: int, zones: bool = False, **options: bool
+    ) -> None:
         super().__init__()
         self.members = nn.ModuleList(
-            SubNetwork(name, image_size, width, **options) for name in names
+            ZoneSubNetwork(name, image_size, **options)
+            if zones
+            else SubNetwork(name, image_size, width, **options)
+            for name in names
         )
         self.register_buffer("pi", torch.full((len(names),), 1 / len(names)))
