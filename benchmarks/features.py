@@ -48,7 +48,7 @@ from pyradix import RadixExtractor
 extractor = RadixExtractor.from_pyradiomics_yaml(sys.argv[2])
 found = [extractor.extract(r["image"], r["mask"]) for r in csv.DictReader(open(sys.argv[1]))]
 """
-SHORT_RUNS = 7
+SHORT_RUNS = 5
 """How often a command for one lesion runs. Its median counts."""
 
 Rows = list[dict[str, str]]

@@ -8,7 +8,6 @@ import numpy as np
 
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.images.pixels import Box, Mask, bounding_box
-from thoraxnet.data.images.reading import frame_shape
 from thoraxnet.data.storage.files import is_dicom, reading
 from thoraxnet.data.tables.table import as_number
 
@@ -59,6 +58,8 @@ def stored_box(mask: Mask, image: Path) -> Box:
 
 def stored_size(image: Path) -> tuple[int, int]:
     """Give the width and height that a box is counted in: those of the file, turned upright."""
+    from thoraxnet.data.images.reading import frame_shape  # a cohort of volumes needs no decoder
+
     with reading(image, "image"):
         if is_dicom(image):
             from thoraxnet.data.images.dicom import dicom_shapes

@@ -73,7 +73,8 @@ def read_outline(path: Path, image: sitk.Image, segment: str = "") -> Outline:
         mask, drawn = read_on_its_grid(path, segment, image)
         with _about(path):
             placed = onto_image(drawn.inside, drawn.start, mask, image, same_scan=False)
-            return _trimmed(*clipped(*placed, image))
+            inside, start = clipped(*placed, image)
+            return Outline(inside, start) if inside is drawn.inside else _trimmed(inside, start)
     with reading(path, "mask", folders=True):
         same_scan = is_drawn_on(dataset, image)
         if dataset.Modality == "RTSTRUCT":

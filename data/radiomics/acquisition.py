@@ -6,7 +6,6 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from thoraxnet.data.cohort.traits import file_traits
 from thoraxnet.data.storage.files import is_volume, volume_suffix
 from thoraxnet.data.tables.table import as_number
 from thoraxnet.data.volumes.volume import ACQUISITION_KEYS
@@ -18,6 +17,8 @@ def read_acquisition(path: Path, image: sitk.Image) -> list[str]:
     A NIfTI file knows only its spacing. The rest is in the JSON file that dcm2niix puts beside it.
     """
     if not is_volume(path):
+        from thoraxnet.data.cohort.traits import file_traits  # OpenCV is slow to import
+
         traits = file_traits(path, None)
         return [
             _millimetres(traits.get("pixel_mm")),

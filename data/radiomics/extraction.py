@@ -54,7 +54,7 @@ class Extractor:
     @cached_property
     def needs_hounsfield(self) -> bool:
         """Whether these are the paper's parameters for CT. A user's own may be for MR or PET."""
-        return _of_values(json.loads(self.params)) == _of_values(_paper())
+        return _of_values(json.loads(self.params)) == _of_values(_parsed(PAPER.read_bytes()))
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,11 @@ def read_extractor(
 ) -> Extractor:
     """Read and check a parameter file, or with none, the paper's."""
     try:
-        params = yaml.safe_load((path or PAPER).read_bytes())
+        params = _parsed((path or PAPER).read_bytes())
         if not isinstance(params, dict) or not isinstance(params.get("setting") or {}, dict):
             raise InputError("expected the sections setting, imageType and featureClass")
         if diagnostics:
-            params["setting"] = (params.get("setting") or {}) | {"additionalInfo": True}
+            params = params | {"setting": (params.get("setting") or {}) | {"additionalInfo": True}}
         extractor = Extractor(json.dumps(params, default=str), engine, invariant)
         _engine(extractor)
     except (InputError, yaml.YAMLError) as error:
@@ -146,8 +146,8 @@ def _engine(extractor: Extractor) -> BuiltIn | PyRadiomics:
 
 
 @cache
-def _paper() -> dict[str, Any]:
-    return yaml.safe_load(PAPER.read_bytes())
+def _parsed(content: bytes) -> Any:
+    return yaml.safe_load(content)
 
 
 def _of_values(params: dict[str, Any]) -> dict[str, Any]:

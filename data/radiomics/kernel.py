@@ -27,7 +27,7 @@ def source_digest(folder: Path = Path(__file__).parent) -> str:
 class CompiledCode(FunctionCache):
     """Numba's cache, which loads a kernel without first setting up the compiler.
 
-    That set-up imports SciPy and much of Numba, and takes as long as sixty nodules.
+    That set-up imports SciPy and much of Numba, and takes a third of a second.
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -45,7 +45,9 @@ def kernel(function: Function) -> Function:
     """
     function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)).parent)}"
     # No fastmath, under which fresh code and cached code add in different orders.
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    # Numba would search every installed package for extensions, of which the kernels use none.
+    compiled._compilation_chain_init_hook = lambda: None
     with suppress(RuntimeError):  # neither the installation nor the user's cache can be written
         compiled._cache = CompiledCode(function)
     return cast(Function, compiled)

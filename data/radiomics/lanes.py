@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
 VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -20,6 +20,8 @@ ZEROS = ir.Constant(VECTOR, None)
 
 Lanes = Any
 """For annotations: the type is Numba's, and has no class in Python."""
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+"""It makes a function for kernels, which takes the arguments after the first."""
 
 
 class LanesType(types.Type):

@@ -66,8 +66,8 @@ def count_runs(
             earlier[place] = 0
         for rank in range(levels):  # a run starts at each voxel that is not linked
             counts[rank, lane] = histogram[rank, 0]
-            for before in range(1, longest + 1):
-                counts[rank, lane] -= counts[before * levels + rank, lane]
+            for depth in range(1, longest + 1):
+                counts[rank, lane] -= counts[depth * levels + rank, lane]
     # So far these are the runs of at least each length.
     rows = (np.int64(longest) + 1) * levels
     for row in range(rows):

@@ -104,7 +104,7 @@ def _surface(inside: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.nd
     """Return the number of cubes of each kind, the sum of their places, and the four diameters."""
     bordered = np.zeros([side + 2 for side in inside.shape], np.uint8)
     bordered[1:-1, 1:-1, 1:-1] = inside
-    counts, offsets, vertices = _march(bordered, np.count_nonzero(inside))
+    counts, offsets, vertices = _march(bordered, int(np.count_nonzero(inside)))
     points = (vertices - np.add(inside.shape, 1)) * (spacing / 2)  # from the middle of the box
     reach = np.sqrt(np.einsum("ij,ij->i", points, points))
     order = np.argsort(-reach)

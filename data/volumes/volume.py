@@ -8,7 +8,6 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.fingerprints import exact_print
 from thoraxnet.data.images.pixels import spread
 from thoraxnet.data.storage.atomic import replacing
 from thoraxnet.data.storage.files import READERS, data_file, is_dicom, reading, volume_suffix
@@ -204,6 +203,8 @@ def upright(volume: sitk.Image) -> sitk.Image:
 
 def volume_print(volume: sitk.Image) -> np.ndarray:
     """Fingerprint a few slices of a scan, alike in any format, voxel type and order of the axes."""
+    from thoraxnet.data.images.fingerprints import exact_print  # OpenCV is slow to import
+
     turned = upright(volume)
     voxels = sitk.GetArrayViewFromImage(turned)
     return exact_print(voxels[spread(len(voxels), 9)].astype(np.float32))
