@@ -14,6 +14,7 @@ from thoraxnet.data.images.frames import Frames
 from thoraxnet.data.images.pixels import spread
 from thoraxnet.data.images.texture import TEXTURE, texture_of
 from thoraxnet.data.masks.shape import SHAPE, shape_of
+from thoraxnet.data.parallel import with_progress
 
 LINEAR_BELOW = 0.01
 """Radiomic features span many powers of ten, so they are compared by their ratios above this."""
@@ -92,7 +93,8 @@ def _measures(inputs: Inputs, frames: Frames, slots: np.ndarray) -> np.ndarray:
     pixels = frames.pixels()
     if inputs.spec.kind == "features":
         return np.arcsinh(pixels[slots, 0, 0] / LINEAR_BELOW)
-    return np.array([texture_of(pixels[slot, ..., 0]) for slot in slots])
+    squares = with_progress(slots, "Measuring textures", len(slots))
+    return np.array([texture_of(pixels[slot, ..., 0]) for slot in squares])
 
 
 def _shape(inputs: Inputs, frames: Frames, slot: int) -> np.ndarray:

@@ -187,7 +187,7 @@ def _shape_alone(
         return {}
     shapes = outline_shapes(inputs, places)
     scores = np.mean([expit(baseline.log_odds(shapes)) for baseline in baselines], axis=0)
-    return {SHAPE_SCORE: np.where(np.isfinite(shapes).any(axis=1), scores.round(6), None)}
+    return {SHAPE_SCORE: np.where(np.isfinite(shapes).any(axis=1), scores.round(6).astype(str), "")}
 
 
 def _in_words(row: Mapping[str, str]) -> str:

@@ -141,8 +141,10 @@ def panel_of(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> "Pan
     assert frames.recipe
     row, geometry, size = frames.rows[slot - 1], frames.recipe.geometry, frames.size
     if frames.recipe.ct:
-        mask, width = _on_ct_square(row, geometry)
-        return Panel(mode, _square(frames, slot), mask, evidence, (0, 0, size, size), width / size)
+        inside, width = _on_ct_square(row, geometry)
+        return Panel(
+            mode, _square(frames, slot), inside, evidence, (0, 0, size, size), width / size
+        )
     # The outline or the box is drawn even if the model reads neither.
     recipe = replace(frames.recipe, masks=True, boxes=frames.recipe.boxes or not row.mask)
     frame, mask = recipe.views_of(row)[frames.numbers[slot - 1]]

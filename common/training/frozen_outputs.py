@@ -47,7 +47,7 @@ def as_pixels(image: Tensor) -> Tensor:
 
 def compute_passes(passes: Sequence[FrozenPass], images: Sequence[Tensor]) -> list[Tensor]:
     """Run the passes. Each backbone takes all its inputs as one batch, so it is traced once."""
-    found = {}
+    found: dict[FrozenPass, Tensor] = {}
     for backbone in dict.fromkeys(one.backbone for one in passes):
         its = [one for one in passes if one.backbone is backbone]
         pixels = torch.cat([as_pixels(images[one.place]).expand(-1, 3, -1, -1) for one in its])

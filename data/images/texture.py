@@ -99,7 +99,7 @@ def _lies_outside(lesion: Mask | None, scan: Mask) -> bool:
     if lesion is None:
         return False
     small = cv2.resize(lesion.astype(np.uint8), scan.shape[::-1], interpolation=cv2.INTER_NEAREST)
-    return np.count_nonzero(small[~scan]) > np.count_nonzero(small[scan])
+    return bool(small[~scan].sum() > small[scan].sum())
 
 
 def _slopes(levels: np.ndarray, where: Mask) -> tuple[np.ndarray, float]:
