@@ -117,8 +117,10 @@ def pane_warnings(rows: Sequence[Row], noticed: Sequence[Row]) -> list[Problem]:
 
 
 def listed_in_several_modes(rows: Sequence[Row]) -> set[Path]:
-    modes = Counter(image for image, _ in {(row.image, row.mode) for row in rows})
-    return {image for image, count in modes.items() if count > 1}
+    """Find the files that one case names under more than one mode."""
+    uses = {(row.case, row.image, row.mode) for row in rows}
+    modes = Counter((case, image) for case, image, _ in uses)
+    return {image for (_, image), count in modes.items() if count > 1}
 
 
 def _rows_of(case: Case, screens: dict[Path, Screen], names: Sequence[str]) -> Iterator[Row]:
