@@ -48,7 +48,7 @@ def shuffled_aucs(work: Path, shuffles: int, folds: int, by_patient: bool = True
         picture = rng.integers(30, 226, (SIDE, SIDE))
         for case in range(CASES_EACH):
             name = f"{patient}-{case}.png"
-            # Hiding the patient takes more noise, or the check for shared pictures would object.
+            # Hiding the patient takes more noise, or the check for shared images would object.
             noise = rng.normal(0, 3 if by_patient else 60, picture.shape)
             Image.fromarray((picture + noise).clip(0, 255).astype(np.uint8)).save(work / name)
             rows.append({"patient": patient if by_patient else name, "image": name, "mode": "gray"})

@@ -1,1 +1,1 @@
-"""Files to arrays: tables, cohorts, pictures, masks and phantoms. No torch."""
+"""Files to arrays: tables, cohorts, images, masks and phantoms. No torch."""

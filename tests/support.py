@@ -73,7 +73,7 @@ def edited(table, path, change):
 
 
 def speckle(seed, height=96, width=128):
-    """A grey picture with a texture of its own."""
+    """A grey image with a texture of its own."""
     noise = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(height, width)), (0, 0), 1.5)
     return (120 + 35 * noise / noise.std()).clip(20, 250).astype(np.uint8)
 

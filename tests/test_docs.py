@@ -67,7 +67,7 @@ def made(tmp_path_factory):
             kept = [row for row in rows if row.pop("mode") == "elastography"]
             for n, row in enumerate(kept):
                 row |= {"age": 50 + n % 7, "sex": "FM"[n % 3 == 0]}
-                del row["synthetic"]  # a loose picture counts as real
+                del row["synthetic"]  # a loose image counts as real
             return kept
 
         return edited(table, root / f"{name}.csv", change)

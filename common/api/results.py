@@ -56,7 +56,7 @@ class Run:
         """The content of `metrics.json`, or of a study's `comparison.json`."""
         path = self.folder / (COMPARISON if (self.folder / STUDY).is_file() else METRICS)
         if not path.is_file():
-            raise InputError(f"{self.folder} is no finished run: it lacks {path.name}")
+            raise InputError(f"{self.folder} is not a finished run: it lacks {path.name}")
         return json.loads(path.read_bytes())
 
     @cached_property

@@ -86,7 +86,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
         "--data.allow_shortcuts",
         dest="allow_shortcuts",
         choices=("true", "false"),
-        help="accept that something outside the lesion gives the label away",
+        help="accept that something outside the lesion reveals the label",
     )
     add_layout_options(parser)
     return parser

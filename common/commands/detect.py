@@ -14,17 +14,26 @@ def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
     add = parser.add_argument
     add("source", type=Path, help="a scan, a folder of scans, or a table with patient and image")
-    add("--out", type=Path, required=True, help="the folder to write; the same one resumes")
-    add("--candidates", type=Path, metavar="TABLE", help="positions to judge in place of a search")
+    add("--out", type=Path, required=True, help="the folder to write; give the same one to resume")
+    add(
+        "--candidates",
+        type=Path,
+        metavar="TABLE",
+        help="a table of positions to score, instead of searching",
+    )
     add("--ranker", type=Path, metavar="M", help=f"tells nodules from other candidates: {MODEL}")
     add("--segmenter", type=Path, metavar="M", help=f"outlines them: {MODEL}")
     add("--classifier", type=Path, metavar="M", help=f"scores their malignancy: {MODEL}")
-    add("--threshold", type=float, help="a finding's least nodule score; by default, the ranker's")
+    add(
+        "--threshold",
+        type=float,
+        help="the lowest nodule score to report; by default, the ranker's own",
+    )
     add(
         "--allow_synthetic",
         choices=("true", "false"),
         type=str.lower,
-        help="let models that were trained on phantoms serve",
+        help="allow models that were trained on phantoms",
     )
     add_layout_options(parser)
     args = parser.parse_args(argv)

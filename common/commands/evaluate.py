@@ -39,7 +39,7 @@ def read_options(argv: list[str], first: str) -> tuple[list[str], dict[str, str]
         name, equals, value = word.partition("=")
         if not word.startswith("-"):
             if first in options:
-                raise InputError(f"{word!r} follows no option; give one table, image or folder")
+                raise InputError(f"{word!r} belongs to no option; give one table, image or folder")
             name, value = first, word
         elif not equals and (value := next(words, "--")).startswith("--"):
             raise InputError(f"{name} needs a value")

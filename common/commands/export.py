@@ -13,12 +13,17 @@ def run(command: str, argv: list[str]) -> None:
         "model", nargs="?", help="a checkpoint, a run folder, or a crossval folder for its ensemble"
     )
     add("--ckpt_path", help="the same, as an option")
-    add("--out", type=Path, required=True, help="such as model.onnx; the other two go beside it")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        help="such as model.onnx; the weights and the card go beside it",
+    )
     add(
         "--config", action="append", default=[], help="names a model's class from outside thoraxnet"
     )
     add("--segmenter", help="a segmenter for the same file, which then needs no masks or boxes")
-    add("--wandb", default="false", help="true, or a project: log the three as a W&B artifact")
+    add("--wandb", default="false", help="true, or a project: log the files to W&B")
     args = parser.parse_args(argv)
     require(bool(args.model) != bool(args.ckpt_path), "the model", args.model, "named once")
     from thoraxnet.common import api

@@ -50,7 +50,9 @@ def run(command: str, argv: list[str]) -> None:
     luna16 = sources.add_parser("luna16", help="from the LUNA16 download, a row for each candidate")
     luna16.set_defaults(prepare=_luna16)
     luna16.add_argument("source", type=Path, help="holds the subsets and the CSV files")
-    luna16.add_argument("--candidates", type=Path, help="by default V2's file, or else the first")
+    luna16.add_argument(
+        "--candidates", type=Path, help="by default candidates_V2.csv, or else candidates.csv"
+    )
 
     candidates = sources.add_parser("candidates", help="from CT scans and their annotated nodules")
     candidates.set_defaults(prepare=_candidates)
@@ -62,7 +64,7 @@ def run(command: str, argv: list[str]) -> None:
         required=True,
         help="seriesuid, coordX, coordY, coordZ and diameter_mm",
     )
-    add("--excluded", type=Path, help="findings that count neither way, in the same columns")
+    add("--excluded", type=Path, help="findings to count as neither hit nor false positive")
 
     drawn = sources.add_parser("phantom", help="synthetic ultrasound or CT")
     drawn.set_defaults(prepare=_phantom)

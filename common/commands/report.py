@@ -38,7 +38,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
     add(
         "--threshold",
         "--reader_threshold",
-        help="the least score or grade that is called positive, where a table has no threshold",
+        help="the lowest score or grade that is called positive, where a table has no threshold",
     )
     add("--grades", type=_split, help="their order, least suspicious first: 2,3,4a,4b,4c,5")
     if command == "report":

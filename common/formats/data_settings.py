@@ -106,7 +106,7 @@ class DataSettings:
             column with its positive and its negative grades, such as `spiculation=4,5:1,2`.
         soft_labels: Train on the readers' `malignancy` ratings, if the labels come from those.
         extra_targets: Columns of numbers or ratings that the network learns beside the label.
-        allow_shortcuts: Train although something outside the lesion gives the label away.
+        allow_shortcuts: Train although something outside the lesion reveals the label.
         allow_similar: Take only identical images for copies, and not those that are much alike.
         test_draws: How many times a case is scored, each with another draw of its frames.
         val_fraction: The share of the cases that chooses the checkpoint and the threshold.

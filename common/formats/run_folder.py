@@ -228,7 +228,7 @@ def require_unused(out: str | Path | None, advice: str = "choose another --out")
     if not out or not Path(out).exists():
         return
     if Path(out).is_file() or any(not name.endswith((LOCK, PARTIAL)) for name in os.listdir(out)):
-        raise InputError(f"{out} is in use, and nothing is ever written over; {advice}")
+        raise InputError(f"{out} is in use, and is never overwritten; {advice}")
 
 
 def write_json(path: Path, content: Metrics) -> None:

@@ -22,12 +22,12 @@ from thoraxnet.data.phantoms.lesions import SYNTHETIC
 
 SQUARES = {
     "centre": "cut to its central square",
-    "whole": "widened to a square around its middle, with black beyond the picture",
+    "whole": "widened to a square around its middle, with black beyond the image",
     "stretched": "stretched to a square",
 }
 CROPS = {
     "scan": "the scan, with the scanner's text and borders blanked",
-    "none": "the whole picture",
+    "none": "the whole image",
 }
 PLANES = {
     "axial": "the axial slice",
@@ -65,7 +65,7 @@ def model_card(
     method = about.model
     if len(infos) > 1:
         method += f" It is the mean of {counted(len(infos), 'model')}, one for each fold."
-    private = "It holds no patient's name or picture."
+    private = "It holds no patient's name or image."
     if first.inputs.kind == "features":
         private += " Its SVM and KNN keep training cases' standardised features."
     inputs = [

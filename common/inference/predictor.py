@@ -64,7 +64,7 @@ class Predictor(ABC):
         return occlusion.METHOD
 
     def run_info(self, kind: str, metrics: Metrics) -> RunInfo:
-        raise InputError("a report needs a checkpoint: an export does not know its own patients")
+        raise InputError("a report needs a checkpoint: an export has no record of its patients")
 
     @property
     def run(self) -> RunFolder | None:

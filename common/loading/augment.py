@@ -1,4 +1,4 @@
-"""Augment a whole batch on its device, each picture with its own random parameters."""
+"""Augment a whole batch on its device, each image with its own random parameters."""
 
 import math
 from dataclasses import replace

@@ -87,9 +87,13 @@ class CheckedCohort:
             rows = [row for frames in inputs.frames.values() for row in frames.rows]
             lines += annotation_notices(rows, inputs.spec, settings)
         if settings.soft_labels and self.soft_labels is None:
-            lines.append("The labels do not come from `malignancy` ratings, so training uses them.")
+            lines.append(
+                "The labels do not come from `malignancy` ratings, so training uses plain labels."
+            )
         if lacking := [n for n in settings.extra_target_names if n not in self.learned_targets()]:
-            lines.append(f"Not learned, since no such column holds numbers: {listing(lacking)}.")
+            lines.append(
+                f"Extra targets left out, since no such column holds numbers: {listing(lacking)}."
+            )
         if self.inherited:
             patients = counted(len(self.inherited), "patient")
             lines.append(

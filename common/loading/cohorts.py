@@ -43,7 +43,7 @@ def _as_listed(
     if is_loose(path):
         if not predicting:
             raise InputError(
-                f"{path} is no cohort table, and only `predict` takes images themselves; "
+                f"{path} is not a cohort table, and only `predict` takes images themselves; "
                 "`thoraxnet prepare folder` writes one"
             )
         layout = replace(layout, box=settings.box_cells)

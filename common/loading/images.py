@@ -16,7 +16,7 @@ from thoraxnet.data.images.reading import cohort_bit_depth
 from thoraxnet.data.images.source_sizes import refuse_unlike_sizes, summarise_sizes
 from thoraxnet.data.storage.files import is_volume
 
-KIND_NAMES = {"pictures": "an 8-bit picture", "ct": "a CT volume in Hounsfield units"}
+KIND_NAMES = {"pictures": "an 8-bit image", "ct": "a CT volume in Hounsfield units"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def read_images(
         spec = replace(spec, every_slice=True)
     require(kind != "ct" or not spec.roi, "data.roi", True, "false for CT; set field_of_view")
     fits = kind == "ct" or settings.planes == "axial"
-    require(fits, "data.planes", settings.planes, "axial for pictures, which have one plane")
+    require(fits, "data.planes", settings.planes, "axial for images, which have one plane")
 
     # Each mode has a cache of its own, so runs on different sets of modes share them.
     recipe, frames = settings.recipe(roi=spec.roi, bit_depth=spec.bit_depth), {}

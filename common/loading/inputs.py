@@ -29,7 +29,7 @@ class FrameIndex:
     """(cases, modes): where in `slots` they begin."""
     slots: np.ndarray
     digests: list[list[str]]
-    """Those of each case's pictures."""
+    """Those of each case's images."""
 
     def slots_of(self, cases: np.ndarray, choices: np.ndarray) -> np.ndarray:
         """Give the slot of each case's chosen frame in each mode, or the blank slot 0."""
@@ -60,7 +60,7 @@ def index_frames(cases: Sequence[Case], by_mode: Sequence[Frames]) -> FrameIndex
 class Inputs:
     cohort: Cohort
     cases: list[Case]
-    """Those with a picture in at least one of the modes."""
+    """Those with an image in at least one of the modes."""
     frames: dict[str, Frames]
     index: FrameIndex
     spec: InputSpec
@@ -85,7 +85,7 @@ class Inputs:
         """List the table's other cases, each with the reason."""
         used = {case.name for case in self.cases}
         lacking = [case for case in self.cohort.cases if case.name not in used]
-        reason = "the model's modes have no picture"
+        reason = "the model's modes have no image"
         return [*self.cohort.left_out, *((case, reason) for case in lacking)]
 
     def gaps(self) -> list[str]:
@@ -97,7 +97,9 @@ class Inputs:
         ]
         for mode, counts in zip(self.frames, self.index.counts.T, strict=True):
             if lacking := [self.cases[place] for place in np.flatnonzero(counts == 0)]:
-                lines.append(f"No {mode} in {describe(lacking, classes)}: their other modes serve.")
+                lines.append(
+                    f"No {mode} in {describe(lacking, classes)}: their other modes are used."
+                )
         by_reason = defaultdict(list)
         for case, reason in self.left_out():
             by_reason[reason].append(case)

@@ -45,14 +45,14 @@ class Pipeline:
             changed = self.transform(**{k: np.ascontiguousarray(v) for k, v in parts.items()})
         except Exception as error:  # it runs the user's own code
             raise InputError(
-                f"--data.albumentations {self.name!r} fails on a picture with {channels} "
+                f"--data.albumentations {self.name!r} fails on an image with {channels} "
                 f"channel(s): {error}"
             ) from error
         result = np.dstack([changed[part] for part in parts])
         if (result.shape, result.dtype) != (frame.shape, frame.dtype):
             raise InputError(
                 f"--data.albumentations {self.name!r} turns {frame.dtype} {frame.shape} into "
-                f"{result.dtype} {result.shape}. Test pictures do not pass through it, so it "
+                f"{result.dtype} {result.shape}. Test images do not pass through it, so it "
                 "must keep the size and type: leave out Resize, Normalize and ToTensorV2"
             )
         return result

@@ -55,7 +55,7 @@ class TrainingSampler:
         counts = self.index.counts[cases]
         slots = self.index.slots_of(cases, rng.integers(counts.clip(1)))
         # A missing mode is filled from another training case. It gets no weight and no loss,
-        # but a blank picture would distort the statistics of batch normalisation.
+        # but a blank image would distort the statistics of batch normalisation.
         for mode_slots, has in zip(slots.T, counts.T > 0, strict=True):
             mode_slots[~has] = rng.choice(mode_slots[has], np.count_nonzero(~has))
         others = self.index.slots_of(partners, np.zeros_like(counts))

@@ -121,7 +121,7 @@ class Audit:
             f"{clue.values[labels == label].mean():.0%} of {name}"
             for label, name in enumerate(names)
         )
-        return f"{shares} cases have a mask that is not blank, which would give the class away"
+        return f"{shares} cases have a mask that is not blank, which would reveal the class"
 
     @cached_property
     def _groups(self) -> np.ndarray:

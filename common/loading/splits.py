@@ -7,7 +7,7 @@ from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort
 from thoraxnet.data.errors import InputError, Problem, stop_on
 
 PART = 1 / 6
-"""The paper of EBUSNet deals six parts: one to test, one to validate and four to train."""
+"""The paper of EBUSNet makes six parts: one to test, one to validate and four to train."""
 
 
 def deal_cases(
@@ -16,13 +16,13 @@ def deal_cases(
     seed: int | str,
     copy_groups: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Deal cases into parts, and return the name of each patient's part."""
+    """Split cases into parts, and return the name of each patient's part."""
     groups = [(copy_groups or {}).get(case.patient, case.patient) for case in cases]
-    dealt = stratified_group_split(
+    assigned = stratified_group_split(
         groups, (case.label or 0 for case in cases), list(shares.values()), seed
     )
     names = list(shares)
-    return {case.patient: names[dealt[group]] for case, group in zip(cases, groups, strict=True)}
+    return {case.patient: names[assigned[group]] for case, group in zip(cases, groups, strict=True)}
 
 
 def require_copies_together(
@@ -38,7 +38,7 @@ def require_copies_together(
                 f"patient {case.patient!r} shares an image with patient {first.patient!r}, but "
                 f"`{column}` is {part_of[case.patient]!r} here and {part_of[first.patient]!r} in "
                 f"row {first.rows[0].number}; give both the same, or remove the copy (`thoraxnet "
-                "check` names the files; if they are no copies: --data.allow_similar true)"
+                "check` names the files; if they are not copies: --data.allow_similar true)"
             )
             problems.append(Problem(case.rows[0].number, message))
     stop_on(problems, cohort.path)

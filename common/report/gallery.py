@@ -1,4 +1,4 @@
-"""A few pictures for a report. A run keeps them in its folder, with no name in them."""
+"""A few images for a report. A run keeps them in its folder, with no name in them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

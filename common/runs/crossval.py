@@ -89,7 +89,7 @@ def conclude(plan: Plan, folder: RunFolder) -> Metrics | None:
     with folder.lock():
         folds = [folder.fold(fold.number) for fold in plan.folds]
         if waiting := sum(not fold.is_finished for fold in folds):
-            say(f"Folds still to finish in {folder}: {waiting}. The last one writes the results.")
+            say(f"Folds still to finish in {folder}: {waiting}. The last job writes the results.")
             return None
         tables = [read_table(fold / PREDICTIONS, ["case"]) for fold in folds]
         columns = [*dict.fromkeys(column for table in tables for column in table.columns)]
@@ -120,7 +120,7 @@ def _require_same_job(plan: Plan, folder: RunFolder, *, untrained: bool) -> None
         name == "data.image_size" for name, *_ in changed
     )  # CT is signed as it is resampled
     if folder.versions["folds"] != plan.signature and not resized:
-        raise InputError(f"{folder} holds a run on other cases or pictures; choose another --out")
+        raise InputError(f"{folder} holds a run on other cases or images; choose another --out")
 
 
 def _write_plan(plan: Plan, folder: RunFolder) -> None:

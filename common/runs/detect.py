@@ -219,9 +219,9 @@ def _methods(settings: DetectSettings, models: Models) -> list[str]:
     meaning = f"The malignancy score is the classifier's score for {positive}, against {negative}."
     if not settings.classifier:
         meaning = (
-            "The malignancy score imitates how radiologists rated nodules in LIDC-IDRI. It is no "
-            "risk of cancer. It means nothing for a finding that is no nodule, and can be far too "
-            "low for a mass above 40 mm."
+            "The malignancy score imitates how radiologists rated nodules in LIDC-IDRI. It is not "
+            "a risk of cancer. It means nothing for a finding that is not a nodule, and can be far "
+            "too low for a mass above 40 mm."
         )
     return [meaning, " ".join(named)]
 

@@ -67,9 +67,7 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
     predicting, info, truth = command == "predict", predictor.infos[0], predictor.task.truth
     segmenter, records = predictor.segmenter, records_of(predictor)
     if not (predicting or (predictor.files and (segmenter or predictor).files)):
-        raise InputError(
-            f"`{command}` needs a checkpoint: an export does not know its own patients"
-        )
+        raise InputError(f"`{command}` needs a checkpoint: an export has no record of its patients")
     if segmenter and command not in ("predict", "test"):
         raise InputError(f"`{command}` takes no --segmenter; `predict`, `test` and `export` do")
     require_unused(config.out)
@@ -136,7 +134,7 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
     if command == "calibrate" and len({case.label for case in cases}) < 2:
         raise InputError(f"{cohort.path}: calibrating needs labelled cases of both classes")
 
-    why_not = WHY_NOT.get(command, "the model was trained or chosen on them")
+    why_not = WHY_NOT.get(command, "the model was trained or validated on them")
     if segmenter or learned:
         why_not = why_not.replace("the model", "the model or its segmenter")
     if synthetic:

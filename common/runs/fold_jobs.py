@@ -192,5 +192,5 @@ def _apart(job: FoldJob, worker: Worker) -> None:
     with isolated():
         plan = Plan.of(config)
         if plan.signature != job.signature:
-            raise InputError("the cohort's cases or pictures changed while its folds were training")
+            raise InputError("the cohort's cases or images changed while its folds were training")
         run_fold(plan, job, beside_others=True)

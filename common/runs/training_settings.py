@@ -64,7 +64,9 @@ def _to_resume(
 ) -> RunConfig:
     run = RunFolder(path if path.is_dir() else path.parent)
     if run.never_saved:
-        raise InputError(f"{run} was stopped in its first epoch; its first command starts it again")
+        raise InputError(
+            f"{run} was stopped in its first epoch; the command that began it starts it again"
+        )
     if any((fold / BEST).is_file() for fold in run.folds):
         raise InputError(f"{run} is a cross-validation; `crossval` with --out {run} finishes it")
     path = run / LAST if path.is_dir() else path
@@ -73,7 +75,7 @@ def _to_resume(
     if (run / CONFIG).is_file():
         if run.config.crossval:
             raise InputError(
-                f"{path} is a fold's; `crossval` with --out {run.path.parent} resumes it"
+                f"{path} belongs to a fold; `crossval` with --out {run.path.parent} resumes it"
             )
         stored = run.config.repeatable()
         require_trusted(stored, run / CONFIG, named)

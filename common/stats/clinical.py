@@ -181,7 +181,7 @@ def cross_fitted(table: Predictions, names: Sequence[str]) -> list[Predictions]:
     if table.has_folds:
         raise InputError(
             "--covariates cannot be fitted on a cross-validation's predictions: each fold's scores "
-            "come from a model that trained on the other folds, which would flatter the combined "
+            "come from a model that trained on the other folds, which would overrate the combined "
             f"model. Run `thoraxnet crossval` with --covariates {','.join(names)}, or leave it out"
         )
     cases = table.first_rows

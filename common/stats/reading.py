@@ -104,8 +104,8 @@ def _refuse_hidden_leaks(path: Path, cells: dict[str, np.ndarray], has_patients:
         raise InputError(f"{path}: rename the column {near!r} to `patient`, which intervals need")
     if used := {split_name(cell) for cell in set(cells.get("split", ()))} & {"train", "val"}:
         raise InputError(
-            f"{path}: its `split` column has {min(used)!r} rows, on which a model flatters "
-            "itself; keep only the test rows, or use `thoraxnet test`"
+            f"{path}: its `split` column has {min(used)!r} rows, on which a model scores too "
+            "well; keep only the test rows, or use `thoraxnet test`"
         )
 
 

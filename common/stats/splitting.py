@@ -1,4 +1,4 @@
-"""Deal patients into stratified parts."""
+"""Split patients into stratified parts."""
 
 import hashlib
 from collections import defaultdict
@@ -17,14 +17,14 @@ def stratified_group_split(
     for patient, label in zip(patients, labels, strict=True):
         holdings[patient][label] += 1
     totals = [max(1, sum(counts[label] for counts in holdings.values())) for label in (0, 1)]
-    dealt = [[0, 0] for _ in shares]
+    assigned = [[0, 0] for _ in shares]
 
     def need(part: int, counts: list[int]) -> tuple[float, float]:
         """Rank first a part that lacks the patient's class, then the one most behind."""
         held = [label for label in (0, 1) if counts[label]]
-        lacking = sum(1 / totals[label] for label in held if not dealt[part][label])
+        lacking = sum(1 / totals[label] for label in held if not assigned[part][label])
         filled = sum(
-            counts[label] * (dealt[part][label] + counts[label] / 2) / totals[label] ** 2
+            counts[label] * (assigned[part][label] + counts[label] / 2) / totals[label] ** 2
             for label in held
         )
         return -lacking, filled / shares[part]
@@ -33,5 +33,5 @@ def stratified_group_split(
     for patient in sorted(holdings, key=lambda p: hashlib.sha256(f"{seed}/{p}".encode()).digest()):
         counts = holdings[patient]
         part = parts[patient] = min(range(len(shares)), key=lambda part: need(part, counts))
-        dealt[part] = [had + more for had, more in zip(dealt[part], counts, strict=True)]
+        assigned[part] = [had + more for had, more in zip(assigned[part], counts, strict=True)]
     return parts

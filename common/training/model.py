@@ -322,7 +322,7 @@ def mines_hard_examples(config: RunConfig) -> bool:
 
 def another_cohort(checkpoint: object) -> InputError:
     return InputError(
-        f"the cohort's cases, labels or pictures differ from those that {checkpoint} was trained "
+        f"the cohort's cases, labels or images differ from those that {checkpoint} was trained "
         "on, so resuming could test on training patients; start a new run"
     )
 

@@ -1,4 +1,4 @@
-"""Score a picture mirrored and turned too. All the views pass through the network as one batch."""
+"""Score an image mirrored and turned too. All the views pass through the network as one batch."""
 
 from itertools import product
 

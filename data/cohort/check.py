@@ -28,7 +28,7 @@ def check_cohort(cohort: Cohort, surveyed: Survey | None = None) -> list[Problem
     modes = set(cohort.modes)
     for case in cohort.cases:
         if lacking := sorted(modes - {row.mode for row in case.rows}):
-            message = f"case {case.name!r} lacks {listing(lacking)}; its other modes will serve"
+            message = f"case {case.name!r} lacks {listing(lacking)}; its other modes will be used"
             problems.append(Problem(case.rows[0].number, message, False))
     return problems + no_label
 
@@ -43,9 +43,11 @@ def _annotation_gaps(cohort: Cohort) -> list[Problem]:
         elif row.box and outlined and not row.mask:
             gaps.append((row.number, "only a box, so a model would learn from boxes in every row"))
         elif boxed and not (row.mask or row.box):
-            gaps.append((row.number, "no mask or box, so --data.roi true would stop here"))
+            gaps.append((row.number, "no mask or box, so --data.roi true would refuse this row"))
         elif outlined and not (row.mask or row.box):
-            gaps.append((row.number, "no mask, so radiomics or --data.roi true would stop here"))
+            gaps.append(
+                (row.number, "no mask, so radiomics or --data.roi true would refuse this row")
+            )
     if not boxed and {"left", "top", "width", "height"} <= {*cohort.other_columns}:
         gaps.append((0, f"`left` and `top` are not used; a box has the columns {listing(BOX)}"))
     return [Problem(number, message, stops_run=False) for number, message in gaps]

@@ -75,7 +75,7 @@ def has_several_diagnoses(classes: Classes) -> bool:
 def _doubt(word: str, positive: str) -> str:
     """Say why a label must not be taken for one more negative diagnosis, if there is a reason."""
     if word in NO_DIAGNOSIS:
-        return "is no diagnosis, and would count as negative"
+        return "is not a diagnosis, and would count as negative"
     # `non-malignant` and `nsclc` are other diagnoses, and so is `grade 2` beside `grade 3`.
     differs_by_prefix = word.endswith(positive) or positive.endswith(word)
     is_grade = len(positive.rpartition(" ")[2]) <= 3

@@ -106,7 +106,7 @@ def _add(found: Survey, rows: list[Row], record: Record) -> None:
         if blank:
             found.problems.append(Problem(row.number, f"image {row.image} is blank", False))
         if empty:
-            message = f"mask {row.mask} is empty, so --data.roi true would stop here"
+            message = f"mask {row.mask} is empty, so --data.roi true would refuse this row"
             found.problems.append(Problem(row.number, message, False))
 
 

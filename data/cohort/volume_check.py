@@ -26,7 +26,7 @@ def check_volume(rows: list[Row]) -> list[tuple[list[np.ndarray], list[Problem]]
         for row in group:
             problems = _place_problems(row, image, in_air.get(row.number, ""))
             if odd:  # `features` with a parameter file of the user's may still serve
-                message = f"image {row.image}: {odd}. A CT model would stop here"
+                message = f"image {row.image}: {odd}. A CT model would refuse this row"
                 problems.append(Problem(row.number, message, stops_run=False))
             opened[row.number] = [scan_print] if row.patient in unprinted else [], problems
             unprinted.discard(row.patient)
@@ -45,6 +45,6 @@ def _place_problems(row: Row, image: sitk.Image, in_air: str) -> list[Problem]:
         return [Problem(row.number, in_air)]
     if outline is not None and outline.inside.size <= 1:
         found = "has only one voxel" if outline.inside.size else "is empty"
-        message = f"mask {row.mask} {found}, so radiomics would stop here"
+        message = f"mask {row.mask} {found}, so radiomics would refuse this row"
         return [Problem(row.number, message, stops_run=False)]
     return []

@@ -32,7 +32,7 @@ def parse_box(cells: Sequence[str]) -> Box | None:
     if left >= right or top >= bottom:
         raise InputError(
             f"{given}, but left must be less than right, and top less than bottom. They are "
-            "counted from the image's top left corner, and are no width or height"
+            "counted from the image's top left corner, and are not a width or a height"
         )
     return left, top, right, bottom
 

@@ -16,7 +16,7 @@ SHARP_SIDE, SMALL_SIDE = 256, 32
 LEAST_SHARP = 0.5
 """As a share of the clip's sharp frames. A frame below it is not taken, however distinct."""
 LEAST_CHANGE = 0.5
-"""In grey levels. Frames that differ by less are one picture, as in a frozen clip."""
+"""In grey levels. Frames that differ by less are one image, as in a frozen clip."""
 
 FrameChoice = Literal["best", "even"]
 
@@ -26,7 +26,7 @@ def video_frames(path: Path) -> Iterator[Pixels]:
         start = file.read(8)
     # FFmpeg goes by a file's content, and would follow a playlist to other files.
     if start[:4] != b"RIFF" and start[4:] not in (b"ftyp", b"moov", b"mdat", b"wide", b"free"):
-        raise InputError("it is no MP4, MOV or AVI file")
+        raise InputError("it is not an MP4, MOV or AVI file")
     video, count = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG), 0
     try:
         check_size(

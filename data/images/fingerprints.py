@@ -24,7 +24,7 @@ def fingerprint(frame: Pixels) -> np.ndarray:
     """Return a digest of the pixels, and their texture, which survives compression and resizing.
 
     The texture says only whether each cell is brighter than its neighbours, and only inside the
-    scan: the screen around it, and its edge, are the same in all of a scanner's pictures.
+    scan: the screen around it, and its edge, are the same in all of a scanner's images.
     Checkpoints hold digests and sketches, so a change here needs a new format version.
     """
     grey = to_grey(frame)

@@ -23,7 +23,7 @@ class Frames:
     """Of each frame."""
     print_rows: list[Row]
     prints: np.ndarray
-    """The fingerprints of the pictures or scans that the frames come from, with a row of each."""
+    """The fingerprints of the images or scans that the frames come from, with a row of each."""
     padded: np.ndarray | None = None
     """The share of each frame that lies outside its scan."""
     numbers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))

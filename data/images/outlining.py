@@ -1,4 +1,4 @@
-"""From a segmenter's squares back to masks at the pictures' own size. No torch."""
+"""From a segmenter's squares back to masks at the images' own size. No torch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Outlined:
     row: Row
     picture: Pixels
     probability: np.ndarray
-    """At the picture's size. That of a clip is the mean over its chosen frames."""
+    """At the image's size. That of a clip is the mean over its chosen frames."""
     boxes: bool = False
     """Whether the segmenter has learned boxes, so that the shape of its mask means nothing."""
 

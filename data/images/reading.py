@@ -1,4 +1,4 @@
-"""Picture files to 8-bit frames."""
+"""Image files to 8-bit frames."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence

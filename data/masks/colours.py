@@ -90,7 +90,7 @@ def _ground(colours: np.ndarray) -> np.ndarray:
     if share >= 0.6 and (usual.min() > 239 or not has_black):
         return usual
     if not has_black:
-        raise InputError("no colour is black or fills its border, so nothing is outside")
+        raise InputError("no colour is black or fills its border, so it has no background")
     return np.zeros(3, np.uint8)
 
 

@@ -51,7 +51,9 @@ def _stacked(dataset: "Dataset", planes: dict[int, np.ndarray]) -> sitk.Image:
     orientation = _group(dataset, first, "PlaneOrientationSequence")
     measures = _group(dataset, first, "PixelMeasuresSequence")
     if not (all(places) and orientation and measures):
-        raise InputError("its frames have no place in the patient, so it is no mask of a CT scan")
+        raise InputError(
+            "its frames have no place in the patient, so it is not a mask of a CT scan"
+        )
     along_row, along_column = np.reshape(
         np.array(orientation.ImageOrientationPatient, float), (2, 3)
     )

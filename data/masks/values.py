@@ -184,6 +184,6 @@ def _one_segment(inside: np.ndarray, value: float) -> LabelMap:
 
 def _not_a_mask(low: float, high: float) -> InputError:
     return InputError(
-        f"its values vary from {low:g} to {high:g} as those of a scan do, so it is no mask. Name "
-        "the file that outlines the lesion: 0 outside, and a label or a probability inside"
+        f"its values vary from {low:g} to {high:g} as those of a scan do, so it is not a mask. "
+        "Name the file that outlines the lesion: 0 outside, and a label or a probability inside"
     )

@@ -55,7 +55,7 @@ class Lesion:
 
     @cached_property
     def mask_affine(self) -> np.ndarray | None:
-        """Give the 3×4 matrix of the mask's grid, unless it is no volume's file."""
+        """Give the 3×4 matrix of the mask's grid, unless it is not a volume's file."""
         mask = self.row.mask
         return read_affine(mask, "mask") if mask and volume_suffix(mask) else None
 

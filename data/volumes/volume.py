@@ -45,7 +45,7 @@ def read_volume(path: Path, kind: str = "image") -> sitk.Image:
 
             return read_series(choose_series(series_at(path)).slices)
         if not volume_suffix(path):
-            raise InputError("it is no volume; give NIfTI, NRRD, MHD, MHA or a DICOM series")
+            raise InputError("it is not a volume; give NIfTI, NRRD, MHD, MHA or a DICOM series")
         if (data := data_file(path)) and not data.is_file():
             raise InputError(f"its data file {data} does not exist")
         try:

@@ -100,7 +100,7 @@ def list_scans(
         scans = (ScanFile(r.patient, r.patient, r.image, r.cells.get(SERIES, "")) for r in rows)
         return _distinctly_named([*dict.fromkeys(scans)])
     if not is_volume(source):
-        raise InputError(f"{source} is no CT scan; give NIfTI, NRRD, MHD, MHA or a DICOM folder")
+        raise InputError(f"{source} is not a CT scan; give NIfTI, NRRD, MHD, MHA or a DICOM folder")
     return [ScanFile(stem_of(source), stem_of(source), source.absolute())]
 
 

@@ -38,8 +38,8 @@ def deep_forest(train: Sample, validation: Sample, seed: int) -> Fitted:
 
     A training case's votes come from forests that did not see its patient.
     """
-    dealt = stratified_group_split(train.patients, train.labels, [1] * FOLDS, seed)
-    folds = np.array([dealt[patient] for patient in train.patients])
+    assigned = stratified_group_split(train.patients, train.labels, [1] * FOLDS, seed)
+    folds = np.array([assigned[patient] for patient in train.patients])
     few = min(len(set(train.patients[train.labels == label])) for label in (0, 1))
     require(few >= FOLDS, "the training patients of a class", few, f"{FOLDS} or more")
     layers: list[Fitted] = []

@@ -23,7 +23,7 @@ data:
   init_args:
     image_size: 224
     crop: scan
-    roi: auto # the square around the mask, if every picture has one
+    roi: auto # the square around the mask, if every image has one
     roi_margin: 0.2
     square: whole
     masks: true

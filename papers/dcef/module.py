@@ -239,7 +239,7 @@ class DCEFModule(Classifier):
         if self.frozen:
             start += " and frozen"
         if self.outline:
-            start += ", which saw each picture and its mask"
+            start += ", which saw each image and its mask"
         pooling = "pyramid pooling and softmax weighting within any mask"
         if self.pooling == "zones":
             pooling = (

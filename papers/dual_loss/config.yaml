@@ -17,7 +17,7 @@ data:
     image_size: 128
     field_of_view: 40
     window: [-1000, 400]
-    crop: none # for pictures, which are taken as ready patches
+    crop: none # for images, which are taken as ready patches
     batch_size: 32
     even_batches: true
     phantoms: ct

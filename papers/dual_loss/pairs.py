@@ -1,7 +1,7 @@
-"""Section 2.3: pairs of training pictures, and the contrastive loss on them.
+"""Section 2.3: pairs of training images, and the contrastive loss on them.
 
 Pairs are drawn within a batch. So they hold only training patients, each process under DDP has its
-own, and a picture passes through the network once however many pairs it is in.
+own, and an image passes through the network once however many pairs it is in.
 """
 
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from torch.nn import functional as F
 @dataclass(frozen=True)
 class Pairs:
     partners: Tensor
-    """(2, pictures, pairs): the places of partners in the same class, and then in the other."""
+    """(2, images, pairs): the places of partners in the same class, and then in the other."""
     counted: Tensor
-    """(pictures,): false where a picture lacks a partner of either kind. So the kinds balance."""
+    """(images,): false where an image lacks a partner of either kind. So the kinds balance."""
 
 
 def draw_pairs(labels: Tensor, cases: Tensor, each: int) -> Pairs:

@@ -14,7 +14,7 @@ data:
     field_of_view: 40
     planes: axial
     window: [-1000, 400]
-    crop: none # for pictures, which are taken as ready patches
+    crop: none # for images, which are taken as ready patches
     batch_size: 128
     phantoms: candidates
     balance:

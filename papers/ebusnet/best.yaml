@@ -5,7 +5,7 @@ model:
   class_weights: [1.0, 1.0]
 data:
   image_size: 64
-  roi: auto # the box around the mask, if every picture has one
+  roi: auto # the box around the mask, if every image has one
   roi_margin: 0.2
   square: stretched
   even_batches: true

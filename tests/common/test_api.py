@@ -15,7 +15,7 @@ def test_a_run_its_predictions_and_a_comparison(run, phantoms):
     assert len(again) == len(thoraxnet.read_cohort(phantoms).cases)
     assert {case: again[case] for case in scores_of(run)} == pytest.approx(scores_of(run), abs=1e-5)
     assert thoraxnet.compare(loaded, run / "predictions.csv")["pairs"][0]["auc_difference"] == 0
-    with pytest.raises(thoraxnet.InputError, match="no finished run"):
+    with pytest.raises(thoraxnet.InputError, match="not a finished run"):
         thoraxnet.load_run(phantoms.parent)
 
 

@@ -124,6 +124,6 @@ def _cautions(lesions: Sequence[Marked], labels: Sequence[str], cases: int) -> l
     elif not {*classes} <= {*DIAGNOSES}:
         notes.append(
             f"The labels are {listing(classes)}. Name the positive one with --data.positive, and "
-            "leave out any that is no lesion with --classes."
+            "leave out any that is not a lesion with --classes."
         )
     return notes

@@ -168,7 +168,7 @@ def _cautions(paired: Paired, showings: Sequence[_Showing], out: Path) -> list[s
     if divided := [file.path for file, rows in files.items() if rows > 1]:
         notes.append(
             f"Each segment, point or mask of {listing(divided)} is a case, with its folder's "
-            "label. Correct the labels that differ, and delete the rows that are no lesion."
+            "label. Correct the labels that differ, and delete the rows that are not lesions."
         )
     if len({file.image.kind for file in files}) > 1:
         notes.append("There are both scans and 2D images. A model reads one kind.")
@@ -185,5 +185,5 @@ def _cautions(paired: Paired, showings: Sequence[_Showing], out: Path) -> list[s
     taken = {file.image for file in files}
     left_out = [image.path for image in paired.masks if image not in taken] + paired.others
     if names := [str(path) for path in left_out if path.absolute() != out.absolute() / TABLE]:
-        notes.append(f"Left out, as no image in a chosen class folder: {listing(names)}.")
+        notes.append(f"Left out, as not images in a chosen class folder: {listing(names)}.")
     return notes

@@ -48,7 +48,7 @@ def find_patients(files: Sequence[Placed], pattern: str | None) -> tuple[list[st
     if hidden := codes_for(patients, [file.label for file in files]):
         name = min(hidden)
         notes.append(
-            f"A patient's name that tells the label is coded: {name!r} is {hidden[name]!r}."
+            f"A patient's name that reveals the label is replaced: {name!r} is {hidden[name]!r}."
         )
     return [hidden.get(patient, patient) for patient in patients], notes
 
@@ -109,7 +109,7 @@ def _usable_ids(files: Sequence[Placed], notes: list[str]) -> list[str]:
         useless = {*ids} - {""}
     if useless:
         notes.append(
-            f"The PatientID {listing(sorted(useless))} tells nobody apart, and is not used."
+            f"The PatientID {listing(sorted(useless))} names no single patient, and is not used."
         )
     return ["" if patient_id in useless else patient_id for patient_id in ids]
 

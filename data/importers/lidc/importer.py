@@ -90,9 +90,9 @@ def _readings(paths: list[Path]) -> tuple[dict[str, Path], list[Cells]]:
     for path in sorted(paths, key=_precedence):
         try:
             if not (series := series_of(path)):
-                raise InputError("it is no reading of a CT series")
+                raise InputError("it is not a reading of a CT series")
             if chosen.setdefault(series, path) != path:
-                raise InputError("another file, or its correction, serves for its series")
+                raise InputError("another file, or its correction, is used for its series")
         except InputError as error:
             skipped.append({"what": f"file {path}", "reason": str(error)})
     return chosen, skipped

@@ -105,6 +105,6 @@ def test_an_error_in_a_worker_has_no_traceback(phantoms, tmp_path, capsys, monke
     (tmp_path / "too_wide.py").write_text("import albumentations as A\ncrop = A.RandomCrop(64, 64)")
     monkeypatch.chdir(tmp_path)
     options = ("--data.albumentations", "too_wide:crop", "--data.num_workers", 1)
-    assert "fails on a picture" in refusal(
+    assert "fails on an image" in refusal(
         capsys, "fit", *QUICK, "--data.cohort", phantoms, *options
     )

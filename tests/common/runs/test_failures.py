@@ -64,7 +64,7 @@ def test_a_full_disk_is_explained_and_the_run_starts_again(run, phantoms, tmp_pa
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert not list(tmp_path.glob("*ckpt*"))
-    assert "first command starts it again" in refusal(capsys, "fit", "--ckpt_path", tmp_path)
+    assert "starts it again" in refusal(capsys, "fit", "--ckpt_path", tmp_path)
     thoraxnet(*fit)
     assert scores_of(tmp_path) == scores_of(run)
 

@@ -110,7 +110,7 @@ def test_cases_that_lack_a_mode(phantoms, tmp_path, capsys):
     out = fit(table, tmp_path / "out", "--data.modes", "gray,doppler")
     said = capsys.readouterr().out
     assert "No gray in 1 case" in said
-    assert "Left out, because the model's modes have no picture" in said
+    assert "Left out, because the model's modes have no image" in said
     assert [row["case"] for row in rows_of(out / "excluded.csv")] == ["phantom0-0000a"]
     assert "phantom0-0001a" in {row["case"] for row in rows_of(out / "splits.csv")}
 

@@ -106,4 +106,4 @@ def test_a_model_of_pictures_is_refused_for_scans(run, ct_phantoms, tmp_path, ca
         ct_phantoms, tmp_path / "c.csv", lambda rows: [r | {"mode": "gray"} for r in rows]
     )
     message = refusal(capsys, "predict", "--ckpt_path", run, "--data.cohort", table)
-    assert "is a CT volume in Hounsfield units, but the model reads an 8-bit picture" in message
+    assert "is a CT volume in Hounsfield units, but the model reads an 8-bit image" in message

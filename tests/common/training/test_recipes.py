@@ -156,7 +156,7 @@ def test_a_missing_mask_turns_the_automatic_roi_off_aloud(phantoms, tmp_path, ca
     table = edited(phantoms, tmp_path / "c.csv", lambda rows: [rows[0] | {"mask": ""}, *rows[1:]])
     dry = ("--data.roi", "auto", "--trainer.fast_dev_run", "true")
     thoraxnet("fit", *QUICK, "--data.cohort", table, *dry)
-    assert "no mask for 1 picture (first in row 2), none is cropped" in capsys.readouterr().out
+    assert "no mask for 1 image (first in row 2), none is cropped" in capsys.readouterr().out
 
 
 def test_a_best_recipe_without_its_paper_says_what_is_missing(phantoms, capsys):

@@ -89,8 +89,8 @@ def test_pydicoms_compressed_clip():
 def test_bad_files_are_named(tmp_path, monkeypatch):
     whole = save(tmp_path / "whole.png", GREY)
     (tmp_path / "cut.png").write_bytes(whole.read_bytes()[:2000])
-    (tmp_path / "text.png").write_text("no picture")
-    (tmp_path / "text.dcm").write_text("no picture")
+    (tmp_path / "text.png").write_text("no image")
+    (tmp_path / "text.dcm").write_text("no image")
     faults = {"cut.png": "truncated", "text.png": "not a PNG", "text.dcm": "", "none": "not exist"}
     for name, message in faults.items():
         with pytest.raises(InputError, match=f"{name}.*{message}"):

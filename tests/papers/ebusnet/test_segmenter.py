@@ -103,7 +103,7 @@ def test_the_dice_is_that_of_the_written_masks(folds, unlabelled):
     assert found == pytest.approx({case: np.mean(own) for case, own in dice.items()})
     assert metrics_of(folds)["dice"]["value"] > 0.75
     overlay = np.asarray(Image.open(folds / "fold-0/gallery/0.png"))
-    assert len(np.unique(overlay.reshape(-1, 3), axis=0)) <= 3  # outlines, and no patient's picture
+    assert len(np.unique(overlay.reshape(-1, 3), axis=0)) <= 3  # outlines, and no patient's image
 
 
 def pixels(path):
