@@ -149,6 +149,10 @@ def _edges(least: Any, most: Any, settings: dict[str, Any]) -> np.ndarray:
             f"its values run from {least:g} to {most:g}, which a binWidth of {width} cuts into "
             f"more than the limit of {MOST_LEVELS:,} grey levels"
         )
+    if most + width == most:
+        raise InputError(
+            f"its values reach {most:g}, where a binWidth of {width} is lost in rounding"
+        )
     return np.arange(least - least % width, most + 2 * width, width).astype(float)
 
 

@@ -19,6 +19,8 @@ The numbers are Farnebäck and Westin's (2006), which ITK uses.
 """
 REACH = 32
 """In sigmas. Beyond it, the curves are lost in rounding."""
+LONGEST_KEPT = 64
+"""In voxels. Small lesions need the same few matrices again and again."""
 
 
 def laplacian(values: np.ndarray, spacing: np.ndarray, sigma: float, box: Box) -> np.ndarray:
@@ -27,7 +29,8 @@ def laplacian(values: np.ndarray, spacing: np.ndarray, sigma: float, box: Box) -
     for size, step, side in zip(values.shape, spacing.tolist(), box, strict=True):
         reach = math.ceil(REACH * sigma / step)
         start, stop = max(side.start - reach, 0), min(side.stop + reach, size)
-        matrices = _matrices(sigma, step, stop - start)[:, side.start - start : side.stop - start]
+        make = _kept_matrices if stop - start <= LONGEST_KEPT else _matrices
+        matrices = make(sigma, step, stop - start, side.start - start, side.stop - start)
         smooth.append(matrices[0])
         second.append(matrices[1])
         sources.append(slice(start, stop))
@@ -43,9 +46,8 @@ def laplacian(values: np.ndarray, spacing: np.ndarray, sigma: float, box: Box) -
     return total
 
 
-@lru_cache(maxsize=256)
-def _matrices(sigma: float, step: float, size: int) -> np.ndarray:
-    """Return each voxel's share in each other's Gaussian and second derivative: (2, size, size)."""
+def _matrices(sigma: float, step: float, size: int, first: int, stop: int) -> np.ndarray:
+    """Return the Gaussian's and the second derivative's matrix, for the rows `first` to `stop`."""
     distances = np.arange(max(size, math.ceil(REACH * sigma / step)) + 1)
     waves = np.exp(np.outer(distances * (step / sigma), POLES))
     gaussian, second = (waves @ GAUSSIAN).real, (waves @ SECOND_DERIVATIVE).real
@@ -54,8 +56,11 @@ def _matrices(sigma: float, step: float, size: int) -> np.ndarray:
     curves = np.array([gaussian, second * (sigma**2 / (second @ distances**2))])
 
     places = distances[:size]
-    matrices = curves[:, np.abs(places[:, None] - places)]
+    matrices = curves[:, np.abs(places[first:stop, None] - places)]
     beyond = np.cumsum(curves[:, :0:-1], axis=1)[:, ::-1][:, :size]
-    matrices[:, :, 0] += beyond
-    matrices[:, :, -1] += beyond[:, ::-1]
+    matrices[:, :, 0] += beyond[:, first:stop]
+    matrices[:, :, -1] += beyond[:, ::-1][:, first:stop]
     return np.ascontiguousarray(matrices)
+
+
+_kept_matrices = lru_cache(maxsize=1024)(_matrices)

@@ -185,7 +185,7 @@ def _b_spline(
     return values.astype(source.dtype)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _coefficients(size: int) -> np.ndarray:
     """Return the matrix that turns a line's values into the weights of its splines."""
     return np.linalg.inv(_splines(np.arange(float(size)), size))

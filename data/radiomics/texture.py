@@ -125,10 +125,8 @@ def measure(
     most = 0
     for place in places:
         most = max(most, dependents[place] + 1)
-    dependences, differences = (
-        np.zeros((most * len(levels), WIDTH), np.int32),
-        np.zeros(len(levels)),
-    )
+    dependences = np.zeros((most * len(levels), WIDTH), np.int32)
+    differences = np.zeros(len(levels))
     for voxel_number, place in enumerate(places):
         row = np.uint32(ranks[place] - 1)
         dependences[np.uint32(dependents[place] * len(levels) + row), 0] += 1

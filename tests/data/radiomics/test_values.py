@@ -86,6 +86,11 @@ def test_the_maximal_correlation_is_the_second_eigenvalue(levels, seed, smoothne
     assert found["original_glcm_MCC"] == pytest.approx(np.mean(expected), abs=1e-9)
 
 
+def test_bins_that_are_lost_in_rounding_are_refused():
+    with pytest.raises(InputError, match="lost in rounding"):
+        features({}, volume(np.full((2, 2, 2), 1e12, np.float32)), outline_of(np.ones((2, 2, 2))))
+
+
 def test_no_kernel_has_fast_math():
     """Under it, a run that compiles the kernels differs from one that loads them."""
     assert not measure.targetoptions.get("fastmath")
