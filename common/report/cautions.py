@@ -32,6 +32,23 @@ def shortcuts_allowed(runs: Iterable[RunFolder | None]) -> list[str]:
 
 def cautions(table: Predictions, kind: str = "") -> list[str]:
     """List the warnings of one table, from a run of this kind."""
+    return [*_of_design(table, kind), *_of_unfamiliar([table])]
+
+
+def _of_unfamiliar(tables: Sequence[Predictions]) -> list[str]:
+    """Count the cases that any of these models found unfamiliar."""
+    marked = [table for table in tables if UNFAMILIAR in table.columns]
+    flagged = {case for t in marked for case in t.case[t.columns[UNFAMILIAR] == "true"]}
+    if not flagged:
+        return []
+    cases = counted(len({case for table in marked for case in table.case}), "case")
+    return [
+        f"Unfamiliar: {len(flagged):,} of {cases}. Such a case is unlike those that the model was "
+        "trained on, so its score is less reliable. It is still counted in all the results."
+    ]
+
+
+def _of_design(table: Predictions, kind: str = "") -> list[str]:
     found = [SYNTHETIC] if is_synthetic(table) else []
     if kind in OPTIMISTIC:
         found.append(OPTIMISTIC[kind])
@@ -40,13 +57,6 @@ def cautions(table: Predictions, kind: str = "") -> list[str]:
         found.append(
             f"The smaller class has only {counted(fewest, 'patient')} here, so every result is "
             "very uncertain. Read the confidence intervals, and not only the values."
-        )
-    flagged = table.columns.get(UNFAMILIAR, table.case * 0) == "true"
-    if count := table.count(table.cases, flagged):
-        found.append(
-            f"Unfamiliar: {count:,} of {counted(table.count(table.cases), 'case')}. Such a case "
-            "is unlike those that the model was trained on, so its score is less reliable. It is "
-            "still counted in all the results."
         )
     if table.has_folds:
         in_folds, in_passes = (
@@ -62,5 +72,5 @@ def cautions(table: Predictions, kind: str = "") -> list[str]:
 
 def all_cautions(tables: Sequence[Predictions], runs: Sequence[RunFolder | None]) -> list[str]:
     """List the warnings of several tables and their runs, each once."""
-    lines = dict.fromkeys(line for table in tables for line in cautions(table))
-    return [*shortcuts_allowed(runs), *lines]
+    lines = dict.fromkeys(line for table in tables for line in _of_design(table))
+    return [*shortcuts_allowed(runs), *lines, *_of_unfamiliar(tables)]

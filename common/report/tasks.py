@@ -23,7 +23,7 @@ from thoraxnet.common.report.performance import roc_plot
 from thoraxnet.common.report.versus import ALPHA, difference
 from thoraxnet.common.report.wording import TITLES, number, p_equals, p_value, with_interval
 from thoraxnet.common.stats.calibration import hosmer_lemeshow
-from thoraxnet.common.stats.pairs import compare_pairs, holm, rate_gaps, wilcoxon
+from thoraxnet.common.stats.pairs import compare_pairs, holm, ranked_alike, rate_gaps, wilcoxon
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.summary import summarise
 from thoraxnet.data.cohort.sizes import SIZE
@@ -55,7 +55,8 @@ def write_tasks(
         pair |= {
             f"p_{name}": wilcoxon(gaps) for name, gaps in rate_gaps(table, rival, RATES).items()
         }
-        areas = {baseline.name: summarise(baseline)["auc"] for baseline in baselines_in(table)}
+        baselines = ranked_alike([table, *baselines_in(table)])[1:]
+        areas = {baseline.name: summarise(baseline)["auc"] for baseline in baselines}
         figures[table.name] |= {key: areas.get(column) for column, key in BASELINES.items()}
         for scorer in (table, rival):
             shifted = scorer if run.config.calibrate else _at_prevalence(scorer)

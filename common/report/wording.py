@@ -136,18 +136,12 @@ def sensitivity_and_specificity(metrics: Mapping[str, Any]) -> list[str]:
 
 def of_patients(metrics: Mapping[str, Any]) -> list[str]:
     """Sum up the results by patient, where some patients have several cases."""
-    found = metrics.get(BY_PATIENT, {})
-    parts = [
-        f"the {title} {'was ' if name == 'auc' else ''}{with_interval(found[name])}"
-        for name, title in {
-            "auc": "AUC",
-            "sensitivity": "sensitivity",
-            "specificity": "specificity",
-        }.items()
-        if found and found["auc"]["value"] is not None and found[name]["value"] is not None
-    ]
+    found = metrics.get(BY_PATIENT)
+    if not found or found["auc"]["value"] is None:
+        return []
     rule = "By patient, where any positive case makes a patient positive"
-    return [f"{rule}, {', '.join(parts)}."] if parts else []
+    area = f"{rule}, the AUC was {with_interval(found['auc'])}."
+    return [" ".join([area, *sensitivity_and_specificity(found)])]
 
 
 def of_detection(figures: Mapping[str, Any]) -> list[str]:
