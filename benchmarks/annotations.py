@@ -75,7 +75,14 @@ def unannotated(data: Path, work: Path) -> dict[str, Any]:
     """Each patient's outline is that of a segmenter that never saw the patient."""
     table = data / "breast_usg/cohort.csv"
     dice = cross_validated(SEGMENTER, table, work / "segmenter", **SMALLER)["dice"]
-    auc = cross_validated(RECIPE, work / "segmenter/cohort.csv", work / "folds")["auc"]
+    if not (work / "outlined/cohort.csv").exists():
+        raw = [
+            {name: row.cells[name] for name in ("patient", "label")} | {"image": row.image}
+            for row in thoraxnet.read_cohort(table).rows
+        ]
+        write_table(work / "raw.csv", list(raw[0]), raw)
+        thoraxnet.outline(work / "raw.csv", model=work / "segmenter", out=work / "outlined")
+    auc = cross_validated(RECIPE, work / "outlined/cohort.csv", work / "folds")["auc"]
     return {"auc": auc, "dice": dice}
 
 

@@ -24,7 +24,7 @@ def outlined_rows(
 ) -> Iterator[Row]:
     """Give each row the segmenter's box, and its mask unless it has only learned boxes."""
     recipe = outlining_recipe(settings, segmenter.infos[0].inputs)
-    for found in outline_rows(rows, recipe, segmenter.outline):
+    for found in map(Outlined.as_one_lesion, outline_rows(rows, recipe, segmenter.outline)):
         mask = None if recipe.boxes else _cached_mask(found, settings.cache)
         cells = found.row.cells | found.box_cells() | {SEGMENT: "", OUTLINED_BY: BY_SEGMENTER}
         yield replace(found.row, mask=mask, box=found.box, cells=cells)

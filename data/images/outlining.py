@@ -1,7 +1,7 @@
 """From a segmenter's squares back to masks at the images' own size. No torch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -52,6 +52,10 @@ class Outlined:
     @property
     def box(self) -> Box:
         return stored_box(self._on_frame(self.main_region), self.row.image)
+
+    def as_one_lesion(self) -> "Outlined":
+        """Drop all but the main region. A speck elsewhere would widen a classifier's crop."""
+        return replace(self, probability=self.probability * self.main_region)
 
     def box_cells(self) -> dict[str, str]:
         return dict(zip(BOX, map(str, self.box), strict=True))

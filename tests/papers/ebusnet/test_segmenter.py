@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from scipy import stats
+from scipy import ndimage, stats
 
 import thoraxnet as api
 from tests.support import (
@@ -142,7 +142,8 @@ def test_each_patient_is_outlined_by_the_fold_that_never_met_them(folds, phantom
     table = grey_cohort(phantoms, tmp_path / "c.csv", without_mask)
     out_of_fold = {row["image"]: folds / row["mask"] for row in rows_of(folds / "cohort.csv")}
     for row in api.outline(table, model=folds, out=tmp_path / "out"):
-        assert np.array_equal(pixels(row["mask"]), pixels(out_of_fold[row["image"]]))
+        regions, count = ndimage.label(pixels(out_of_fold[row["image"]]), np.ones((3, 3)))
+        assert any(np.array_equal(pixels(row["mask"]), regions == n + 1) for n in range(count))
         assert tuple(int(row[edge]) for edge in BOX) == bounding_box(pixels(row["mask"]))
         assert (row["outlined_by"], row["trained_segmenter"]) == ("segmenter", "false")
 
@@ -212,7 +213,8 @@ def test_a_speck_does_not_widen_the_box(tmp_path):
     probability = np.zeros((20, 30))
     probability[5:10, 8:20], probability[18, 28] = 0.7, 0.99
     row = Row(2, "a", "a", "gray", save(tmp_path / "a.png", speckle(0, 20, 30)), None, None, "", {})
-    assert Outlined(row, probability, probability).box == (8, 5, 20, 10)
+    found = Outlined(row, probability, probability)
+    assert found.box == bounding_box(found.as_one_lesion().mask) == (8, 5, 20, 10)
 
 
 def test_report_and_compare_take_a_segmenters_folder(folds, tmp_path):
