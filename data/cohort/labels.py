@@ -14,6 +14,7 @@ OR = " or "
 """It joins the diagnoses of a negative class that has several, into the name of that class."""
 NO_DIAGNOSIS = {"na", "n/a", "nan", "null", "-", "?", "unknown", "not available", "missing"}
 NO_DIAGNOSIS |= {"pending", "indeterminate", "inconclusive", "non-diagnostic", "nondiagnostic"}
+NEGATION = re.compile(r"^(non[-_ ]?|(no|not|without)[-_ ])|[-_ ]free$")
 
 Classes = tuple[str, str]
 """The names of the negative class and of the positive one."""
@@ -76,17 +77,21 @@ def _doubt(word: str, positive: str) -> str:
     """Say why a label must not be taken for one more negative diagnosis, if there is a reason."""
     if word in NO_DIAGNOSIS:
         return "is not a diagnosis, and would count as negative"
-    # `non-malignant` and `nsclc` are other diagnoses, and so is `grade 2` beside `grade 3`.
-    differs_by_prefix = word.endswith(positive) or positive.endswith(word)
-    is_grade = len(positive.rpartition(" ")[2]) <= 3
-    is_alike = SequenceMatcher(None, word, positive).ratio() >= 0.8
-    is_synonym = STANDARD.get(word, word) == STANDARD.get(positive, positive)
-    if is_synonym or (is_alike and not differs_by_prefix and not is_grade):
+    if STANDARD.get(word, word) == STANDARD.get(positive, positive) or _resembles(word, positive):
         return (
-            f"looks like another spelling of {positive!r}, and would count as negative; spell "
-            "them alike, or give it a name that is clearly different"
+            f"looks like another spelling or a kind of {positive!r}, but would count as negative; "
+            "spell them alike, or give it a name that is clearly different"
         )
     return ""
+
+
+def _resembles(word: str, positive: str) -> bool:
+    """Tell `metastatic` and `micrometastasis` from `no metastasis`, given `metastasis`."""
+    is_negation = NEGATION.sub("", word) == NEGATION.sub("", positive)
+    # One letter matters in a grade or an abbreviation: `stage ii`, `nsclc`.
+    if is_negation or len(positive.rpartition(" ")[2]) <= 5:
+        return False
+    return positive in word or SequenceMatcher(None, word, positive).ratio() >= 0.8
 
 
 def _way_out(word: str) -> str:

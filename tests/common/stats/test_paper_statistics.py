@@ -1,9 +1,12 @@
 """Likelihood ratios, calibration, the ROC band, standardised differences and patients."""
 
+import json
 import math
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
@@ -18,6 +21,7 @@ from thoraxnet.common.stats.patients import by_patient
 from thoraxnet.common.stats.predictions import texts
 from thoraxnet.common.stats.rates import confusion, likelihood_ratios
 from thoraxnet.common.stats.subgroups import median_of_lists
+from thoraxnet.common.stats.summary import summarise
 
 
 def two_by_two(tp, fn, fp, tn, high=0.8, low=0.2, copies=1):
@@ -104,6 +108,19 @@ def test_copies_of_a_patients_case_do_not_narrow_the_roc_band():
 
 def test_the_roc_band_does_not_vanish_where_no_positive_was_missed():
     assert roc_band(two_by_two(20, 0, 5, 15)).low[50] == pytest.approx(20 / (20 + 1.96**2), 1e-4)
+
+
+SCORE = st.sampled_from([0, 1e-9, 0.5, 1 - 1e-9, 1]) | st.floats(0, 1)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.tuples(st.booleans(), SCORE, st.integers(0, 20)), min_size=1, max_size=60))
+def test_any_table_gives_finite_metrics_and_ordered_bands(rows):
+    labels, scores, patients = zip(*rows, strict=True)
+    table = predictions(labels, scores, 0.5, patient=patients)
+    json.dumps([summarise(table), summarise(by_patient(table))], allow_nan=False)
+    for band in filter(None, (roc_band(table), calibration_curve(table))):
+        assert ((band.low <= band.y + 1e-9) & (band.y <= band.high + 1e-9)).all()
 
 
 def test_standardised_differences():

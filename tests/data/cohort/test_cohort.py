@@ -72,11 +72,16 @@ def test_one_diagnosis_against_several(read, positive, first, second):
     [
         (("patient,image,label", "p,a,maybe"), {}, "row 2: label 'maybe'.*benign/malignant"),
         (("patient,image,label", "p,a,x", "q,b,y"), {"positive": "z"}, "'z'.*'x', 'y'"),
-        (("patient,image,label", "p,a,x", "q,b,y", "r,c,N/A"), {"positive": "x"}, "row 4.*no diag"),
+        (("patient,image,label", "p,a,x", "q,b,y", "r,c,N/A"), {"positive": "x"}, "row 4.*diagnos"),
         (
             ("patient,image,label", "p,a,metastasis", "q,b,reactive", "r,c,Metastatic"),
             {"positive": "metastasis"},
             "row 4: label 'Metastatic' looks like another spelling",
+        ),
+        (
+            ("patient,image,label", "p,a,metastasis", "q,b,reactive", "r,c,metastasis (squamous)"),
+            {"positive": "metastasis"},
+            "row 4.*a kind of 'metastasis'",
         ),
         (("patient,image,label", "p,a,x", "q,b,w"), {"trained_on": ("y or z", "x")}, "'y', 'z'"),
         (
