@@ -5,7 +5,6 @@ and where it has one through the Python function. python -m benchmarks.commands 
 """
 
 import argparse
-import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,15 +25,15 @@ def new_out(work: Path) -> tuple[str, Path]:
 
 
 def labelled_images(work: Path, count: int) -> synthetic_files.Labelled:
-    table = work / "phantoms/cohort.csv"
+    table = work / f"phantoms{count}/cohort.csv"
     if not table.is_file():
-        write_phantoms(table.parent, 1520, seed=1)
+        write_phantoms(table.parent, count // 6, seed=1)
     rows = [*read_table(table, ["image"]).rows.values()][:count]
     return [(table.parent / row["image"], row["label"]) for row in rows]
 
 
-def importing(work: Path) -> Iterator[Case]:
-    for count in IMAGES:
+def importing(work: Path, sizes: slice) -> Iterator[Case]:
+    for count in IMAGES[sizes]:
         images, out = labelled_images(work, count), new_out(work)
         folder = synthetic_files.class_folders(work / f"folders{count}", images)
         yield f"prepare folder, {count} images", ("prepare", "folder", folder, *out), None
@@ -44,14 +43,14 @@ def importing(work: Path) -> Iterator[Case]:
             yield f"prepare {tool}, {count} images", ("prepare", tool, source, *new_out(work)), None
 
 
-def using_a_model(work: Path) -> Iterator[Case]:
+def using_a_model(work: Path, sizes: slice) -> Iterator[Case]:
     run, file = work / "run", work / "model.onnx"
     enet = ("--config", "ebusnet", "--data.modes", "gray")
     few = ("--data.cohort", write_phantoms(work / "few", 36), "--trainer.max_epochs", 1)
     measure("-m", "thoraxnet", "fit", *enet, *few, "--out", run, XDG_CACHE_HOME=work / "cache")
     yield "export, ENet", ("export", run, "--out", file), None
     sources = {"1 image": min(work.glob("few/images/*gray*"))}
-    for count in IMAGES:
+    for count in IMAGES[sizes]:
         rows = [
             {"patient": f"p{number}", "image": image, "label": label, "synthetic": "true"}
             for number, (image, label) in enumerate(labelled_images(work, count))
@@ -74,8 +73,8 @@ def using_a_model(work: Path) -> Iterator[Case]:
                 yield f"explain, {kind}, {size}", (*words, "--explain", *new_out(work)), None
 
 
-def on_ct(work: Path) -> Iterator[Case]:
-    for patients in (1, 91, 910):  # the first may compile
+def on_ct(work: Path, sizes: slice) -> Iterator[Case]:
+    for patients in (1, *(91, 910)[sizes]):  # the first may compile
         table = write_ct_phantoms(work / f"ct{patients}", patients)
         words = ("features", table, "--out", work / f"features{patients}.csv")
         yield f"features, {patients} patients", words, f"extract_features({str(table)!r})"
@@ -84,16 +83,16 @@ def on_ct(work: Path) -> Iterator[Case]:
             yield f"features --icc, {patients} patients", words, None
         positions = synthetic_files.nodule_positions(table)
         yield f"outline, {patients} patients", ("outline", positions, *new_out(work)), None
-    for count in (1, 10):
+    for count in (1, 10)[sizes]:
         scans, nodules = synthetic_files.chest_scans(work / f"chests{count}", count)
         words = ("prepare", "candidates", scans, "--annotations", nodules, *new_out(work))
         yield f"prepare candidates, {count} scans", words, None
         yield f"detect, {count} scans", ("detect", scans, *new_out(work)), None
 
 
-def reporting(work: Path) -> Iterator[Case]:
+def reporting(work: Path, sizes: slice) -> Iterator[Case]:
     yield "--help", ("--help",), None
-    for count in (1000, 10_000, 551_065):
+    for count in (1000, 10_000, 551_065)[sizes]:
         a, b = (
             synthetic_files.prediction_table(work / f"{count}-{seed}.csv", count, seed)
             for seed in (1, 2)
@@ -101,7 +100,7 @@ def reporting(work: Path) -> Iterator[Case]:
         yield f"report, {count} cases", ("report", a, *new_out(work)), None
         call = f"compare({str(a)!r}, {str(b)!r})"
         yield f"compare, {count} cases", ("compare", a, b, *new_out(work)), call
-    for marks in (55_000, 550_000):
+    for marks in (55_000, 550_000)[sizes]:
         files = synthetic_files.froc_files(work, marks)
         yield f"froc, {marks} marks", ("froc", *files, *new_out(work)), None
 
@@ -114,14 +113,13 @@ def main() -> None:
     add = parser.add_argument
     add("--out", type=Path, required=True, help="the JSON file to write")
     add("--groups", nargs="+", choices=GROUPS, default=[*GROUPS])
-    add("--skip", type=re.compile, help="leave out the commands whose title has this pattern")
+    add("--small", action="store_true", help="leave out the large inputs")
     args = parser.parse_args()
+    sizes = slice(1 if args.small else None)
     results: dict[str, object] = {}
     with tempfile.TemporaryDirectory() as work:
-        cases = (case for group in args.groups for case in GROUPS[group](Path(work)))
+        cases = (case for group in args.groups for case in GROUPS[group](Path(work), sizes))
         for title, words, call in cases:
-            if args.skip and args.skip.search(title):
-                continue
             ways = {"command": ("-m", "thoraxnet", *words)}
             ways |= {"python": ("-c", f"import thoraxnet; thoraxnet.{call}")} if call else {}
             results[title] = found = {}
