@@ -5,17 +5,16 @@ from collections.abc import Sequence
 
 CITATION = re.compile(r"\[@([a-z0-9_,]+)\]")
 PAPERS = {
-    "dcef": "Wang X, Zhao Z, Pan D, et al. Deep cross entropy fusion for pulmonary nodule "
-    "classification based on ultrasound imagery. Front Oncol 2025;15:1514779. "
-    "doi:10.3389/fonc.2025.1514779",
+    "dcef": "Deep cross entropy fusion for pulmonary nodule classification based on ultrasound "
+    "imagery. Front Oncol 2025;15:1514779. doi:10.3389/fonc.2025.1514779",
     "dual_loss": "Zhang P, Li C, Mao J. A multiscale and dual-loss network for pulmonary nodule "
     "classification. Open Comput Sci 2025. doi:10.1515/comp-2025-0030",
     "e2e_cnn": "Ali S, Asad S, Asghar Z, Ali A, Kim D. End-to-end 2D convolutional neural network "
     "architecture for lung nodule identification and abnormal detection in cloud. Comput Mater "
     "Contin 2023;75:461-475. doi:10.32604/cmc.2023.035672",
-    "ebusnet": "Li J, Zhi X, Chen J, et al. Deep learning with convex probe endobronchial "
-    "ultrasound multimodal imaging: a validated tool for automated intrathoracic lymph nodes "
-    "diagnosis. Endosc Ultrasound 2021;10:361-371. PMCID: PMC8544010",
+    "ebusnet": "Deep learning with convex probe endobronchial ultrasound multimodal imaging: a "
+    "validated tool for automated intrathoracic lymph nodes diagnosis. Endosc Ultrasound 2021. "
+    "PMCID: PMC8544010",
     "radiomics_ensemble": "Tang G, Du L, Ling S, Che Y, Chen X. Multi-type classification of lung "
     "nodules based on CT radiomics and ensemble learning for diversity weighting. Quant Imaging "
     "Med Surg 2024;14:8942-8965. doi:10.21037/qims-24-1315",
