@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import jinja2
-
 from thoraxnet import __version__
 from thoraxnet.common.formats.run_folder import PAGE
 from thoraxnet.common.report.references import Bibliography
@@ -112,6 +110,8 @@ def print_versions(linked: str) -> list[str]:
 
 def write_html(path: Path, template: str, **values: object) -> None:
     """Fill one of this package's templates, with all text escaped."""
+    import jinja2  # `predict` imports this module, and writes no page
+
     loader = jinja2.PackageLoader("thoraxnet.common.report", "")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     write_text(path, pages.get_template(template).render(version=__version__, **values))
