@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from benchmarks.table import table as speeds
 from tests.chest import chest
@@ -80,6 +81,25 @@ def made(tmp_path_factory):
             shutil.copy(row["mask"], folder / "scan_mask.png")
         return root / "scans"
 
+    def folder_of_nodes():
+        for row in rows_of(make("modes.csv")):
+            folder = root / "nodes" / row["label"] / row["patient"] / row["case"]
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(root / "modes" / row["image"], folder / f"{row['mode']}.png")
+            shutil.copy(root / "modes" / row["mask"], folder / f"{row['mode']}_mask.png")
+        return root / "nodes"
+
+    def dicom_chest():
+        voxels = sitk.GetArrayFromImage(sitk.ReadImage(make("chest.nii.gz")))
+        heights = 2.5 * np.arange(len(voxels))
+        return write_series(root / "dicom", voxels, heights, PixelSpacing=[1.5, 1.5])
+
+    def labelled_findings():
+        def as_real(rows):
+            return [{name: row[name] for name in row if name != "synthetic"} for row in rows]
+
+        return edited(make("nodules.csv"), root / "labelled.csv", as_real)
+
     def lidc_download():
         heights = 2.5 * np.arange(7)
         write_series(root / "download", tissue(0, (7, 40, 48)), heights)
@@ -126,14 +146,19 @@ def made(tmp_path_factory):
         "new_site.csv": lambda: one_mode("site", 24, 2),
         "other_hospital.csv": lambda: make("new_cases.csv"),
         "new_scan.png": lambda: Path(rows_of(make("new_cases.csv"))[0]["image"]),
+        "new_mask.png": lambda: Path(rows_of(make("new_cases.csv"))[0]["mask"]),
         "scan.png": lambda: make("new_scan.png"),
         "cropped.png": lambda: make("new_scan.png"),
         "my_scans": folder_of_scans,
+        "ebus": folder_of_nodes,
+        "new_node": lambda: min(make("ebus").glob("*/*/*")),
         "clinical-data.xlsx": published_table,
         "images": lambda: root,
         "nodules.csv": lambda: write_ct_phantoms(root / "nodules", 30),
         "chest.nii.gz": lambda: saved(root / "chests/chest.nii.gz", chest([(-45, 15, 10, 18, 30)])),
-        "chests": lambda: make("chest.nii.gz").parent,
+        "dicom": dicom_chest,
+        "new_patient": lambda: make("dicom"),
+        "findings/labelled.csv": labelled_findings,
         "lidc": lambda: write_ct_phantoms(root / "lidc", 200).parent,
         "LIDC-IDRI": lidc_download,
         "LUNA16": lambda: write_candidate_phantoms(root / "luna", 12).parent / "download",
@@ -145,7 +170,6 @@ def made(tmp_path_factory):
         "runs/folds": lambda: trained("crossval", "folds"),
         "runs/a": lambda: make("runs/folds"),
         "runs/b": lambda: make("runs/folds"),
-        "runs/other": lambda: make("runs/folds"),
         "predictions.csv": lambda: make("runs/a") / "predictions.csv",
         "readers.csv": readers,
     }
@@ -167,7 +191,7 @@ def made(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if commands(page) or page.stem in ("python", "lightning")],
+    [page for page in PAGES if commands(page) or page.stem in ("python", "walkthrough_notebook")],
     ids=lambda p: str(p.relative_to(ROOT)),
 )
 def test_what_a_page_shows_runs(page, made, tmp_path, monkeypatch):
@@ -179,18 +203,19 @@ def test_what_a_page_shows_runs(page, made, tmp_path, monkeypatch):
         out = words[words.index("--out") + 1] if "--out" in words else ""
         made(" ".join(words[2:] if words[0] == "prepare" else words), out)
         run(words)
-        if words[:2] == ["prepare", "lidc"]:  # its one nodule is too few to train on
-            shutil.rmtree(out)
     labels = np.arange(40) % 2
     names = {"labels": labels, "patients": np.arange(40)}
     names["values"] = labels[:, None] + np.random.default_rng(0).normal(size=(40, 5))
     for code in blocks(page, "python") if page.stem != "architecture" else ():
         made(code)
-        exec(code, names)
+        shorter = re.sub(r"image_size=\d+", "image_size=32", code)
+        exec(re.sub(r"max_epochs=\d+", "max_epochs=1", shorter), names)
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda p: str(p.relative_to(ROOT))
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"],
+    ids=lambda p: str(p.relative_to(ROOT)),
 )
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
