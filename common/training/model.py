@@ -32,7 +32,6 @@ from thoraxnet.common.training.checkpoints import (
     read_info,
     write_info,
 )
-from thoraxnet.common.training.fast.cuda_graphs import CudaGraphs
 from thoraxnet.common.training.fast.fast_path import FastPath
 from thoraxnet.common.training.frozen_weights import restore_frozen
 from thoraxnet.data.errors import InputError, counted, require
@@ -210,7 +209,7 @@ class Model(LightningModule, ABC):
 
     def callbacks(self) -> list[Callback]:
         """Make the callbacks that any training of this model needs, its metrics among them."""
-        return [FastPath(), CudaGraphs(), TrainingCurves()]
+        return [FastPath(), TrainingCurves()]
 
     def configure_callbacks(self) -> list[Callback]:
         present = {type(callback) for callback in self.trainer.callbacks}  # type: ignore[attr-defined]

@@ -9,7 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import GradientAccumulationScheduler
 from torch.nn import functional as F
 
 from tests.support import QUICK, refusal, scores_of, thoraxnet
@@ -20,8 +20,7 @@ from thoraxnet.common.runs.scheduling import capacity
 from thoraxnet.common.runs.trainer import new_trainer
 from thoraxnet.common.runs.training_settings import training_config
 from thoraxnet.common.training import devices
-from thoraxnet.common.training.fast.cuda_graphs import can_replay
-from thoraxnet.papers.ebusnet import EBUSNetModule
+from thoraxnet.common.training.fast.compiling import compile_mode
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 CUDA_12_4 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"]
@@ -94,17 +93,13 @@ def test_a_card_in_exclusive_mode_takes_one_fold(cards, monkeypatch):
     assert ([worker.gpu for worker in plan.workers], plan.spare) == ([0, 1, 1, 1, 1, 1], 0)
 
 
-def test_only_steps_that_never_change_are_replayed():
-    class UsersOwn(EBUSNetModule):
-        pass
+def test_cuda_graphs_are_left_out_when_gradients_accumulate():
+    def mode(batches, *callbacks):
+        trainer = SimpleNamespace(accumulate_grad_batches=batches, callbacks=callbacks)
+        return compile_mode(trainer, torch.device("cuda"))
 
-    def replays(module, **options):
-        return can_replay(Trainer(accelerator="cpu", logger=False, **options), module)
-
-    assert replays(EBUSNetModule()) and replays(EBUSNetModule(), precision="bf16-mixed")
-    assert not replays(UsersOwn())
-    assert not replays(EBUSNetModule(), accumulate_grad_batches=2)
-    assert not replays(EBUSNetModule(), devices=2)
+    assert mode(1) == "reduce-overhead"
+    assert mode(2) == mode(1, GradientAccumulationScheduler({3: 2})) == "default"
 
 
 def test_on_a_mac_a_network_takes_the_gpu_and_an_estimator_the_cpu(monkeypatch):

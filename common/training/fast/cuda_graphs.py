@@ -13,6 +13,8 @@ from torch import Tensor
 
 from thoraxnet.common.loading.batch import Batch
 
+DEVICE = "cuda"
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -89,7 +91,8 @@ class CudaGraphs(Callback):
     """Replays the augmentation and the forward and backward pass of each training step.
 
     Lightning still steps the fused optimizer, which is a few launches. So learning-rate
-    schedules, gradient clipping and resuming work as they do without a graph.
+    schedules, gradient clipping and resuming work as they do without a graph. It is used only
+    where it is given as a callback.
     """
 
     def __init__(self) -> None:
@@ -98,7 +101,7 @@ class CudaGraphs(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, index: int) -> None:
         """Start again if a callback has frozen, moved or replaced a part since the last epoch."""
-        if index or module.device.type != "cuda":
+        if index or module.device.type != DEVICE:
             return
         layout = _layout(module) if can_replay(trainer, module) else None
         if layout != self.layout:
@@ -133,7 +136,7 @@ class CudaGraphs(Callback):
             module.zero_grad()
             before = dict(vars(module))
             loss = plain_step(batch)
-            with torch.autocast("cuda", enabled=False):
+            with torch.autocast(DEVICE, enabled=False):
                 loss.backward()
             notes = {
                 name: value
