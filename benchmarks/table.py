@@ -8,16 +8,14 @@ ARMS = ("ours", "stock", "tuned")
 
 def table() -> str:
     lines = [
-        "| Paper | Against stock | Against tuned | Seconds | Cases a second | Peak GiB |",
-        "|---|---|---|---|---|---|",
+        "| Paper | thoraxnet, seconds | Stock script, seconds | Tuned script, seconds "
+        "| Against the faster script |",
+        "|---|---|---|---|---|",
     ]
     for path in sorted(Path(__file__).parent.glob("results/train_*.json")):
         result = json.loads(path.read_text())
-        ratios = (result[f"ratio_to_{arm}"] for arm in ARMS[1:])
-        cells = [f"`{result['paper']}`", *(f"{own:.2f}×" if own else "–" for own in ratios)]
-        for name, digits in {"seconds": 0, "cases_per_second": 0, "peak_gib": 1}.items():
-            each = (f"{result[arm][name]:.{digits}f}" if result[arm] else "–" for arm in ARMS)
-            cells.append(" / ".join(each))
+        seconds = (f"{result[arm]['seconds']:.0f}" if result[arm] else "–" for arm in ARMS)
+        cells = [f"`{result['paper']}`", *seconds, f"{result['ratio_to_faster']:.2f}×"]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 

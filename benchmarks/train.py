@@ -44,11 +44,8 @@ def main() -> None:
         arm("stock", *stock, *best, "--out", work / "stock")
         arm("tuned", *stock, *best, "--out", work / "tuned", "--tuned")
 
-    ratios = {
-        f"ratio_to_{name}": round(own["seconds"] / arms["ours"]["seconds"], 2) if own else None
-        for name, own in arms.items()
-        if name != "ours"
-    }
+    faster = min(arms[name]["seconds"] for name in ("stock", "tuned") if arms[name])
+    ratios = {"ratio_to_faster": round(faster / arms["ours"]["seconds"], 2)}
     tried = {f"{precision}, {workers} workers": round(s, 4) for s, precision, workers in trials}
     write_result(args.out, about | ratios | arms | {"stock_seconds_a_step": tried})
 

@@ -18,6 +18,8 @@ def boosted_scores(values: np.ndarray, labels: np.ndarray, training: np.ndarray)
         return np.full(len(values), 0.5)
     # Cases from one scan have the same values, so a large table has few distinct rows.
     distinct, place = _distinct_rows(values)
+    negatives: np.ndarray
+    positives: np.ndarray
     negatives, positives = (
         np.bincount(place[training][labels[training] == label], minlength=len(distinct))
         for label in (0, 1)
@@ -26,7 +28,8 @@ def boosted_scores(values: np.ndarray, labels: np.ndarray, training: np.ndarray)
     bins = np.column_stack([_binned(column, counts) for column in distinct.T])
     # Both classes weigh the same, and together they say as much as their sizes allow.
     class_weight = 2 / (1 / negatives.sum() + 1 / positives.sum())
-    negatives, positives = (side * class_weight / side.sum() for side in (negatives, positives))
+    negatives = negatives * class_weight / negatives.sum()
+    positives = positives * class_weight / positives.sum()
     logits = np.zeros(len(distinct))
     for _ in range(ROUNDS):
         chance = 1 / (1 + np.exp(-logits))

@@ -40,7 +40,8 @@ class Outlined:
     def main_region(self) -> Mask:
         """The connected region that holds the most probability."""
         _, regions = cv2.connectedComponents(self.inside.astype(np.uint8))
-        held = np.bincount(regions[self.inside], self.probability[self.inside], minlength=1)
+        labels = regions[self.inside].astype(int)
+        held = np.bincount(labels, self.probability[self.inside], minlength=1)
         return np.asarray(regions == held.argmax())
 
     @property

@@ -86,7 +86,8 @@ def count_zones(
         root, bits = place, links[place]
         parents[place], sizes[place] = place, 1
         while bits:
-            other = parents[np.uint32(place - steps[trailing_zeros(bits)])]
+            step = steps[trailing_zeros(bits)]  # type: ignore[call-arg]
+            other = parents[np.uint32(place - step)]
             bits = np.uint16(bits & (bits - 1))
             while parents[other] != other:
                 parents[other] = parents[parents[other]]

@@ -147,7 +147,7 @@ class ScanOutliner:
             if inside.sum() > 1 and distance_to_box(self.volume, position, outline) < NEAR:
                 break
         pairs = [*combinations((each > 0.5 for each in maps), 2)]
-        dice = [2 * (a & b).sum() / max(1, a.sum() + b.sum()) for a, b in pairs]
+        dice = [2 * (a & b).sum() / max(1, int(a.sum() + b.sum())) for a, b in pairs]
         return OutlinedLesion(outline, probability, start, float(np.mean(dice or [0])))
 
     def _map(self, view: View, axis: int, start: np.ndarray, stop: np.ndarray) -> np.ndarray:

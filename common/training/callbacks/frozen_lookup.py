@@ -41,7 +41,7 @@ class FrozenLookup(Callback):
     def on_fit_end(self, *_: Any) -> None:  # type: ignore[override]
         self.outputs = None
 
-    on_exception = on_fit_end
+    on_exception = on_fit_end  # type: ignore[assignment]
 
 
 def training_views(data: CohortData) -> list[View]:
