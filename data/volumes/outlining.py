@@ -148,7 +148,7 @@ class ScanOutliner:
                 break
         pairs = [*combinations((each > 0.5 for each in maps), 2)]
         dice = [2 * (a & b).sum() / max(1, int(a.sum() + b.sum())) for a, b in pairs]
-        return OutlinedLesion(outline, probability, start, float(np.mean(dice or [0])))
+        return OutlinedLesion(outline, probability, start, float(np.mean(dice)) if dice else 0.0)
 
     def _map(self, view: View, axis: int, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """Give each voxel of a box its probability in the planes across one axis."""
