@@ -15,13 +15,11 @@ from thoraxnet.data.importers.annotations.shapes import (
     Drawn,
     Shape,
     Size,
-    box_shape,
-    corners_of,
     mask_shape,
     polygon_shape,
     reading_part,
     run_length_mask,
-    turned,
+    turned_box_shape,
 )
 from thoraxnet.data.tables.table import read_text
 
@@ -68,8 +66,7 @@ def _shape(annotation: Record, size: Size) -> Shape | None:
         return polygon_shape(outline if isinstance(outline[0], list) else [outline], size)
     x, y, width, height = map(float, annotation["bbox"])
     degrees = float((annotation.get("attributes") or {}).get("rotation", 0))  # CVAT adds it
-    centre = (x + width / 2, y + height / 2)
-    return box_shape(turned(corners_of(x, y, x + width, y + height), centre, degrees), size)
+    return turned_box_shape((x, y, x + width, y + height), degrees, size)
 
 
 def _from_runs(outline: Record, size: Size) -> Shape | None:

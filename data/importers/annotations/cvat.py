@@ -15,15 +15,13 @@ from thoraxnet.data.importers.annotations.shapes import (
     Drawn,
     Shape,
     Size,
-    box_shape,
-    corners_of,
     ellipse,
     filled,
     mask_shape,
     polygon_shape,
     reading_part,
     run_length_mask,
-    turned,
+    turned_box_shape,
 )
 from thoraxnet.data.tables.table import read_text
 
@@ -68,8 +66,7 @@ def _attributes(elements: list[Element]) -> dict[str, str]:
 def _shape(parts: list[Element], size: Size) -> Shape | None:
     first = parts[0]
     if first.tag == "box":
-        corners = corners_of(*_numbers(first, "xtl", "ytl", "xbr", "ybr"))
-        return box_shape(turned(corners, corners.mean(axis=0), _degrees(first)), size)
+        return turned_box_shape(_numbers(first, "xtl", "ytl", "xbr", "ybr"), _degrees(first), size)
     if first.tag not in OUTLINES:
         return None
     if first.tag != "mask" and len(parts) == 1:

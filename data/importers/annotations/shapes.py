@@ -72,6 +72,12 @@ def box_shape(corners: ArrayLike, size: Size) -> Shape | None:
     return Shape((left, top, right, bottom)) if left < right and top < bottom else None
 
 
+def turned_box_shape(edges: Sequence[float], degrees: float, size: Size) -> Shape | None:
+    """Take the upright box around one that is turned about its centre, as CVAT turns it."""
+    corners = corners_of(*edges)
+    return box_shape(turned(corners, corners.mean(axis=0), degrees), size)
+
+
 def polygon_shape(polygons: Sequence[ArrayLike], size: Size) -> Shape | None:
     """Fill the parts of an outline. Some tools write a box as a polygon, and it stays a box."""
     parts = [_on_image(polygon, size) for polygon in polygons]

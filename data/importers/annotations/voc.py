@@ -10,9 +10,9 @@ from thoraxnet.data.importers.annotations.shapes import (
     Annotated,
     Drawn,
     Size,
-    box_shape,
     polygon_shape,
     reading_part,
+    turned_box_shape,
 )
 from thoraxnet.data.tables.table import read_text
 
@@ -46,4 +46,5 @@ def _object(element: Element, size: Size) -> Drawn:
         return Drawn(category, polygon_shape([np.subtract(corners, 1)], size), attributes)
     edges = {found.tag: float(found.text or "") for found in element.findall("bndbox/*")}
     box = (edges["xmin"] - 1, edges["ymin"] - 1, edges["xmax"], edges["ymax"])
-    return Drawn(category, box_shape(box, size), attributes)
+    degrees = float(attributes.get("rotation") or 0)  # CVAT adds it
+    return Drawn(category, turned_box_shape(box, degrees, size), attributes)

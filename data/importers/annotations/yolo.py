@@ -29,6 +29,8 @@ SETTINGS = (".yaml", ".yml")
 def read_export(export: ExportFolder) -> Iterator[Annotated]:
     files = files_under(export.root)
     names = _class_names(files)
+    # In the pose format, key points such as callipers follow each box, and look like a polygon.
+    has_key_points = any("kpt_shape" in _settings_in(file) for file in files)
     if export.source.suffix.lower() not in SETTINGS:
         files = export.files(".txt")
     for file in files:
@@ -45,7 +47,8 @@ def read_export(export: ExportFolder) -> Iterator[Annotated]:
         for number, line in enumerate(lines, start=1):
             with reading_part(f"{file}, line {number}"):
                 if line:
-                    objects.append(_object(line.split(), names, size))
+                    words = line.split()
+                    objects.append(_object(words[:5] if has_key_points else words, names, size))
         yield Annotated(entry, objects)
 
 
@@ -60,7 +63,7 @@ def _class_names(files: list[Path]) -> dict[int, str]:
         with reading_part(file):
             if file.name.lower() in NAME_LISTS:
                 found[file] = dict(enumerate(filter(None, _lines(file))))
-            elif file.suffix.lower() in SETTINGS and (names := _names_in(file)):
+            elif isinstance(names := _settings_in(file).get("names"), list | dict) and names:
                 pairs = names.items() if isinstance(names, dict) else enumerate(names)
                 found[file] = {int(number): str(name) for number, name in pairs}
     first = next(iter(found.values()), {})
@@ -69,18 +72,20 @@ def _class_names(files: list[Path]) -> dict[int, str]:
     return first
 
 
-def _names_in(file: Path) -> list[str] | dict[str, str] | None:
+def _settings_in(file: Path) -> dict[str, object]:
+    if file.suffix.lower() not in SETTINGS:
+        return {}
     try:
         # This loader leaves a class such as `no` or `01` as text.
         settings = yaml.load(read_text(file), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise InputError(f"it is not valid YAML: {error}") from error
-    names = settings.get("names") if isinstance(settings, dict) else None
-    return names if isinstance(names, list | dict) else None
+    return settings if isinstance(settings, dict) else {}
 
 
 def _object(words: list[str], names: dict[int, str], size: Size) -> Drawn:
     number, *values = map(float, words)
+    values = values[: len(values) // 2 * 2]  # without a detector's confidence, or a track's number
     if not number.is_integer() or (names and number not in names):
         raise InputError(f"its class is {words[0]!r}, but the classes are numbered {[*names]}")
     if len(values) < 4 or not all(-0.2 <= value <= 1.2 for value in values):
@@ -89,8 +94,7 @@ def _object(words: list[str], names: dict[int, str], size: Size) -> Drawn:
             "shares of the image from 0 to 1"
         )
     category = names.get(int(number), f"class {int(number)}")
-    # An odd number at the end is a detector's confidence.
-    points = np.reshape(values[: len(values) // 2 * 2], (-1, 2)) * size
+    points = np.reshape(values, (-1, 2)) * size
     if len(points) > 2:
         return Drawn(category, polygon_shape([points], size))
     centre, extent = points

@@ -170,6 +170,26 @@ def test_a_filled_triangle_has_its_area(width, height):
     assert area == pytest.approx(width * height / 2, abs=(width + height) / 2)
 
 
+@pytest.mark.parametrize(
+    ("setting", "ending"), [("kpt_shape: [2, 2]\n", "0.1 0.25 0.3 0.25"), ("", "7")]
+)
+def test_yolos_key_points_and_track_numbers_leave_the_box_as_it_is(tmp_path, setting, ending):
+    source = written(yolo(tmp_path / "in"), f"{setting}names: [malignant, benign]\n")
+    for name in ("p01_1", "p02_1"):
+        written(tmp_path / f"in/labels/train/{name}.txt", f"1 0.2 0.25 0.2 0.3 {ending}")
+    rows = rows_of(import_annotations("yolo", source, tmp_path / "out").table)
+    assert [(box_of(row), row.get("mask")) for row in rows] == [(FIRST, None)] * 2
+
+
+def test_a_box_that_cvat_turned_keeps_its_angle_in_voc(tmp_path):
+    source, angle = voc(tmp_path / "in"), "<name>rotation</name><value>90.0</value>"
+    file, turned = source / "Annotations/p01_1.xml", f"<attribute>{angle}</attribute>"
+    text = file.read_text().replace("</bndbox>", f"</bndbox><attributes>{turned}</attributes>", 1)
+    written(file, text)
+    rows = rows_of(import_annotations("voc", source, tmp_path / "out").table)
+    assert box_of(rows[0]) == (25, 5, 55, 45)
+
+
 def test_coco_runs_go_down_the_columns(tmp_path):
     images(tmp_path)
     packed = coco_mask.encode(np.asfortranarray(CORNER_MASK, np.uint8))["counts"].decode()
