@@ -30,6 +30,8 @@ class InputSpec:
     """Whether images are cropped to their lesions."""
     annotation: Annotation = "outlines"
     """What marked the lesions in training, for the crop and for a network that is given masks."""
+    refuses_rectangles: bool = False
+    """Whether its outlines are known not to have been boxes that were saved as masks."""
     masked: Literal["all", "some", "none"] | None = None
     """For a model that is given masks: how many of its training images had one."""
     bit_depth: int | None = None

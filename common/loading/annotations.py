@@ -1,18 +1,21 @@
 """Whether a model learns from outlines or from boxes, and the refusal of the other kind."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import Annotation, InputSpec
 from thoraxnet.data.cohort.cases import Cohort, Row
 from thoraxnet.data.errors import Problem, counted, stop_on
+from thoraxnet.data.images.frames import Frames
 
 GIVE_MASK = "name its outline in the `mask` column, or for a single image with --data.mask FILE"
 GIVE_BOX = (
     "fill in the columns left, top, right and bottom, or for a single image give "
     "--data.box LEFT,TOP,RIGHT,BOTTOM"
 )
+READS_OUTLINES = "the model was trained on outlines, and scores boxes wrongly"
 WAY_OUT: dict[Annotation, str] = {"outlines": GIVE_MASK, "boxes": GIVE_BOX, "mixed": GIVE_BOX}
 OUTLINED_BY, BY_HAND, BY_SEGMENTER = "outlined_by", "hand", "segmenter"
 TRAINED_SEGMENTER = "trained_segmenter"
@@ -30,6 +33,10 @@ def annotated_part(cohort: Cohort) -> Cohort:
         for case in cohort.cases
     ]
     return replace(cohort, cases=cases)
+
+
+def is_by_hand(row: Row) -> bool:
+    return row.is_annotated and row.cells.get(OUTLINED_BY, "").lower() != BY_SEGMENTER
 
 
 def mark_segmenters_patients(cohort: Cohort, patients: Collection[str]) -> Cohort:
@@ -71,13 +78,43 @@ def require_annotation(cohort: Cohort, spec: InputSpec) -> None:
 
 def _fault(row: Row, spec: InputSpec) -> str:
     if spec.annotation == "outlines" and row.box and not row.mask:
-        return "it has a box, but the model was trained on outlines, and scores boxes wrongly"
+        return f"it has a box, but {READS_OUTLINES}"
     if spec.annotation == "boxes" and row.mask and not row.box:
         return "it has a mask, but the model was trained on boxes"
     if not (row.mask or row.box) and (spec.roi or spec.masked == "all"):
         lacking = "mask" if spec.annotation == "outlines" else "box"
         return f"it has no {lacking}, and the model was trained with one for every image"
     return ""
+
+
+def with_rectangles_noted(spec: InputSpec, modes: Iterable[Frames]) -> InputSpec:
+    """Record whether a new classifier's masks are true outlines. If all are boxes, it learns so."""
+    masks, rectangles = _masks_read(modes)
+    if spec.annotation != "outlines" or spec.kind != "pictures" or not masks:
+        return spec
+    if len(rectangles) == len(masks):
+        return replace(spec, annotation="mixed")
+    return replace(spec, refuses_rectangles=2 * len(rectangles) < len(masks))
+
+
+def refuse_rectangles(modes: Iterable[Frames], table: Path) -> None:
+    """Stop if most masks are boxes. A few rectangles among outlines may be small lesions."""
+    masks, rectangles = _masks_read(modes)
+    if 2 * len(rectangles) > len(masks):
+        fault = f"its mask is a rectangle, but {READS_OUTLINES}; {GIVE_MASK}"
+        stop_on([Problem(row.number, fault) for row in rectangles], table)
+
+
+def _masks_read(modes: Iterable[Frames]) -> tuple[list[Row], list[Row]]:
+    """List the row of each frame whose mask was read, and of each where a person drew a box."""
+    pairs = [
+        (row, is_rectangle and is_by_hand(row))
+        for frames in modes
+        if frames.recipe and frames.recipe.reads_masks()
+        for row, is_rectangle in zip(frames.rows, frames.rectangles, strict=True)
+        if row.mask
+    ]
+    return [row for row, _ in pairs], [row for row, is_box in pairs if is_box]
 
 
 def annotation_notices(rows: Sequence[Row], spec: InputSpec, settings: ImageSettings) -> list[str]:

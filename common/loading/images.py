@@ -5,7 +5,11 @@ from dataclasses import dataclass, replace
 
 from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import InputKind, InputSpec
-from thoraxnet.common.loading.annotations import annotation_of
+from thoraxnet.common.loading.annotations import (
+    annotation_of,
+    refuse_rectangles,
+    with_rectangles_noted,
+)
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
 from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort, Row, mode_name
 from thoraxnet.data.cohort.dual_screens import listed_in_several_modes, undivided
@@ -64,8 +68,11 @@ def read_images(
     stop_on([undivided(row) for row in noticed if row.image in twice or not spec.roi], cohort.path)
     if trained:
         refuse_unlike_sizes(frames.values(), trained.source_sizes, cohort.path)
+        if trained.refuses_rectangles:
+            refuse_rectangles(frames.values(), cohort.path)
     else:
         spec = replace(spec, source_sizes=summarise_sizes(frames.values()))
+        spec = spec if to_outline else with_rectangles_noted(spec, frames.values())
     return gather_inputs(cohort, frames, spec)
 
 

@@ -22,7 +22,7 @@ from thoraxnet.data.parallel import over_files
 from thoraxnet.data.storage.atomic import build_once
 from thoraxnet.data.storage.files import needs_itk, stamp
 
-CACHE_VERSION = 8
+CACHE_VERSION = 9
 """Raise this with any change to what the readers, the geometry or a fingerprint give."""
 
 FRAME = np.dtype(
@@ -34,6 +34,7 @@ FRAME = np.dtype(
         ("source_size", np.int32, 2),
         ("texture", np.float32, len(TEXTURE)),
         ("shape", np.float32, len(SHAPE)),
+        ("rectangle", np.bool_),
         ("undivided", np.bool_),
     ]
 )
@@ -80,6 +81,7 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
         source_sizes=frames["source_size"],
         textures=frames["texture"],
         shapes=frames["shape"],
+        rectangles=frames["rectangle"],
         undivided=frames["undivided"],
         recipe=recipe,
     )
@@ -112,7 +114,7 @@ def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
             problems += cropped.problems
             if problems:
                 continue
-            sources = cropped.sources or [(0, np.nan, np.nan, False)] * len(cropped.frames)
+            sources = cropped.sources or [(0, np.nan, np.nan, False, False)] * len(cropped.frames)
             described = zip(cropped.frames, sources, strict=True)
             frames = np.array(
                 [(first + row, *rest, *source) for (row, *rest), source in described], FRAME

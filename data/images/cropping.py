@@ -16,7 +16,7 @@ from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box
 from thoraxnet.data.images.reading import Reading, numbered_frames
 from thoraxnet.data.images.texture import frame_texture
 from thoraxnet.data.masks.lesions import filled_box_of, outline_of
-from thoraxnet.data.masks.shape import shape_of
+from thoraxnet.data.masks.shape import is_rectangle, shape_of
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,11 @@ class Cropped:
     """With `masks`, each has its mask as one more channel."""
     frames: list[tuple[int, bytes, float, int]] = field(default_factory=list)
     """For each square: its row, its digest, its share of padding, and its number in a clip."""
-    sources: list[tuple[tuple[int, int], np.ndarray, np.ndarray, bool]] = field(
+    sources: list[tuple[tuple[int, int], np.ndarray, np.ndarray, bool, bool]] = field(
         default_factory=list
     )
-    """For each square of a 2D image: its frame's size and texture, its outline's shape, and
-    whether the frame shows two panes that were not divided."""
+    """For each square of a 2D image: its frame's size and texture, its outline's shape, whether
+    that is a rectangle, and whether the frame shows two panes that were not divided."""
     prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
@@ -111,9 +111,9 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                 )
             cropped.squares.append(square)
             cropped.frames.append((place, frame_print["digest"].item(), 0, number))
-            texture = frame_texture(frame, lesion)
+            size, texture = _source_size(frame, recipe.geometry), frame_texture(frame, lesion)
             cropped.sources.append(
-                (_source_size(frame, recipe.geometry), texture, shape_of(lesion), undivided)
+                (size, texture, shape_of(lesion), is_rectangle(lesion), undivided)
             )
             cropped.prints.append((place, frame_print))
 

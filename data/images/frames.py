@@ -34,6 +34,8 @@ class Frames:
     """Of the image that each frame was cut from; NaN for CT."""
     shapes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     """Of each frame's outline on that image; NaN if none was read, and for CT."""
+    rectangles: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether each of those outlines is an upright rectangle."""
     undivided: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     """Whether each frame was cut from an image that shows two panes, and was taken as one."""
     recipe: Recipe | None = None

@@ -12,6 +12,14 @@ SIDE = 128
 """Outlines are measured at this length, so that their pixels do not tell their size."""
 
 
+def is_rectangle(mask: Mask | None) -> bool:
+    """Tell whether a mask fills the box around it, and so is a box that was saved as a mask."""
+    if mask is None or not mask.any():
+        return False
+    left, top, right, bottom = bounding_box(mask)
+    return bool(mask[top:bottom, left:right].mean() > 0.99)
+
+
 def shape_of(mask: Mask | None) -> np.ndarray:
     """Give the measures of `SHAPE` for a mask's largest piece, or NaN if there is none.
 
