@@ -42,7 +42,9 @@ def with_rows(cohort: Cohort, outlined: Sequence[Row]) -> Cohort:
                 other, mode=row.mode, pane=row.pane, cells=other.cells | {"mode": row.mode}
             )
         drawn = {OUTLINED_BY: row.cells.get(OUTLINED_BY) or (BY_HAND if row.is_annotated else "")}
-        return replace(row, cells=dict.fromkeys(BOX, "") | row.cells | drawn)
+        return replace(
+            row, cells=row.cells | {edge: row.cells.get(edge, "") for edge in BOX} | drawn
+        )
 
     columns = [*dict.fromkeys([*cohort.other_columns, *BOX, OUTLINED_BY])]
     return replace(cohort.with_each_row(new), other_columns=columns)

@@ -1,6 +1,7 @@
 """A classifier and a segmenter as one model, which scores images that nobody has annotated."""
 
 import copy
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.loading.images import choose_modes, kind_of
 from thoraxnet.common.tasks import CLASSIFICATION, SEGMENTATION
-from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort
+from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort, Row
 from thoraxnet.data.errors import InputError, listing
 
 METHOD = (
@@ -40,7 +41,12 @@ def with_segmenter(classifier: Predictor, segmenter: Predictor, path: Path) -> P
             f"--segmenter {path} was trained on boxes, but the classifier on outlines; train both "
             "on the same kind"
         )
-    lacking = sorted(reads.channels.keys() - finds.channels.keys())
+    settings = classifier.infos[0].config.data
+    assert isinstance(settings, ImageSettings)
+    served = {*finds.channels}
+    if served & {*settings.pane_names}:
+        served |= {*settings.pane_names}
+    lacking = sorted(reads.channels.keys() - served)
     if lacking and UNNAMED_MODE not in (*reads.channels, *finds.channels):
         raise InputError(
             f"the classifier reads {listing(lacking)}, which --segmenter {path} was not trained on"
@@ -72,9 +78,20 @@ def outlined_cohort(model: Predictor, settings: DataSettings, *, predicting: boo
     modes = {mode.in_cohort for mode in choose_modes(cohort, settings.mode_names, spec.channels)}
     cohort = cohort if predicting else cohort.without_masks()
     bare = [row for row in cohort.rows if row.mode in modes and not row.is_annotated]
+    bare = _without_other_panes(bare, model.segmenter.infos[0].inputs.channels)
     own = _segmenters_settings(model.segmenter.infos[0], info, settings)
     cohort = with_rows(cohort, [*outlined_rows(bare, model.segmenter, own)])
     return model.task.truth.as_trained(cohort, spec, predicting=predicting)
+
+
+def _without_other_panes(rows: Sequence[Row], trained_on: Collection[str]) -> list[Row]:
+    """Of each dual screen, keep the panes that a segmenter knows. Its outline serves the others.
+
+    A segmenter whose images had no mode is taken to know grey scale.
+    """
+    known = {"gray" if mode == UNNAMED_MODE else mode for mode in trained_on}
+    served = {row.number for row in rows if row.pane and row.mode in known}
+    return [row for row in rows if row.mode in known or row.number not in served]
 
 
 def _segmenters_settings(

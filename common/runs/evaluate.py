@@ -62,8 +62,13 @@ def evaluate(command: Command, predictor: Predictor, config: RunConfig) -> RunFo
     return tables.folder
 
 
-def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> Selection:
-    """Read and check the cohort, leave out whom we must not score, and start the folder."""
+def select_cases(
+    command: Command, predictor: Predictor, config: RunConfig, *, by_name: bool = False
+) -> Selection:
+    """Read and check the cohort, leave out whom we must not score, and start the folder.
+
+    With `by_name`, a prediction too must know whether a known name is the same patient.
+    """
     predicting, info, truth = command == "predict", predictor.infos[0], predictor.task.truth
     segmenter, records = predictor.segmenter, records_of(predictor)
     if not (predicting or (predictor.files and (segmenter or predictor).files)):
@@ -100,7 +105,7 @@ def select_cases(command: Command, predictor: Predictor, config: RunConfig) -> S
     earlier = earlier_splits(
         inputs,
         records,
-        False if predicting and not is_own else config.same_patients,
+        False if predicting and not (is_own or by_name) else config.same_patients,
         allow_similar=config.data.allow_similar,
         own_cohort=is_own,
     )

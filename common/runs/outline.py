@@ -9,14 +9,21 @@ from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.common.inference.outlined_cohort import outlined_rows, with_rows, write_outlined
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.inference.starters import starter_path
-from thoraxnet.common.loading.annotations import TRAINED_SEGMENTER, mark_segmenters_patients
+from thoraxnet.common.loading.annotations import (
+    TRAINED_SEGMENTER,
+    is_by_hand,
+    mark_segmenters_patients,
+    segmenters_patients,
+)
 from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.loading.copies import with_copies_grouped
+from thoraxnet.common.loading.images import choose_modes
 from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.seen import USED, earlier_splits
 from thoraxnet.common.runs.evaluate import evaluate, select_cases
 from thoraxnet.common.tasks import SEGMENTATION
 from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.cohort.loose_images import is_loose
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, Problem, counted, stop_on
 from thoraxnet.data.storage.files import is_volume
@@ -49,11 +56,17 @@ def _outline_images(segmenter: Predictor, config: RunConfig) -> RunFolder:
     """
     settings = config.data
     assert isinstance(settings, ImageSettings)
-    tables = select_cases("predict", segmenter, config).tables
     given = open_cohort(settings, labelled=False, predicting=True)
-    in_modes = {row.key for frames in tables.inputs.frames.values() for row in frames.rows}
-    rows = [row for row in given.rows if row.key in in_modes]
-    unmet = _unmet_by(segmenter, tables.inputs, settings)
+    modes = choose_modes(given, settings.mode_names, segmenter.infos[0].inputs.channels)
+    rows = [row for row in given.rows if any(row.mode == mode.in_cohort for mode in modes)]
+    if not segmenter.files and all(row.is_annotated for row in rows):
+        raise InputError(
+            f"{given.path} has a mask or box for every image, and an export does not know which "
+            "patients it learned from. Give the segmenter's run as --ckpt_path, or delete the "
+            "masks and boxes of the patients who are new to it"
+        )
+    tables = select_cases("predict", segmenter, config, by_name=not is_loose(given.path)).tables
+    unmet = _unmet_by(segmenter, tables.inputs, settings, same_patients=bool(config.same_patients))
     wanted = [row for row in rows if not row.is_annotated]
     wanted = wanted or [row for row in rows if unmet[row.patient]]
 
@@ -67,9 +80,12 @@ def _outline_images(segmenter: Predictor, config: RunConfig) -> RunFolder:
     replaced = {row.number for row in wanted}
     kept = [row for row in rows if row.number not in replaced]
     trained = {patient for patient, models in unmet.items() if not models}
+    marked_before = segmenters_patients(given)
     for row in kept:
         # An export does not know its patients, who are most likely those with annotations.
-        if len(unmet[row.patient]) < len(segmenter.infos) or not segmenter.files:
+        is_likely = not segmenter.files and is_by_hand(row)
+        is_met = len(unmet[row.patient]) < len(segmenter.infos)
+        if is_met or is_likely or row.patient in marked_before:
             trained.add(row.patient)
     cohort = mark_segmenters_patients(with_rows(given, outlined), trained)
     write_outlined(cohort, tables.folder, synthetic=tables.synthetic)
@@ -87,13 +103,13 @@ def _outline_images(segmenter: Predictor, config: RunConfig) -> RunFolder:
 
 
 def _unmet_by(
-    segmenter: Predictor, inputs: Inputs, settings: ImageSettings
+    segmenter: Predictor, inputs: Inputs, settings: ImageSettings, *, same_patients: bool
 ) -> dict[str, tuple[int, ...]]:
     """Number, for each patient, the segmenter's models that have not learned from their images."""
     if segmenter.files:  # copies are found by what the survey of the files holds
         inputs, _ = with_copies_grouped(inputs, settings, by_label=False)
     met = [
-        earlier_splits(inputs, [info], same_patients=False, allow_similar=settings.allow_similar)
+        earlier_splits(inputs, [info], same_patients, allow_similar=settings.allow_similar)
         for info in segmenter.infos
     ]
     return {

@@ -12,6 +12,8 @@ import numpy as np
 from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.formats.run_folder import COHORT, PREDICTIONS, Metrics, RunFolder
+from thoraxnet.common.loading.annotations import TRAINED_SEGMENTER
+from thoraxnet.common.loading.seen import USED
 from thoraxnet.common.loading.truth import MASKS
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.stats.overlap import MEASURES, mean_metrics, overlap, read_overlaps
@@ -56,6 +58,7 @@ class Segmentation(Task):
 
         table, by_case, dice = [], defaultdict(list), []
         marked = {"synthetic": "true"} if tables.synthetic else {}
+        learned = {patient for patient, split in tables.met.items() if split in USED}
         lesions: Counter[int] = Counter()
         for found in outlined(rows):
             row = found.row
@@ -67,6 +70,8 @@ class Segmentation(Task):
                 found.save(folder / name)
             files = {"case": row.case, "image": os.path.abspath(row.image), "mask": name}
             cells = {column: cell for column, cell in row.cells.items() if column != SEGMENT}
+            if learned and inputs.spec.kind == "pictures":
+                cells[TRAINED_SEGMENTER] = str(row.patient in learned).lower()
             table.append({**cells, **files, **found.measurements, **marked})
             if measured:
                 pair = found.compare()

@@ -158,6 +158,39 @@ def test_a_classifier_never_tests_the_patients_of_its_segmenter(folds, phantoms,
     assert patients_in(segmenter, "train", "val") < patients_in(run, "train")
 
 
+def test_no_other_way_to_outlines_hides_the_segmenters_patients(folds, phantoms, tmp_path):
+    def marked(rows):
+        return {row["patient"] for row in rows if row["trained_segmenter"] == "true"}
+
+    segmenter, table = folds / "fold-0", grey_cohort(phantoms, tmp_path / "c.csv", without_mask)
+    learned = patients_in(segmenter, "train", "val")
+    assert marked(api.predict(segmenter, table, out=tmp_path / "predicted")) == learned
+
+    def other_images(rows):
+        images = (save(tmp_path / f"{n}.png", speckle(n, 96, 96)) for n in range(len(rows)))
+        return [row | {"image": image} for row, image in zip(rows, images, strict=True)]
+
+    others, out = edited(table, tmp_path / "others.csv", other_images), tmp_path / "out"
+    with pytest.raises(api.InputError, match="--same_patients"):
+        api.outline(others, model=segmenter, out=out)
+    same = {"same_patients": True}
+    assert marked(api.outline(others, model=segmenter, out=out, settings=same)) == learned
+
+    def with_one_more(rows):
+        return [*rows, rows_of(table)[0] | {"patient": "new", "case": "new"}]
+
+    grown = edited(out / "cohort.csv", out / "grown.csv", with_one_more)
+    new = {"same_patients": False}
+    again = api.outline(grown, model=folds / "fold-1", out=tmp_path / "again", settings=new)
+    assert marked(again) - {"new"} == learned
+
+
+def test_an_export_does_not_outline_its_likely_patients_again(folds, phantoms, tmp_path):
+    file = api.export(folds / "fold-0", tmp_path / "segmenter.onnx")
+    with pytest.raises(api.InputError, match="does not know which patients"):
+        api.outline(grey_cohort(phantoms, tmp_path / "c.csv"), model=file, out=tmp_path / "out")
+
+
 def test_boxes_of_some_patients_give_boxes_for_the_rest(phantoms, classifier, tmp_path, capsys):
     drawn = sorted({row["patient"] for row in rows_of(phantoms)})[:12]
 
