@@ -84,6 +84,7 @@ OUTLINE = """\
   SCAN --data.mask POINTS  or one scan, with a point list from 3D Slicer
   --ckpt_path SEGMENTER    a trained segmenter; for CT, a starter model is the default
   --data.columns patient=ID,image=File   what your table calls these columns
+  --same_patients BOOL     whether an ID that the segmenter knows is the same person
   --out DIR                the folder for the masks, and for a cohort.csv that lists them
 """
 TESTING = SCORING + PATIENTS + WANDB + REPORT

@@ -42,9 +42,8 @@ def with_rows(cohort: Cohort, outlined: Sequence[Row]) -> Cohort:
                 other, mode=row.mode, pane=row.pane, cells=other.cells | {"mode": row.mode}
             )
         drawn = {OUTLINED_BY: row.cells.get(OUTLINED_BY) or (BY_HAND if row.is_annotated else "")}
-        return replace(
-            row, cells=row.cells | {edge: row.cells.get(edge, "") for edge in BOX} | drawn
-        )
+        box = {edge: row.cells.get(edge, "") for edge in BOX}
+        return replace(row, cells=row.cells | box | drawn)
 
     columns = [*dict.fromkeys([*cohort.other_columns, *BOX, OUTLINED_BY])]
     return replace(cohort.with_each_row(new), other_columns=columns)

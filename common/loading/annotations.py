@@ -117,8 +117,13 @@ def _masks_read(modes: Iterable[Frames]) -> tuple[list[Row], list[Row]]:
     return [row for row, _ in pairs], [row for row, is_box in pairs if is_box]
 
 
-def annotation_notices(rows: Sequence[Row], spec: InputSpec, settings: ImageSettings) -> list[str]:
+def annotation_notices(
+    rows: Sequence[Row], spec: InputSpec, settings: ImageSettings, *, to_outline: bool
+) -> list[str]:
     """Tell the user what a new model makes of the masks and boxes in its cohort."""
+    if to_outline:
+        finds_boxes = "The segmenter learns from boxes, so it gives boxes in place of masks."
+        return [] if spec.annotation == "outlines" else [finds_boxes]
     bare = [row for row in rows if not row.is_annotated]
     if settings.roi == "auto" and bare and spec.kind == "pictures":
         uncropped = (

@@ -85,7 +85,9 @@ class CheckedCohort:
         lines = [SYNTHETIC] if settings.table and inputs.cohort.synthetic else []
         if isinstance(settings, ImageSettings):
             rows = [row for frames in inputs.frames.values() for row in frames.rows]
-            lines += annotation_notices(rows, inputs.spec, settings)
+            lines += annotation_notices(
+                rows, inputs.spec, settings, to_outline=not self.truth.labelled
+            )
         if settings.soft_labels and self.soft_labels is None:
             lines.append(
                 "The labels do not come from `malignancy` ratings, so training uses plain labels."

@@ -20,7 +20,7 @@ from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.pipeline import Pipeline
 from thoraxnet.common.loading.sampling import evaluation_batches
 from thoraxnet.common.report.contact_sheet import Group, Strip, Tile, write_contact_sheet
-from thoraxnet.data.cohort.cases import UNNAMED_MODE, Case, Cohort, Row
+from thoraxnet.data.cohort.cases import UNNAMED_MODE, Case, Cohort
 from thoraxnet.data.cohort.check import describe
 from thoraxnet.data.cohort.dual_screens import describe_panes, undivided
 from thoraxnet.data.console import say
@@ -67,9 +67,11 @@ def preview(config: RunConfig) -> Path:
         for (mode, label), cases in shown.items()
     ]
     used = [row for of_mode in rows.values() for row in of_mode]
-    summary = [f"{describe(cohort.cases, cohort.classes)}.", *_summary(spec, settings, inputs)]
+    summary = [f"{describe(cohort.cases, cohort.classes)}."]
+    summary += _summary(spec, settings, inputs, to_outline=not truth.labelled)
     summary += describe_panes(used)
-    warnings = _warnings(inputs, used, spec, settings)
+    notices = annotation_notices(used, spec, settings, to_outline=not truth.labelled)
+    warnings = _warnings(inputs, notices)
 
     out = Path(config.out or FOLDER)
     with staged(out, "preview", [PAGE]) as stage:
@@ -163,7 +165,9 @@ def _source(frames: Frames, place: int) -> list[Tile]:
     return [Tile("Original image", frame, mask, (left, top, right, bottom))]
 
 
-def _summary(spec: InputSpec, settings: ImageSettings, inputs: Inputs) -> list[str]:
+def _summary(
+    spec: InputSpec, settings: ImageSettings, inputs: Inputs, *, to_outline: bool
+) -> list[str]:
     """Say in words what the tiles show."""
     marks = "mask" if inputs.spec.annotation == "outlines" else "box"
     if spec.kind == "ct":
@@ -178,16 +182,15 @@ def _summary(spec: InputSpec, settings: ImageSettings, inputs: Inputs) -> list[s
         lines.append("The blue rectangle is the part of the original image that it gets.")
     if inputs.spec.masked:
         given = "the model gets too" if settings.masks else "the network does not see"
+        given = "the network learns to find" if to_outline else given
         lines.append(f"The yellow line is the lesion's {marks}, which {given}.")
     if not settings.albumentations and settings.augment == Augment():
         lines.append("These settings have no augmentation.")
     return [" ".join(lines)]
 
 
-def _warnings(
-    inputs: Inputs, rows: Sequence[Row], spec: InputSpec, settings: ImageSettings
-) -> list[str]:
+def _warnings(inputs: Inputs, notices: Sequence[str]) -> list[str]:
     lines = [SYNTHETIC] if inputs.cohort.synthetic else []
-    lines += annotation_notices(rows, spec, settings)
+    lines += notices
     noticed = [row for frames in inputs.frames.values() for row in frames.undivided_rows()]
     return lines + [undivided(row).describe(inputs.cohort.path) for row in noticed[:1]]

@@ -1,7 +1,9 @@
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from PIL import Image
@@ -19,6 +21,8 @@ from tests.support import (
     speckle,
     thoraxnet,
 )
+from thoraxnet.common.inference.onnx_predictor import SEGMENTER
+from thoraxnet.common.inference.with_segmenter import outlined_cohort
 from thoraxnet.common.stats.overlap import compare_dice, mean_metrics
 from thoraxnet.common.stats.predictions import texts
 from thoraxnet.data.cohort.cases import Row
@@ -29,6 +33,7 @@ from thoraxnet.papers.ebusnet.segmenter import TITLES, bce_dice, rate_share
 from thoraxnet.papers.ebusnet.unets import UNet
 
 SMALL = ("--config", "ebusnet/segment.yaml", "--data.image_size", 32, "--model.width", 4)
+PANES = ("gray", "elastography")
 CROPPING = (
     *("--config", "ebusnet", "--data.image_size", 16, "--trainer.max_epochs", 1),
     *("--data.roi", "true", "--data.test_fraction", 0.5),
@@ -185,12 +190,6 @@ def test_no_other_way_to_outlines_hides_the_segmenters_patients(folds, phantoms,
     assert marked(again) - {"new"} == learned
 
 
-def test_an_export_does_not_outline_its_likely_patients_again(folds, phantoms, tmp_path):
-    file = api.export(folds / "fold-0", tmp_path / "segmenter.onnx")
-    with pytest.raises(api.InputError, match="does not know which patients"):
-        api.outline(grey_cohort(phantoms, tmp_path / "c.csv"), model=file, out=tmp_path / "out")
-
-
 def test_boxes_of_some_patients_give_boxes_for_the_rest(phantoms, classifier, tmp_path, capsys):
     drawn = sorted({row["patient"] for row in rows_of(phantoms)})[:12]
 
@@ -199,6 +198,7 @@ def test_boxes_of_some_patients_give_boxes_for_the_rest(phantoms, classifier, tm
 
     table, finder = grey_cohort(phantoms, tmp_path / "c.csv", some_boxed), tmp_path / "finder"
     thoraxnet("fit", *SMALL, "--trainer.max_epochs", 1, "--data.cohort", table, "--out", finder)
+    assert "gives boxes in place of masks" in capsys.readouterr().out
     assert patients_in(finder, "train", "val", "test") == set(drawn)
     given = {row["image"]: row for row in rows_of(table)}
     rows = api.outline(table, model=finder, out=tmp_path / "out")
@@ -240,6 +240,24 @@ def test_one_exported_file_outlines_and_scores_a_raw_image(folds, classifier, ph
         api.predict(model, image, mask=mask, allow_synthetic=True) for model in (file, classifier)
     )
     assert (own["outlined_by"], own["score"]) == ("hand", pytest.approx(alone["score"], abs=1e-4))
+
+    held = next(tensor for tensor in onnx.load(file).graph.initializer if tensor.name == SEGMENTER)
+    (segmenter := tmp_path / "segmenter.onnx").write_bytes(held.raw_data)
+    outlined = grey_cohort(phantoms, tmp_path / "all.csv")
+    with pytest.raises(api.InputError, match="does not know which patients"):
+        api.outline(outlined, model=segmenter, out=tmp_path / "again")
+
+
+def test_the_panes_of_a_dual_screen_get_one_outline(folds, classifier, phantoms, tmp_path):
+    grey = rows_of(grey_cohort(phantoms, tmp_path / "c.csv"))[0]["image"]
+    panes = [Image.open(grey.replace("gray_0", f"{mode}_0")).convert("RGB") for mode in PANES]
+    model = api.load_model(classifier, segmenter=folds / "fold-0").predictor
+    model.infos[0].inputs.channels["elastography"] = 3
+    del model.segmenter.infos[0].inputs.channels["elastography"]
+    dual = str(save(tmp_path / "dual.png", np.hstack(panes)))
+    settings = replace(model.infos[0].config.data, cohort=dual, panes=",".join(PANES))
+    left, right = outlined_cohort(model, settings, predicting=True).rows
+    assert (left.mode, right.mode, right.mask) == (*PANES, left.mask)
 
 
 def test_a_speck_does_not_widen_the_box(tmp_path):
