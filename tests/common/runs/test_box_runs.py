@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support import SMALL, edited, refusal, rows_of, save, thoraxnet
-from thoraxnet import InputError, load_model, read_cohort
-from thoraxnet.common.formats.data_settings import ImageSettings
-from thoraxnet.common.loading.images import read_images
-from thoraxnet.data.images.boxes import BOX, rectangle
+from tests.support import SMALL, edited, refusal, rows_of, thoraxnet
+from thoraxnet import load_model
+from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.images.pixels import bounding_box
 
 
@@ -17,23 +15,6 @@ def boxed(rows):
         for row in rows
         if row["image"].endswith("gray_0.png")
     ]
-
-
-def test_boxes_that_were_saved_as_masks_count_as_boxes(phantoms, tmp_path):
-    def as_rectangle(row):
-        filled = rectangle([int(row[name]) for name in BOX], np.shape(Image.open(row["mask"])))
-        mask = save(tmp_path / f"{row['case']}.png", filled * np.uint8(255))
-        return row | {"mask": mask} | dict.fromkeys(BOX, "")
-
-    def read(table, trained=None):
-        settings = ImageSettings(cohort=str(table), image_size=16, roi=True)
-        return read_images(read_cohort(table), settings, trained).spec
-
-    outlines = edited(phantoms, tmp_path / "outlines.csv", lambda rows: boxed(rows)[:3])
-    boxes = edited(outlines, tmp_path / "boxes.csv", lambda rows: [*map(as_rectangle, rows)])
-    assert (read(outlines).annotation, read(boxes).annotation) == ("outlines", "mixed")
-    with pytest.raises(InputError, match="its mask is a rectangle, but the model was trained on"):
-        read(boxes, read(outlines))
 
 
 def test_the_best_recipe_trains_on_boxes_and_scores_one_image(phantoms, tmp_path, capsys):

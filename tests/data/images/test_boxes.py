@@ -47,7 +47,7 @@ def test_a_box_gives_the_squares_of_its_rectangle_as_a_mask(tmp_path):
     boxed = inputs_of(tmp_path, [LESION] * 2, ["", ""])
     outlined = inputs_of(tmp_path, [NO_BOX] * 2, ["filled.png"] * 2)
     mixed = inputs_of(tmp_path, [LESION, ("NA",) * 4], ["", "triangle.png"])
-    assert [i.spec.annotation for i in (boxed, outlined, mixed)] == ["boxes", "outlines", "mixed"]
+    assert [i.spec.annotation for i in (boxed, outlined, mixed)] == ["boxes", "mixed", "mixed"]
     assert boxed.spec.roi
     assert boxed.spec.masked == "all"
     assert (squares(boxed) == squares(outlined)).all()
@@ -75,6 +75,9 @@ def test_a_model_refuses_the_other_annotation_and_picks_its_own_of_both(tmp_path
         inputs_of(tmp_path, [LESION], [""], outlined.spec)
     with pytest.raises(InputError, match=r"row 2: it has a mask, but .* on boxes.*--data.box"):
         inputs_of(tmp_path, [NO_BOX], ["triangle.png"], boxed.spec)
+    with pytest.raises(InputError, match=r"row 2: its mask is a rectangle, but .* on outlines"):
+        inputs_of(tmp_path, [NO_BOX], ["filled.png"], outlined.spec)
+    assert inputs_of(tmp_path, [NO_BOX] * 2, ["filled.png", "triangle.png"], outlined.spec).cases
     for trained in (boxed, outlined):
         both = inputs_of(tmp_path, [LESION], ["triangle.png"], trained.spec)
         assert (squares(both) == squares(trained)).all()
