@@ -6,7 +6,9 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from thoraxnet.data.storage.files import is_volume, volume_suffix
+from thoraxnet.data.cohort.cases import ACQUISITION, Row
+from thoraxnet.data.radiomics.lesions import is_flat
+from thoraxnet.data.storage.files import volume_suffix
 from thoraxnet.data.tables.table import as_number
 from thoraxnet.data.volumes.volume import ACQUISITION_KEYS
 
@@ -16,7 +18,7 @@ def read_acquisition(path: Path, image: sitk.Image) -> list[str]:
 
     A NIfTI file knows only its spacing. The rest is in the JSON file that dcm2niix puts beside it.
     """
-    if not is_volume(path):
+    if is_flat(path):
         from thoraxnet.data.cohort.traits import file_traits  # OpenCV is slow to import
 
         traits = file_traits(path, None)
@@ -36,6 +38,14 @@ def read_acquisition(path: Path, image: sitk.Image) -> list[str]:
     lengths = (pixel, step if image.GetDepth() > 1 else None, tags.get("SliceThickness"))
     names = (str(tags.get(keyword) or "") for keyword in ("ConvolutionKernel", "Manufacturer"))
     return [*map(_millimetres, lengths), *(" ".join(n.replace("\\", " ").split()) for n in names)]
+
+
+def with_own_cells(row: Row, recorded: list[str]) -> list[str]:
+    """Put what a row of the cohort says of its acquisition before what its image says."""
+    own = {name: row.cells.get(name, "") for name in ACQUISITION}
+    if not own["pixel_spacing"] and (cell := row.cells.get("pixel_mm")) and is_flat(row.image):
+        own["pixel_spacing"] = _millimetres(cell)
+    return [given or found for given, found in zip(own.values(), recorded, strict=True)]
 
 
 def sidecar_file(path: Path) -> Path | None:

@@ -7,6 +7,8 @@ P is symmetric where each grey level is weighted by its share, and its largest e
 belongs to the constant vector. The coefficient is the root of Q's largest among the other vectors.
 """
 
+import math
+
 import numpy as np
 
 from thoraxnet.data.radiomics.kernel import kernel
@@ -27,7 +29,6 @@ SETTLED = 1e-11
 STEPS_A_ROUND = 4
 EXHAUSTED = 1e-24
 """The squared length below which a new vector is only rounding error."""
-GOLDEN = 0.6180339887498949
 
 Triangle = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The filled cells of a lower triangle: where each row ends, their columns, and their counts."""
@@ -44,8 +45,9 @@ def maximal_correlation(triangle: Triangle, margin: np.ndarray, pairs: Lanes) ->
         row = load(margin, i)
         store(shares, i, where(row, row / pairs, 0.0))
         store(inverses, i, where(row, 1 / row, 0.0))
-        # The answer is often near a ramp. The uneven part gives every other vector a share.
-        store(vector, i, 4 * i / size + (i + 1) ** 2 * GOLDEN % 1)
+        # The answer is often near a ramp. The sines give every other vector a share, since no
+        # sum of them with whole-number weights is 0.
+        store(vector, i, 4 * i / size + math.sin((i + 1) ** 2) / 2)
     _normalise(vector, shares)
 
     most = (size + 2) * STEPS_A_ROUND

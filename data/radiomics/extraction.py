@@ -18,12 +18,18 @@ from thoraxnet.data.cohort.cases import POSITION, SEGMENT, Row
 from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.masks.volume_masks import Outline
 from thoraxnet.data.parallel import in_jobs
-from thoraxnet.data.radiomics.acquisition import read_acquisition, sidecar_file
+from thoraxnet.data.radiomics.acquisition import read_acquisition, sidecar_file, with_own_cells
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.changed_masks import CHANGES, changed_outlines
 from thoraxnet.data.radiomics.invariant import cut_out
 from thoraxnet.data.radiomics.kernel import source_digest
-from thoraxnet.data.radiomics.lesions import is_flat, read_images, read_lesion, span_of
+from thoraxnet.data.radiomics.lesions import (
+    is_flat,
+    read_images,
+    read_lesion,
+    require_eight_bits,
+    span_of,
+)
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.storage.atomic import replacing
 from thoraxnet.data.storage.files import stamp
@@ -54,7 +60,15 @@ class Extractor:
     @cached_property
     def needs_hounsfield(self) -> bool:
         """Whether these are the paper's parameters for CT. A user's own may be for MR or PET."""
-        return _of_values(json.loads(self.params)) == _of_values(_parsed(PAPER.read_bytes()))
+        return self._measures_as(PAPER)
+
+    @cached_property
+    def needs_eight_bits(self) -> bool:
+        """Whether these are the default parameters for 2D images, whose bins suit 0 to 255."""
+        return self._measures_as(ULTRASOUND)
+
+    def _measures_as(self, file: Path) -> bool:
+        return _of_values(json.loads(self.params)) == _of_values(_parsed(file.read_bytes()))
 
 
 @dataclass(frozen=True)
@@ -128,7 +142,8 @@ def extract(
         for row, file in zip(rows, files, strict=True)
         if file in faults
     ]
-    kept, acquisition = [row for row, _ in done], [cells for _, cells in loaded]
+    kept = [row for row, _ in done]
+    acquisition = [with_own_cells(row, cells) for row, (_, cells) in zip(kept, loaded, strict=True)]
     return Features(engine.names, kept, stored[:, 0, 1:], problems, acquisition, stored[:, 1:, 1:])
 
 
@@ -197,6 +212,8 @@ def _measure(
 ) -> Measured | str:
     engine = _engine(extractor)
     try:
+        if extractor.needs_eight_bits:
+            require_eight_bits(image)
         outline = read_lesion(row, image, extractor.label)
         span, acquisition = span_of(image, outline, engine.bins), read_acquisition(row.image, image)
         if extractor.invariant:

@@ -68,6 +68,17 @@ def read_lesion(row: Row, image: sitk.Image, label: int | None) -> Outline:
     return outline
 
 
+def require_eight_bits(image: sitk.Image) -> None:
+    """Refuse an image whose values are on another scale than 0 to 255."""
+    voxels = sitk.GetArrayViewFromImage(image)
+    low, high = float(voxels.min()), float(voxels.max())
+    if low < 0 or high > 255:
+        raise InputError(
+            f"its image runs from {low:g} to {high:g}, and these settings are for 2D images from 0 "
+            "to 255; save it with 8 bits, or measure and train with a parameter file of your own"
+        )
+
+
 def span_of(image: sitk.Image, outline: Outline, settings: dict[str, Any]) -> float:
     """Measure the range of a lesion's values, and refuse an image that spans less than a bin."""
     voxels = sitk.GetArrayViewFromImage(image)

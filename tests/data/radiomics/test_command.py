@@ -82,7 +82,7 @@ def test_images_get_2d_features_however_they_are_saved(tmp_path, capsys):
     Image.fromarray(inside).save(tmp_path / "mask.png")
     Image.fromarray(grey).save(tmp_path / "grey.png")
     Image.fromarray(grey).convert("RGB").save(tmp_path / "colour.bmp")
-    Image.fromarray(grey.astype(np.uint16) + 1000).save(tmp_path / "deep.png")
+    Image.fromarray(grey.astype(np.uint16)).save(tmp_path / "deep.png")
     images = ["grey.png", "colour.bmp", "deep.png", "grey.png"]
     table = table_file(
         tmp_path / "c.csv",
@@ -95,15 +95,22 @@ def test_images_get_2d_features_however_they_are_saved(tmp_path, capsys):
     thoraxnet(*command)
     plain, colour, deep, sized = ({**row, "case": ""} for row in rows_of(tmp_path / "f.csv"))
     mean = grey[inside > 0].mean()
-    assert plain == colour
+    assert plain == colour == deep
     assert float(plain["original_firstorder_Mean"]) == pytest.approx(mean)
-    assert float(deep["original_firstorder_Mean"]) == pytest.approx(mean + 1000)
     assert [*map(float, [*sized.values()][1:])] == pytest.approx(
         [*map(float, [*plain.values()][1:])]
     )
 
-    (tmp_path / "p.yaml").write_text("setting: {force2D: true}\nfeatureClass: {shape2D: }")
+    recorded = rows_of(tmp_path / "f.acquisition.csv")
+    assert [row["pixel_spacing"] for row in recorded] == ["", "", "", "0.5"]
+
+    Image.fromarray(grey.astype(np.uint16) + 1000).save(tmp_path / "deep.png")
+    assert "for 2D images from 0 to 255" in refusal(capsys, *command)
+    own = "setting: {force2D: true}\nfeatureClass: {shape2D: , firstorder: [Mean]}"
+    (tmp_path / "p.yaml").write_text(own)
     thoraxnet(*command, "--params", tmp_path / "p.yaml")
+    deep = rows_of(tmp_path / "f.csv")[2]
+    assert float(deep["original_firstorder_Mean"]) == pytest.approx(mean + 1000)
     areas = [float(row["original_shape2D_PixelSurface"]) for row in rows_of(tmp_path / "f.csv")]
     assert areas == [*np.count_nonzero(inside) * np.array([1, 1, 1, 0.25])]
     assert "for CT volumes" in refusal(capsys, *command, "--params", extraction.PAPER)

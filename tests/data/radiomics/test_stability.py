@@ -97,11 +97,16 @@ def test_the_acquisition_is_that_of_the_series_that_was_measured(cohort, tmp_pat
         saved(tmp_path / "m.nrrd", volume(ball())),
     )
     table = table_file(
-        tmp_path / "c.csv", patient=names, image=names, mask=[mask] * 3, series_uid=["1.2", "", ""]
+        tmp_path / "c.csv",
+        patient=names,
+        image=names,
+        mask=[mask] * 3,
+        series_uid=["1.2", "", ""],
+        kernel=["", "", "LUNG"],
     )
     thoraxnet("features", table, *options)
     assert [[*row.values()][1:] for row in rows_of(tmp_path / "f.acquisition.csv")] == [
         ["0.7", "2.5", "3", "I70f 3", "SIEMENS"],
         ["0.7", "2.5", "5", "", "GE"],
-        ["0.7", "2.5", "", "", ""],
+        ["0.7", "2.5", "", "LUNG", ""],
     ]

@@ -201,6 +201,20 @@ def test_the_other_filters_against_pyradiomics(in_millimetres):
     assert_close(ours, theirs, floor=1e-9)
 
 
+def test_grey_levels_that_alternate_are_fully_correlated():
+    voxels, inside = np.zeros((1, 7, 2)), np.zeros((1, 7, 2), bool)
+    voxels[0, ::2], inside[0, ::2] = [(0, 25), (25, 50), (25, 50), (50, 75)], True
+    found = features({"featureClass": {"glcm": ["MCC"]}}, volume(voxels), outline_of(inside))
+    assert found["original_glcm_MCC"] == pytest.approx(1)
+
+
+def test_resegmenting_leaves_the_shape_whole():
+    lesion = volume(np.indices(ball().shape)[2] * 25.0), outline_of(ball())
+    shape, middle = {"featureClass": {"shape": None}}, 25 * ball().shape[2] // 2
+    halved = shape | {"setting": {"resegmentRange": [middle]}}
+    assert features(halved, *lesion) == features(shape, *lesion)
+
+
 def test_the_shape_of_a_rectangle_by_hand():
     params = {"setting": {"force2D": True}, "featureClass": {"shape2D": None}}
     found = features(
