@@ -155,7 +155,8 @@ def _finishing(jobs: Sequence[FoldJob], plans: Mapping[RunFolder, Plan]) -> Iter
     if is_connected():
         yield from (job for job, _ in on_cluster(partial(on_a_worker, _apart), left))
     elif left and (planned := _workers(len(jobs), [*plans.values()])):
-        say(f"{len(planned.workers)} folds train at a time. --jobs sets how many.")
+        if (at_once := min(len(planned.workers), len(left))) > 1:
+            say(f"{at_once} folds train at a time. --jobs sets how many.")
         yield from side_by_side(_apart, left, planned)
     else:
         for job in left:

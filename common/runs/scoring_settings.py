@@ -73,6 +73,8 @@ def scoring_config(
         elif name in roles:
             changes[name] = value
         elif not name.startswith(("trainer.", "model.")):  # `open_predictor` has read those
+            if f"data.{name}" in roles:
+                raise InputError(f"there is no option --{name}; write --data.{name}")
             raise InputError(f"--{name} does not apply to this model; see predict --help")
 
     data = replace(config.data, **_typed(type(config.data), _section(changes, "data"), "data."))

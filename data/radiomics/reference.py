@@ -55,7 +55,8 @@ class PyRadiomics:
             found = self._execute(image, outline)
         except (ValueError, RuntimeError) as error:
             raise InputError(f"PyRadiomics: {error}") from error
-        return np.array([found.get(name, np.nan) for name in self.names], float)
+        # Its lengths of the axes come as complex numbers.
+        return np.array([np.real(found.get(name, np.nan)) for name in self.names], float)
 
     def with_others(
         self, image: sitk.Image, outline: Outline, others: Sequence[Outline]

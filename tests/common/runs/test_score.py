@@ -70,6 +70,11 @@ def test_an_option_that_contradicts_the_checkpoint_is_refused(run, capsys):
     assert "--data.image_size is 64, but the checkpoint was trained with 32" in message
 
 
+def test_a_data_option_without_its_prefix_is_spelled_out(run, capsys):
+    message = refusal(capsys, "predict", "a.png", "--ckpt_path", run, "--mask", "m.png")
+    assert "write --data.mask" in message
+
+
 def test_re_saved_training_pictures_are_no_external_cohort(run, phantoms, tmp_path):
     def exported(rows):
         for number, row in enumerate(rows):
