@@ -14,7 +14,7 @@ from thoraxnet.common.loading.cohorts import open_cohort
 from thoraxnet.common.loading.images import choose_modes, kind_of
 from thoraxnet.common.tasks import CLASSIFICATION, SEGMENTATION
 from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort, Row
-from thoraxnet.data.errors import InputError, listing
+from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 
 METHOD = (
     "No annotation of the scored images was read. A segmenter, which had been trained on other "
@@ -78,7 +78,12 @@ def outlined_cohort(model: Predictor, settings: DataSettings, *, predicting: boo
     modes = {mode.in_cohort for mode in choose_modes(cohort, settings.mode_names, spec.channels)}
     cohort = cohort if predicting else cohort.without_masks()
     bare = [row for row in cohort.rows if row.mode in modes and not row.is_annotated]
-    bare = _without_other_panes(bare, model.segmenter.infos[0].inputs.channels)
+    finds = model.segmenter.infos[0].inputs.channels.keys()
+    bare = _without_other_panes(bare, finds)
+    if UNNAMED_MODE not in (*spec.channels, *finds):
+        fault = "it has no mask or box, and the segmenter was not trained on its mode"
+        unknown = spec.channels.keys() - finds
+        stop_on([Problem(row.number, fault) for row in bare if row.mode in unknown], cohort.path)
     own = _segmenters_settings(model.segmenter.infos[0], info, settings)
     cohort = with_rows(cohort, [*outlined_rows(bare, model.segmenter, own)])
     return model.task.truth.as_trained(cohort, spec, predicting=predicting)
