@@ -4,14 +4,12 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from thoraxnet.data.errors import RESUME, InputError
 
 SCHEDULER_HELP = "A Dask scheduler's address, such as tcp://host:8786. Its workers do the work."
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _CLIENT: ContextVar[Any] = ContextVar("client", default=None)
 
@@ -44,7 +42,7 @@ def is_connected() -> bool:
     return _CLIENT.get() is not None
 
 
-def on_cluster(
+def on_cluster[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[tuple[Item, Result]]:
     """Yield each item with its result, as they finish. Dask reruns a dead worker's items."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from thoraxnet.data.cluster import is_connected, on_cluster
 from thoraxnet.data.errors import RESUME, InputError
@@ -16,9 +16,6 @@ from thoraxnet.data.errors import RESUME, InputError
 MOST_WORKERS, SCANS_AT_ONCE, TRIES = 16, 4, 3
 TRIAL, WORTH_IT = 0.2, 4.0
 """In seconds: how long to measure the work, and how much of it must be left."""
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
@@ -31,7 +28,7 @@ def usable_threads() -> int:
     return int(share) if share.isdigit() else min(usable_cores(), MOST_WORKERS)
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], title: str
 ) -> Iterator[Result]:
     """Map in order, holding few results at a time. Decoders and OpenCV release the GIL."""
@@ -45,7 +42,7 @@ def in_parallel(
         yield from (future.result() for future in pending)
 
 
-def in_processes(
+def in_processes[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], title: str, most: int = MOST_WORKERS
 ) -> Iterator[Result]:
     """Map in order, for work that holds the GIL, or uses ITK, whose readers can crash in threads.
@@ -57,7 +54,7 @@ def in_processes(
     )
 
 
-def in_processes_at_once(
+def in_processes_at_once[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], title: str, most: int
 ) -> Iterable[Result]:
     """Map in order, for items that take seconds each: a few already repay starting processes."""
@@ -66,7 +63,9 @@ def in_processes_at_once(
     return with_progress(results, title, len(items))
 
 
-def in_jobs(work: Callable[[Item], Result], items: Sequence[Item], title: str) -> Iterable[Result]:
+def in_jobs[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], title: str
+) -> Iterable[Result]:
     """Map in any order: on the cluster that the user named, or else in processes here."""
     if not is_connected():
         return in_processes(work, items, title)
@@ -78,7 +77,7 @@ def over_files(volumes: bool) -> Callable[..., Iterator[Any]]:
     return partial(in_processes, most=SCANS_AT_ONCE) if volumes else in_parallel
 
 
-def _here_or_there(
+def _here_or_there[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], workers: int
 ) -> Iterator[Result]:
     spent = 0.0
@@ -92,7 +91,9 @@ def _here_or_there(
         yield result
 
 
-def _there(work: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Result]:
+def _there[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[Result]:
     """Map in other processes. If one dies, fewer go on, since memory is the usual cause."""
     from joblib import Parallel, delayed
 
@@ -107,7 +108,9 @@ def _there(work: Callable[[Item], Result], items: Sequence[Item], workers: int) 
     raise InputError(f"a process died {TRIES} times, perhaps for lack of memory; {RESUME}")
 
 
-def with_progress(items: Iterable[Item], title: str, total: int | None = None) -> Iterable[Item]:
+def with_progress[Item](
+    items: Iterable[Item], title: str, total: int | None = None
+) -> Iterable[Item]:
     """Show a progress bar on a terminal, once the work has taken a second."""
     if not (sys.stderr and sys.stderr.isatty()):
         return items

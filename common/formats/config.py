@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar, cast
+from typing import Annotated, Literal, Self, cast
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from thoraxnet.data.errors import InputError, require
 Views = Literal["one", "mirror", "turns"]
 Names = list[str | int | float] | str | int | float | None
 """A list, or its items joined by commas."""
-Section = TypeVar("Section")
 SECTIONS = ("model", "data", "trainer", "crossval")
 TRAINER_ROLES = dict.fromkeys(("accelerator", "devices", "enable_progress_bar"), Role.LOCAL)
 TRAINER_ROLES["precision"] = Role.REMEDY
@@ -229,7 +228,7 @@ class RunConfig(ReportSettings):
                 kept[name] = value
         return _nested(kept)
 
-    def differences(self, earlier: "RunConfig") -> Iterator[tuple[str, Setting, Setting, Role]]:
+    def differences(self, earlier: RunConfig) -> Iterator[tuple[str, Setting, Setting, Role]]:
         """Give each setting that differs from an earlier run's: its name, both values, its role."""
         was, roles = dotted(earlier.repeatable()), {name: role for name, _, role in self.settings()}
         for name, now in dotted(self.repeatable()).items():
@@ -260,7 +259,7 @@ def _text(value: os.PathLike[str] | Enum) -> str:
     return value.name if isinstance(value, Enum) else os.fspath(value)
 
 
-def _known(section: type[Section], settings: Mapping[str, object]) -> Section:
+def _known[Section](section: type[Section], settings: Mapping[str, object]) -> Section:
     names = {f.name for f in fields(section)}  # type: ignore[arg-type]
     return section(**{name: value for name, value in settings.items() if name in names})
 

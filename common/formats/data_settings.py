@@ -193,7 +193,7 @@ class DataSettings:
         }
         return replace(self, **defaults)
 
-    def require_same_inputs(self, trained: "DataSettings") -> None:
+    def require_same_inputs(self, trained: DataSettings) -> None:
         """Refuse settings under which a trained network would see something else."""
         if type(trained) is not type(self):
             raise InputError(

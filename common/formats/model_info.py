@@ -60,11 +60,11 @@ class Seen:
     signature: str = ""
     landmarks: dict[str, str] = field(default_factory=dict)
     """They also tell one that was trimmed, turned or mirrored."""
-    earlier: list["Seen"] = field(default_factory=list)
+    earlier: list[Seen] = field(default_factory=list)
     """The records of the models that this one was started from, each with its own salt."""
 
     @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Seen":
+    def from_stored(cls, stored: Mapping[str, Any]) -> Seen:
         """Rebuild a record from its `to_stored`."""
         earlier = [cls.from_stored(record) for record in stored.get("earlier", ())]
         return cls(**{**stored, "earlier": earlier})
@@ -76,7 +76,7 @@ class Seen:
     def key(self, name: str) -> str:
         return hashlib.sha256(f"{self.salt}/{name}".encode()).hexdigest()[:20]
 
-    def after(self, start: "Seen") -> "Seen":
+    def after(self, start: Seen) -> Seen:
         """Return the record of a model whose training began with the weights of another."""
         return replace(self, earlier=[*self.earlier, replace(start, earlier=[]), *start.earlier])
 
@@ -104,7 +104,7 @@ class ModelInfo:
     shape_model: Regression | None = None
     """The baseline of the outline's shape alone, if the model is given outlines."""
 
-    def before_tuning(self) -> "ModelInfo | None":
+    def before_tuning(self) -> ModelInfo | None:
         """Give this record with only the patients of the models that it started from, if any."""
         if not self.seen.earlier:
             return None

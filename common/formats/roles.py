@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import fields
 from enum import Flag, auto
 from functools import cache
-from typing import Annotated, Literal, TypeAlias, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-Setting: TypeAlias = "bool | int | float | str | list[Setting] | dict[str, Setting] | None"
+type Setting = bool | int | float | str | list[Setting] | dict[str, Setting] | None
 """A value as YAML holds it."""
-Settings: TypeAlias = Mapping[str, Setting]
+type Settings = Mapping[str, Setting]
 T = TypeVar("T")
 
 

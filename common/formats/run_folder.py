@@ -123,20 +123,20 @@ class RunFolder:
         """Whether `fit` began here, and was stopped before it had anything to resume from."""
         return (self / STARTED).is_file() and not ((self / LAST).exists() or self.is_finished)
 
-    def fold(self, number: int) -> "RunFolder":
+    def fold(self, number: int) -> RunFolder:
         return RunFolder(self / f"fold-{number}")
 
-    def variant(self, name: str) -> "RunFolder":
+    def variant(self, name: str) -> RunFolder:
         """Name the folder of one of a study's variants."""
         return RunFolder(self / (re.sub(r"[^\w+=.-]+", "_", name).strip("._")[:100] or "variant"))
 
     @property
-    def folds(self) -> list["RunFolder"]:
+    def folds(self) -> list[RunFolder]:
         paths = sorted(self.path.glob("fold-*/"), key=lambda path: (len(path.name), path.name))
         return [*map(RunFolder, paths)]
 
     @property
-    def trainings(self) -> list["RunFolder"]:
+    def trainings(self) -> list[RunFolder]:
         """The run itself, or each of its folds."""
         return [fold for fold in self.folds if fold.has_results] or [self]
 

@@ -21,7 +21,7 @@ class Predictor(ABC):
     task: Task
     files: Sequence[Path] = ()
     """The checkpoints that it was loaded from. An export has none, and knows no patients."""
-    segmenter: "Predictor | None" = None
+    segmenter: Predictor | None = None
     """For a classifier that reads masks or boxes: the model that finds them."""
     segmenter_path: Path | None = None
     """Where that lies, unless it is a part of the classifier's export."""

@@ -48,10 +48,10 @@ class Batch:
         apply_to_collection(vars(self), Tensor, found.append)
         return found
 
-    def clone(self) -> "Batch":
+    def clone(self) -> Batch:
         return apply_to_collection(self, Tensor, Tensor.clone)
 
-    def pin_memory(self) -> "Batch":
+    def pin_memory(self) -> Batch:
         """Pin the tensors, so that a streamed batch reaches a GPU without a wait."""
         return apply_to_collection(self, Tensor, Tensor.pin_memory)
 

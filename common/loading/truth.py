@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
 from thoraxnet.common.formats.model_info import InputSpec, ModelInfo
@@ -15,8 +14,6 @@ from thoraxnet.common.loading.splits import require_both_classes
 from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort, unlabelled
 from thoraxnet.data.cohort.segment_cases import case_per_segment
 from thoraxnet.data.errors import InputError, Problem, require
-
-AnySettings = TypeVar("AnySettings", bound=DataSettings)
 
 
 class Truth(ABC):
@@ -39,7 +36,7 @@ class Truth(ABC):
         """Keep what a new model can learn from."""
         return cohort
 
-    def settings(self, given: AnySettings) -> AnySettings:
+    def settings[AnySettings: DataSettings](self, given: AnySettings) -> AnySettings:
         """Add what this truth needs to the user's settings."""
         return given
 
@@ -97,7 +94,7 @@ class Masks(Truth):
     def usable(self, cohort: Cohort) -> Cohort:
         return annotated_part(cohort)
 
-    def settings(self, given: AnySettings) -> AnySettings:
+    def settings[AnySettings: DataSettings](self, given: AnySettings) -> AnySettings:
         return replace(given, masks=True) if isinstance(given, ImageSettings) else given
 
 

@@ -16,7 +16,7 @@ from thoraxnet.data.errors import InputError
 class Fitted(nn.Module):
     """A step of a fitted model. Its `layout` makes it again, since the data set its sizes."""
 
-    def __init__(self, *parts: "Fitted", **arrays: Any) -> None:
+    def __init__(self, *parts: Fitted, **arrays: Any) -> None:
         super().__init__()
         self.parts: Any = nn.ModuleList(parts)
         for name, array in arrays.items():

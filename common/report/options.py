@@ -25,7 +25,7 @@ class Options:
     """Whether the report may hold patients' images."""
 
     @classmethod
-    def of(cls, settings: ReportSettings) -> "Options":
+    def of(cls, settings: ReportSettings) -> Options:
         """Read the options from a config or a command line, with lists as `a,b` or `[a,b]`."""
 
         def listed(name: str) -> tuple[str, ...]:

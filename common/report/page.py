@@ -39,7 +39,7 @@ class Plot:
     name: str
     caption: str
     """Its first sentence is the title."""
-    drawing: "Drawing"
+    drawing: Drawing
     wide: bool = False
     """Whether it takes a row of its own."""
 

@@ -58,7 +58,7 @@ class Job:
     folder: Path
     """It exists once the job is finished. Its name changes with all that decides the result."""
 
-    def result(self) -> "Result":
+    def result(self) -> Result:
         return Result(**json.loads((self.folder / RESULT).read_bytes()))
 
     def views(self) -> list[dict[str, Any]]:

@@ -56,7 +56,7 @@ class Regression:
     intercept: float
 
     @classmethod
-    def fit(cls, features: np.ndarray, labels: np.ndarray) -> "Regression":
+    def fit(cls, features: np.ndarray, labels: np.ndarray) -> Regression:
         known = np.ma.masked_invalid(features)
         varies = np.ma.ptp(known, axis=0).filled(0) > 0
         means = np.where(varies, known.mean(axis=0).filled(0), 0)
@@ -88,7 +88,7 @@ class ClinicalModel:
         image: np.ndarray,
         train: np.ndarray,
         val: np.ndarray,
-    ) -> "ClinicalModel":
+    ) -> ClinicalModel:
         """Fit on the columns `names`. `image` holds probabilities, read at the rows `val` alone.
 
         The clinical model learns from the rows `train`. The network has memorised those, so the
@@ -111,7 +111,7 @@ class ClinicalModel:
         both = self.combined.log_odds(np.column_stack([alone, calibrated_logits(image)]))
         return {CLINICAL: expit(alone), COMBINED: expit(both)}
 
-    def recalibrated(self, before: OperatingPoint, after: OperatingPoint) -> "ClinicalModel":
+    def recalibrated(self, before: OperatingPoint, after: OperatingPoint) -> ClinicalModel:
         """Adapt to another calibration of the image score, so that the combined score stays."""
         ratio = after.slope / before.slope
         (first_mean, mean), (first_scale, scale) = self.combined.means, self.combined.scales
@@ -148,7 +148,7 @@ class ClinicalModel:
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "ClinicalModel":
+    def from_dict(cls, stored: Mapping[str, Any]) -> ClinicalModel:
         def fields(entry: Mapping[str, Any]) -> dict[str, Any]:
             return {k: tuple(v) if isinstance(v, list) else v for k, v in entry.items()}
 

@@ -67,7 +67,8 @@ def roc_band(table: Predictions) -> Band | None:
 
     patients = table.clusters.max() + 1
     (curve,) = sensitivities(np.ones((patients, 1)))
-    drawn = [sensitivities(np.column_stack(some)) for some in batched(resamples(patients), 100)]
+    batches = batched(resamples(patients), 100, strict=False)
+    drawn = [sensitivities(np.column_stack(some)) for some in batches]
     limits = np.quantile(np.concatenate(drawn), [0.025, 0.975], axis=0)
     low, high = (curve + (limits - curve) * variance_inflation(table) ** 0.5).clip(0, 1)
     # Where the curve reaches 1, no resample can differ from it, but a new patient can.

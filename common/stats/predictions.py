@@ -82,15 +82,13 @@ class Predictions:
     """Whether the scores of all the folds are ranked together."""
 
     @classmethod
-    def plain(
-        cls, label: np.ndarray, score: np.ndarray, threshold: float = np.nan
-    ) -> "Predictions":
+    def plain(cls, label: np.ndarray, score: np.ndarray, threshold: float = np.nan) -> Predictions:
         """Make a table of independent cases, each scored once."""
         names, blank = texts(range(len(label))), texts([""] * len(label))
         thresholds = np.full(len(label), threshold)
         return cls("", names, names, label, score, thresholds, blank, blank, blank, blank)
 
-    def where(self, rows: np.ndarray, name: str | None = None) -> "Predictions":
+    def where(self, rows: np.ndarray, name: str | None = None) -> Predictions:
         return replace(
             self,
             name=self.name if name is None else name,
@@ -98,7 +96,7 @@ class Predictions:
             **{column: getattr(self, column)[rows] for column in ROW_FIELDS},
         )
 
-    def on_cases_of(self, other: "Predictions") -> "Predictions":
+    def on_cases_of(self, other: Predictions) -> Predictions:
         cases = set(other.case)
         shared = np.array([case in cases for case in self.case], bool)
         return self if shared.all() else self.where(shared)

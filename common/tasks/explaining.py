@@ -119,7 +119,7 @@ def _squares_under_maps(inputs: Inputs, case: BatchIndices, maps: np.ndarray) ->
     return np.vstack(rows)
 
 
-def _result(row: Mapping[str, str], classes: Classes, modes: Sequence[str]) -> "Result":
+def _result(row: Mapping[str, str], classes: Classes, modes: Sequence[str]) -> Result:
     from thoraxnet.common.report.slides import Result
 
     names = IMAGE_AND_OUTLINE if SHARE + IMAGE_AND_OUTLINE[1] in row else modes
@@ -134,7 +134,7 @@ def _result(row: Mapping[str, str], classes: Classes, modes: Sequence[str]) -> "
     )
 
 
-def panel_of(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> "Panel":
+def panel_of(mode: str, frames: Frames, slot: int, evidence: np.ndarray) -> Panel:
     """Put a square's map back on the frame that it was cut from. For CT, show the square."""
     from thoraxnet.common.report.slides import Panel
 

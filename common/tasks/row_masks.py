@@ -110,7 +110,7 @@ def scan_masks(rows: Sequence[Row], recipe: Recipe, segmenter: Outliner) -> Iter
                 )
 
 
-def _compare_scan(scan: "Scan", found: "OutlinedLesion", truth: "Outline | None") -> Comparison:
+def _compare_scan(scan: Scan, found: OutlinedLesion, truth: Outline | None) -> Comparison:
     assert truth is not None
     corners = [found.start, found.start + found.probability.shape[::-1]]
     if truth.inside.size:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from jsonargparse import ArgumentError, ArgumentParser
@@ -16,8 +16,6 @@ from thoraxnet.common.formats.model_info import ModelInfo
 from thoraxnet.common.training.frozen_weights import FrozenFiles, restore_frozen
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.atomic import replacing
-
-Made = TypeVar("Made")
 
 
 def write_info(checkpoint: dict[str, Any], info: ModelInfo) -> None:
@@ -63,7 +61,7 @@ def save_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
             raise error.__context__ or error from None
 
 
-def construct(kind: type[Made], arguments: Mapping[str, object]) -> Made:
+def construct[Made](kind: type[Made], arguments: Mapping[str, object]) -> Made:
     return kind(**instantiated(kind, arguments))
 
 

@@ -41,9 +41,9 @@ def best_precision(accelerator: object) -> str:
     """Choose bf16 where the hardware computes in it. Emulated, it is slower than float32."""
     if accelerator == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:  # the public `get_capabilities` is newer than our oldest torch
-        has_bf16 = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-        native = accelerator == "cpu" and has_bf16
+    else:
+        has = torch.cpu.get_capabilities()
+        native = accelerator == "cpu" and any(map(has.get, ("avx512_bf16", "amx_bf16")))
     return "bf16-mixed" if native else "32-true"
 
 
@@ -52,7 +52,7 @@ def is_exclusive(gpu: int) -> bool:
     query = ["nvidia-smi", "--query-gpu=uuid,compute_mode", "--format=csv,noheader"]
     try:
         cards = subprocess.run(query, capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return False
     uuid = str(torch.cuda.get_device_properties(gpu).uuid)  # the two number the cards differently
     return any(uuid in card and "Exclusive" in card for card in cards.splitlines())

@@ -178,7 +178,7 @@ class Model(LightningModule, ABC):
         if not self.in_epochs:
             raise InputError("an estimator is fitted whole, so it cannot start from a trained one")
 
-    def load_weights_of(self, earlier: "Model") -> None:
+    def load_weights_of(self, earlier: Model) -> None:
         """Start from the network of a trained model."""
         self.require_tunable()
         try:

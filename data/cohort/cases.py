@@ -114,15 +114,15 @@ class Cohort:
         """Name the unit that a split keeps together: the patient, and any who share an image."""
         return self.copy_groups.get(patient, patient)
 
-    def without_masks(self) -> "Cohort":
+    def without_masks(self) -> Cohort:
         """Drop each row's mask and box."""
         return self.with_each_row(lambda row: replace(row, mask=None, box=None))
 
-    def with_each_row(self, change: Callable[[Row], Row]) -> "Cohort":
+    def with_each_row(self, change: Callable[[Row], Row]) -> Cohort:
         cases = [replace(case, rows=tuple(map(change, case.rows))) for case in self.cases]
         return replace(self, cases=cases)
 
-    def without(self, cases: Iterable[Case], reason: str) -> "Cohort":
+    def without(self, cases: Iterable[Case], reason: str) -> Cohort:
         gone = {case.name: (case, reason) for case in cases}
         kept = [case for case in self.cases if case.name not in gone]
         if self.cases and not kept:

@@ -117,7 +117,7 @@ def soft_labels(cases: Sequence[Case]) -> list[float] | None:
     try:
         ratings = [_ratings(case, "malignancy") for case in cases]
         values = [statistics.mean(WORTH[rating] for rating in given) for given in ratings]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
     rules = (majority_malignant, median_malignant, find_task("Mal1").label)
     labels = [case.label for case in cases]

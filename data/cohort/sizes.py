@@ -128,7 +128,7 @@ def _measure_image(label: int | None, rows: list[Row]) -> list[Measured | Proble
     return sizes
 
 
-def _measure_row(row: Row, scan: "sitk.Image | None", label: int | None) -> Measured:
+def _measure_row(row: Row, scan: sitk.Image | None, label: int | None) -> Measured:
     try:
         return (_in_volume(row, scan), UNKNOWN) if is_volume(row.image) else _in_image(row)
     except InputError as error:
@@ -157,7 +157,7 @@ def _in_image(row: Row) -> Measured:
     return lengths(spacing) if spacing else UNKNOWN, lengths((1, 1))
 
 
-def _in_volume(row: Row, scan: "sitk.Image | None") -> Lengths:
+def _in_volume(row: Row, scan: sitk.Image | None) -> Lengths:
     """Measure a mask in millimetres. A volume of one slice has an area, like an image."""
     from thoraxnet.data.masks.volume_masks import read_on_its_grid, read_outline
 

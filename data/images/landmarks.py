@@ -70,7 +70,7 @@ class Landmarks:
         stride = SAMPLE_STEP // self.step
         return self.speckle()[::stride, ::stride]
 
-    def sampled(self) -> "Landmarks":
+    def sampled(self) -> Landmarks:
         """Return what a checkpoint keeps: about 1 kB, with only samples of the speckle."""
         samples = self.samples()
         return replace(self, shape=samples.shape, step=SAMPLE_STEP, packed_speckle=_packed(samples))
@@ -80,7 +80,7 @@ class Landmarks:
         return base64.b64encode(header + self.keypoints.tobytes() + self.packed_speckle).decode()
 
     @classmethod
-    def from_text(cls, text: str) -> "Landmarks":
+    def from_text(cls, text: str) -> Landmarks:
         stored = base64.b64decode(text)
         count, height, width, step = HEADER.unpack_from(stored)
         end = HEADER.size + count * KEYPOINT.itemsize

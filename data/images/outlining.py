@@ -54,7 +54,7 @@ class Outlined:
     def box(self) -> Box:
         return stored_box(self._on_frame(self.main_region), self.row.image)
 
-    def as_one_lesion(self) -> "Outlined":
+    def as_one_lesion(self) -> Outlined:
         """Drop all but the main region. A speck elsewhere would widen a classifier's crop."""
         return replace(self, probability=self.probability * self.main_region)
 

@@ -15,7 +15,7 @@ SERIES_KEY, FRAME_OF_REFERENCE_KEY = "0020|000e", "0020|0052"
 """As ITK names DICOM's tags in an image's metadata."""
 
 
-def read_dicom_mask(path: Path) -> "Dataset | None":
+def read_dicom_mask(path: Path) -> Dataset | None:
     """Read a SEG or RTSTRUCT file, or give None for any other.
 
     It may be named by a folder that holds it alone, as archives deliver it.
@@ -31,7 +31,7 @@ def read_dicom_mask(path: Path) -> "Dataset | None":
         return dataset if dataset.get("Modality") in ("SEG", "RTSTRUCT") else None
 
 
-def referenced(dataset: "Dataset") -> tuple[frozenset[str], frozenset[str]]:
+def referenced(dataset: Dataset) -> tuple[frozenset[str], frozenset[str]]:
     """Give the series, and the single images, that a mask names as its source."""
     series = [*dataset.get("ReferencedSeriesSequence", [])]
     for frame in dataset.get("ReferencedFrameOfReferenceSequence", []):
@@ -46,7 +46,7 @@ def referenced(dataset: "Dataset") -> tuple[frozenset[str], frozenset[str]]:
     return _uids(series, "SeriesInstanceUID"), _uids(images, "ReferencedSOPInstanceUID")
 
 
-def is_drawn_on(dataset: "Dataset", image: sitk.Image) -> bool:
+def is_drawn_on(dataset: Dataset, image: sitk.Image) -> bool:
     """Tell whether identifiers show that a mask and an image share their coordinates.
 
     Raises `InputError` if they show the opposite. An image that is no DICOM has none.
@@ -67,5 +67,5 @@ def is_drawn_on(dataset: "Dataset", image: sitk.Image) -> bool:
     return False
 
 
-def _uids(items: "list[Dataset]", keyword: str) -> frozenset[str]:
+def _uids(items: list[Dataset], keyword: str) -> frozenset[str]:
     return frozenset(str(item.get(keyword)) for item in items if item.get(keyword))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 
-def seg_segments(dataset: "Dataset") -> list[Segment]:
+def seg_segments(dataset: Dataset) -> list[Segment]:
     """List the segments that have frames. A label map's 0 is its background."""
     segments = [
         Segment(int(item.SegmentNumber), str(item.get("SegmentLabel", "")))
@@ -24,7 +24,7 @@ def seg_segments(dataset: "Dataset") -> list[Segment]:
     return [segment for segment in segments if segment.value in drawn]
 
 
-def seg_volume(dataset: "Dataset", segment: str) -> sitk.Image | None:
+def seg_volume(dataset: Dataset, segment: str) -> sitk.Image | None:
     """Stack the frames of what a `mask_segment` cell picks, or give None if they are empty.
 
     Frames are decoded one by one, and only the filled ones need be evenly spaced. highdicom's
@@ -45,7 +45,7 @@ def seg_volume(dataset: "Dataset", segment: str) -> sitk.Image | None:
     return _stacked(dataset, planes) if planes else None
 
 
-def _stacked(dataset: "Dataset", planes: dict[int, np.ndarray]) -> sitk.Image:
+def _stacked(dataset: Dataset, planes: dict[int, np.ndarray]) -> sitk.Image:
     first = next(iter(planes))
     places = [_group(dataset, index, "PlanePositionSequence") for index in planes]
     orientation = _group(dataset, first, "PlaneOrientationSequence")
@@ -82,14 +82,14 @@ def _stacked(dataset: "Dataset", planes: dict[int, np.ndarray]) -> sitk.Image:
     return volume
 
 
-def _segment_numbers(dataset: "Dataset") -> list[int]:
+def _segment_numbers(dataset: Dataset) -> list[int]:
     """Give each frame's segment. A label map's frames have none, and get 0."""
     count = int(dataset.get("NumberOfFrames") or 1)
     items = (_group(dataset, index, "SegmentIdentificationSequence") for index in range(count))
     return [int(item.ReferencedSegmentNumber) if item else 0 for item in items]
 
 
-def _group(dataset: "Dataset", index: int, keyword: str) -> Any:
+def _group(dataset: Dataset, index: int, keyword: str) -> Any:
     """Find a frame's functional group, among its own or those that all frames share."""
     holders = [
         *dataset.get("PerFrameFunctionalGroupsSequence", [])[index : index + 1],

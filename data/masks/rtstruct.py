@@ -21,7 +21,7 @@ THICKEST = 9
 """In slices. Planes that lie farther apart outline separate lesions."""
 
 
-def structures(dataset: "Dataset") -> dict[Segment, list["Dataset"]]:
+def structures(dataset: Dataset) -> dict[Segment, list[Dataset]]:
     """Give each structure's closed contours. One without any, such as a marker, is left out."""
     names = {
         int(item.ROINumber): str(item.get("ROIName", ""))
@@ -36,7 +36,7 @@ def structures(dataset: "Dataset") -> dict[Segment, list["Dataset"]]:
     return found
 
 
-def chosen_contours(dataset: "Dataset", segment: str) -> list[list[np.ndarray]]:
+def chosen_contours(dataset: Dataset, segment: str) -> list[list[np.ndarray]]:
     """Give the contours, as (n, 3) millimetres, of each structure that `mask_segment` picks."""
     found = structures(dataset)
     return [

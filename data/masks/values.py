@@ -46,16 +46,6 @@ class LabelMap:
         return np.isin(self.labels, [int(one.value) for one in chosen])
 
 
-def inside_of(
-    values: np.ndarray, segment: str = "", *, lossy: bool = False, image: np.ndarray | None = None
-) -> np.ndarray:
-    """Give the booleans, in the shape of `values`, of the segment that a row names."""
-    found = label_map(values, lossy=lossy, image=image)
-    inside = np.zeros(values.shape, bool)
-    inside[found.box] = found.inside(segment)
-    return inside
-
-
 def label_map(
     values: np.ndarray, *, lossy: bool = False, image: np.ndarray | None = None
 ) -> LabelMap:

@@ -6,15 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 from thoraxnet import __version__
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 
 @cache
@@ -36,7 +34,7 @@ class CompiledCode(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a function at its first call, so that it runs without the GIL.
 
     Numba checks only a function's own file against its cache, though the cached code includes

@@ -83,7 +83,7 @@ def _from_columns(table: Table, path: Path) -> Extractor | None:
     features = _feature_classes(table)
     try:
         found = [(number, _extractor(cells, features)) for cells, number in first_rows.items()]
-    except (ValueError, SyntaxError, TypeError):  # another program has rewritten the cells
+    except ValueError, SyntaxError, TypeError:  # another program has rewritten the cells
         return None
     for number, extractor in found[1:]:
         if difference := settings_difference(extractor, found[0][1]):

@@ -202,7 +202,7 @@ def _read_manifest(path: Path) -> dict[str, str]:
     """Read each file's digest. A manifest that is missing or damaged vouches for nothing."""
     try:
         digests = dict(json.loads(path.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return {}
     return {
         name: digest

@@ -77,7 +77,7 @@ class Scan:
         square = scan.square(centre)
         return np.dstack([square, scan.mask(centre, outline)]) if with_mask else square
 
-    def widened_for(self, outline: Outline | None) -> "Scan":
+    def widened_for(self, outline: Outline | None) -> Scan:
         """Give this scan with a field of view that holds the lesion, if the view may grow."""
         if outline is None or not self.geometry.grow_view:
             return self

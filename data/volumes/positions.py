@@ -24,7 +24,7 @@ SYSTEM = "x, y and z are world millimetres, as ITK and DICOM give them (LPS)"
 
 
 def require_inside_mask(
-    image: sitk.Image, world: tuple[float, ...] | None, outline: "Outline | None"
+    image: sitk.Image, world: tuple[float, ...] | None, outline: Outline | None
 ) -> None:
     """Refuse a row whose position and mask name different places."""
     if world is None or outline is None or not outline.inside.size:
@@ -42,7 +42,7 @@ def require_inside_mask(
         )
 
 
-def distance_to_box(image: sitk.Image, index: np.ndarray, outline: "Outline") -> float:
+def distance_to_box(image: sitk.Image, index: np.ndarray, outline: Outline) -> float:
     """Measure the millimetres from a continuous index to a mask's box."""
     beyond = np.maximum(outline.start - 0.5 - index, index - (outline.stop - 0.5)).clip(0)
     return float(np.linalg.norm(beyond * image.GetSpacing()))

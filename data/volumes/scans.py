@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 import SimpleITK as sitk
@@ -28,7 +27,6 @@ REMEDY = (
     "features with a parameter file of your own"
 )
 
-Choice = TypeVar("Choice", bound=Hashable)
 Group = tuple[list[Row], sitk.Image | str]
 """Some rows, with their volume or else with what is wrong."""
 
@@ -115,7 +113,7 @@ def _without_nan(rows: list[Row], volume: sitk.Image, *, hounsfield: bool) -> It
     yield from _each_choice(rows, require_numbers, filled)
 
 
-def _each_choice(
+def _each_choice[Choice: Hashable](
     rows: Sequence[Row], choose: Callable[[Lesion], Choice], read: Callable[[Choice], sitk.Image]
 ) -> Iterator[Group]:
     """Group rows by what is chosen for their lesions, and read each choice once."""

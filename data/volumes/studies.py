@@ -112,7 +112,7 @@ def series_at(path: Path) -> list[Series]:
     return found
 
 
-def choose_part(found: Sequence[Series], lesion: "Lesion", depth: float) -> Part:
+def choose_part(found: Sequence[Series], lesion: Lesion, depth: float) -> Part:
     """Choose a row's series, and in it the even part from `depth` mm below its lesion to above."""
     series = found[0] if len(found) == 1 else _series_of(found, lesion)
     if series.is_even:
@@ -129,7 +129,7 @@ def choose_part(found: Sequence[Series], lesion: "Lesion", depth: float) -> Part
     return part
 
 
-def _is_drawn_on(series: Series, lesion: "Lesion") -> bool:
+def _is_drawn_on(series: Series, lesion: Lesion) -> bool:
     centre = lesion.centre
     return (
         centre is not None
@@ -138,7 +138,7 @@ def _is_drawn_on(series: Series, lesion: "Lesion") -> bool:
     )
 
 
-def _series_of(found: Sequence[Series], lesion: "Lesion") -> Series:
+def _series_of(found: Sequence[Series], lesion: Lesion) -> Series:
     reference, centre = lesion.reference, lesion.centre
     by_mask: list[Clue] = [
         lambda series: series.slices[0].series in reference.series,

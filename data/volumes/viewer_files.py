@@ -113,7 +113,7 @@ def write_dicom_seg(scan: WholeScan, findings: Sequence[Finding], path: Path) ->
 
 def _sources_and_frames(
     scan: WholeScan, findings: Sequence[Finding]
-) -> tuple[Sequence["Dataset"], np.ndarray]:
+) -> tuple[Sequence[Dataset], np.ndarray]:
     """Read the headers of the files that show a finding, and give each of their frames' labels."""
     import pydicom
 
@@ -137,7 +137,7 @@ def _sources_and_frames(
     return sources, frames
 
 
-def _segment_description(finding: Finding) -> "SegmentDescription":
+def _segment_description(finding: Finding) -> SegmentDescription:
     import highdicom
     from pydicom.sr.codedict import codes
 

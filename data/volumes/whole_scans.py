@@ -49,7 +49,7 @@ class WholeScan:
     """Upright, in Hounsfield units, and with no NaN."""
     stored_affine: np.ndarray
     """The 3×4 matrix of its voxels as the file has them."""
-    slices: Mapping[int, "Slice"] = field(default_factory=dict)
+    slices: Mapping[int, Slice] = field(default_factory=dict)
     """For DICOM: its slices, by their index on the third axis. An interpolated one is absent."""
 
     @cached_property
@@ -119,7 +119,7 @@ def read_whole_scan(scan: ScanFile) -> WholeScan:
     return WholeScan(upright(volume), affine_of(volume), slices)
 
 
-def _read_dicom(scan: ScanFile) -> tuple[sitk.Image, dict[int, "Slice"]]:
+def _read_dicom(scan: ScanFile) -> tuple[sitk.Image, dict[int, Slice]]:
     from thoraxnet.data.volumes.chest_series import read_chest  # pydicom is slow to import
     from thoraxnet.data.volumes.studies import choose_series, list_series, series_at
 

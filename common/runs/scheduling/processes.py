@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from multiprocessing import forkserver
 from multiprocessing.connection import wait
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from thoraxnet.data.console import environment, say
 from thoraxnet.data.errors import RESUME, InputError, OutOfMemory
@@ -25,8 +25,6 @@ ENVIRONMENT = threading.Lock()
 """A Dask worker's threads start jobs side by side."""
 
 SECONDS_TO_END = 60
-
-Job = TypeVar("Job")
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def start_importing() -> None:
             forkserver.ensure_running()
 
 
-def side_by_side(
+def side_by_side[Job](
     work: Callable[[Job, Worker], object], jobs: Sequence[Job], plan: WorkerPlan
 ) -> Iterator[Job]:
     """Yield each job when it is done. The first error stops them all."""
@@ -101,7 +99,7 @@ def side_by_side(
             process.join()
 
 
-def on_a_worker(work: Callable[[Job, Worker], object], job: Job) -> None:
+def on_a_worker[Job](work: Callable[[Job, Worker], object], job: Job) -> None:
     """Run a job from a thread of a Dask worker, with that thread's share of the cores."""
     import torch
     from distributed import get_worker
@@ -115,7 +113,7 @@ class _Died(InputError):
     pass
 
 
-def _start(work: Callable[[Job, Worker], object], job: Job, worker: Worker) -> tuple[Any, Any]:
+def _start[Job](work: Callable[[Job, Worker], object], job: Job, worker: Worker) -> tuple[Any, Any]:
     context: Any = multiprocessing.get_context("forkserver" if FORKS else "spawn")
     ours, theirs = context.Pipe(duplex=False)
     with ENVIRONMENT:
@@ -144,7 +142,7 @@ def _outcome(pipe: Any, process: Any) -> BaseException | None:
             )
 
 
-def _work(
+def _work[Job](
     work: Callable[[Job, Worker], object],
     job: Job,
     worker: Worker,

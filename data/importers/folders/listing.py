@@ -198,7 +198,7 @@ def _read_headers(files: list[Path]) -> Headers:
     return scans, headers
 
 
-def _examination(series: "Series") -> tuple[str, str]:
+def _examination(series: Series) -> tuple[str, str]:
     return series.patient, series.slices[0].frame_of_reference
 
 

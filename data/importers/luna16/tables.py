@@ -26,7 +26,7 @@ class Points:
     values: np.ndarray
     """Each one's probability, diameter or class."""
 
-    def within(self, scans: Collection[str]) -> "Points":
+    def within(self, scans: Collection[str]) -> Points:
         kept = np.array([scan in scans for scan in self.scans], bool)
         return Points(self.scans[kept], self.places[kept], self.values[kept])
 

@@ -9,11 +9,17 @@ from tests.ct import ball, tissue
 from tests.support import speckle
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.segments import Segment, cells_for, choose
-from thoraxnet.data.masks.values import inside_of, label_map
+from thoraxnet.data.masks.values import label_map
 
 BALL = ball((11, 40, 44), (3, 9, 11)) > 0
 DISC = ball((1, 96, 128), (1, 20, 30))[0] > 0
 SHAPES = pytest.mark.parametrize("shape", [DISC, BALL], ids=["image", "volume"])
+
+
+def inside_of(values, segment="", **options):
+    found, inside = label_map(values, **options), np.zeros(values.shape, bool)
+    inside[found.box] = found.inside(segment)
+    return inside
 
 
 def blurred(shape):
