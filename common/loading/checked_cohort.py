@@ -90,7 +90,7 @@ class CheckedCohort:
             )
         if settings.soft_labels and self.soft_labels is None:
             lines.append(
-                "The labels do not come from `malignancy` ratings, so training uses plain labels."
+                "Training uses the labels as they are, since they are not `malignancy` ratings."
             )
         if lacking := [n for n in settings.extra_target_names if n not in self.learned_targets()]:
             lines.append(

@@ -16,7 +16,7 @@ TRIPOD = (
     ("20a", "The flow of participants", "Patients, from the cohort table onward"),
     ("20b", "Their characteristics", "Patients"),
     ("21", "Participants and outcomes in each analysis", "Patients"),
-    ("22", "The full model", "The files best.ckpt and config.yaml"),
+    ("22", "The full model", "Each model's best.ckpt, and config.yaml"),
     ("23a", "Performance, with intervals and subgroups", "Diagnostic performance; Subgroups"),
 )
 LEFT_TO_AUTHORS = (

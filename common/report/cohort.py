@@ -23,7 +23,7 @@ from thoraxnet.common.report.acquisition import acquisition_columns
 from thoraxnet.common.report.baselines import size_definition
 from thoraxnet.common.report.flow import flow_diagram
 from thoraxnet.common.report.page import INDENT, Section, Table
-from thoraxnet.common.report.wording import class_names, column_title, p_value, sentence_case
+from thoraxnet.common.report.wording import class_names, p_value, sentence_case, title_with_unit
 from thoraxnet.common.stats.characteristics import class_difference, standardised_difference
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, numbered, texts
@@ -45,6 +45,7 @@ NOT_DESCRIBED = {
     "label",
     "split",
     "synthetic",
+    "series_uid",
     *POSITION,
     *BOX,
     SIZE_UNIT,
@@ -60,6 +61,8 @@ NOT_DESCRIBED = {
     COPY_GROUP,
     LABEL_NAME,
 }
+OF_DETECT = {"scan", "finding", "slice", "nodule_score", "malignancy_score"}
+"""In a table from `detect`, these name a scan or are a model's output, and describe no lesion."""
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Cross-validation", "test": "Test"}
 GIVEN_SIZES = ("gives_size", "gives_short_axis")
 VALUES = "Values are the median (interquartile range), or the number of cases (%)."
@@ -88,10 +91,11 @@ def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) 
         included = f"In {len(set(table.fold))}-fold cross-validation"
     flow = flow_diagram(columns["patient"], diagnoses, parts, excluded, included)
 
+    left_out = NOT_DESCRIBED | (OF_DETECT if "nodule_score" in columns else set())
     described = {
         name: median_of_lists(cells)
         for name, cells in columns.items()
-        if name not in NOT_DESCRIBED and not name.startswith((PART, SHARE))
+        if name not in left_out and not name.startswith((PART, SHARE))
     }
     note = VALUES
     if any((cells != columns[name]).any() for name, cells in described.items()):
@@ -183,7 +187,8 @@ def _table(
         ["Cases", *(f"{part.sum():,}" for part in parts.values()), *blank],
     ]
     for column, cells in described.items():
-        for place, row in enumerate(_describe(column, cells, parts)):
+        title = title_with_unit(column, columns)
+        for place, row in enumerate(_describe(column, title, cells, parts)):
             rows.append([*row, *(blank if place else (of(cells) for of in measures.values()))])
     return Table(name, caption, ["Characteristic", *parts, *measures], rows)
 
@@ -204,12 +209,12 @@ def _copies_sentence(patient: np.ndarray, copy_group: np.ndarray) -> str:
     )
 
 
-def _describe(name: str, cells: np.ndarray, parts: Columns) -> Iterator[list[str]]:
+def _describe(name: str, title: str, cells: np.ndarray, parts: Columns) -> Iterator[list[str]]:
     def shares(holds: np.ndarray) -> list[str]:
         return [f"{holds[part].sum():,} ({holds[part].mean():.0%})" for part in parts.values()]
 
     if (values := as_measurement(cells)) is not None:
-        yield [column_title(name), *(_quartiles(values[part]) for part in parts.values())]
+        yield [title, *(_quartiles(values[part]) for part in parts.values())]
         if np.isnan(values).any():
             yield [f"{INDENT}missing or not a number", *shares(np.isnan(values))]
         return
@@ -218,7 +223,7 @@ def _describe(name: str, cells: np.ndarray, parts: Columns) -> Iterator[list[str
         categories[cells == ""] = "none"
     levels = sorted(set(categories), key=lambda level: (level == GAP, level))
     if len(levels) <= min(MOST_LEVELS, len(cells) / 2):
-        yield [column_title(name), *[""] * len(parts)]
+        yield [title, *[""] * len(parts)]
         for level in levels:
             yield [INDENT + level.replace("|", " and "), *shares(categories == level)]
 

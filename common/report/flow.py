@@ -43,7 +43,9 @@ def flow_diagram(
 
     everyone = np.ones(len(patients), bool)
     rows, aside = [[box(included, everyone, by_diagnosis=len(parts) < 2)]], None
-    caption = "Flow of patients. A case is one lesion, and each diagnosis is counted in cases."
+    caption = "Flow of patients. A case is one lesion."
+    if len(set(patients)) < len(patients):
+        caption += " A patient can have cases with different diagnoses."
     if excluded is not None:
         listed = [*patients, *(row["patient"] for row in excluded)]
         rows.insert(0, [["In the cohort table", _size(listed)]])

@@ -233,4 +233,5 @@ def _augmentation(data: ImageSettings) -> str:
             changes.append(f"{words} up to {most}")
     if not changes:
         return "Training images were not augmented."
-    return f"Training images were augmented by {', '.join(changes)}."
+    listed = " and ".join(filter(None, [", ".join(changes[:-1]), changes[-1]]))
+    return f"Training images were augmented by {listed}."

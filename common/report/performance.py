@@ -77,7 +77,7 @@ def performance_section(
         )
         averaged = "" if once else " Each case was scored several times, so these are means."
         drawing = plots.matrix(confusion(table), class_names(classes))
-        drawn.append(Plot("confusion", f"Confusion matrix. It counts cases.{averaged}", drawing))
+        drawn.append(Plot("confusion", f"Confusion matrix, by case.{averaged}", drawing))
     else:
         caption += " For the sensitivity and the specificity, give a cut-off with --threshold."
     if len(levels) > 1:

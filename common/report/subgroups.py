@@ -7,7 +7,7 @@ from typing import Any
 from thoraxnet.common.report.acquisition import acquisition_subgroups
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Section, Table
-from thoraxnet.common.report.wording import TITLES, column_title, metric, scorer
+from thoraxnet.common.report.wording import TITLES, metric, scorer, title_with_unit
 from thoraxnet.common.stats.delong import auc, logit_interval
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.common.stats.rates import rates
@@ -66,7 +66,7 @@ def subgroup_section(table: Predictions, found: Mapping[str, BySubgroup]) -> Sec
     shown = ("auc", "sensitivity", "specificity") if table.has_threshold else ("auc",)
     rows = [
         [
-            column_title(column),
+            title_with_unit(column, table.columns),
             level,
             *(f"{metrics[name]['value']:,}" for name in ("cases", "positives")),
             *(metric(metrics, name) for name in shown),
@@ -115,7 +115,7 @@ def compared_subgroups(
             if theirs := own.get(column):
                 areas = (metric(theirs[v], "auc") if v in theirs else "–" for v in levels)
                 rows.append([scorer(name), *areas])
-        title = f"AUC by {column_title(column).lower()}"
+        title = f"AUC by {title_with_unit(column, tables[0].columns).lower()}"
         header = [f"{level} ({m['cases']['value']:,} cases)" for level, m in levels.items()]
         if column == LABEL_NAME:
             title, header = "AUC against each other diagnosis", [f"Against {v}" for v in levels]

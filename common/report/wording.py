@@ -7,7 +7,7 @@ from thoraxnet.common.formats.run_folder import MISSING_MODES, SHAPE_SCORE, SHOR
 from thoraxnet.common.report.baselines import REVERSED
 from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.data.cohort.labels import Classes
-from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE
+from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE, SIZE_UNIT
 from thoraxnet.data.errors import counted
 
 TITLES = {
@@ -40,6 +40,11 @@ COLUMNS = {
     "pixel_spacing": "Pixel spacing (mm)",
     "slice_spacing": "Slice spacing (mm)",
     "slice_thickness": "Slice thickness (mm)",
+    "diameter_mm": "Diameter (mm)",
+    "long_axis_mm": "Long axis (mm)",
+    "short_axis_mm": "Short axis (mm)",
+    "volume_mm3": "Volume (mm³)",
+    "mean_hu": "Mean density (HU)",
     SIZE: "Lesion size",
     SHORT_AXIS: "Short axis",
     MISSING_MODES: "Missing modes",
@@ -72,7 +77,7 @@ def scorer(name: str) -> str:
 
 def in_sentence(name: str) -> str:
     plain = name.removesuffix(REVERSED)
-    return PHRASES.get(plain, plain) + (" taken in reverse" if plain != name else "")
+    return PHRASES.get(plain, plain) + (" with its direction reversed" if plain != name else "")
 
 
 def sentence_case(text: str) -> str:
@@ -82,6 +87,12 @@ def sentence_case(text: str) -> str:
 def column_title(name: str) -> str:
     """Write a cohort's column for a reader: `smoking_status` as `Smoking status`."""
     return COLUMNS.get(name) or sentence_case(name.replace("_", " "))
+
+
+def title_with_unit(name: str, columns: Mapping[str, Any]) -> str:
+    """Title one of a table's columns, with the unit of lesion size if the table records one."""
+    units = set(columns.get(SIZE_UNIT, ())) - {""}
+    return column_title(name) + (f" ({units.pop()})" if name == SIZE and len(units) == 1 else "")
 
 
 def class_names(classes: Classes) -> Classes:
@@ -115,11 +126,14 @@ def metric(metrics: Mapping[str, Any], name: str) -> str:
 
 
 def p_value(value: float | None) -> str:
-    return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+    if value is None:
+        return "–"
+    return "<0.001" if value < 0.001 else ">0.999" if value > 0.999 else f"{value:.3f}"
 
 
 def p_equals(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+    text = p_value(value)
+    return f"p {text[0]} {text[1:]}" if text[0] in "<>" else f"p = {text}"
 
 
 def sample(figures: Mapping[str, Any], noun: str = "case") -> str:
@@ -172,5 +186,5 @@ def of_unfamiliar(count: int, cases: int) -> list[str]:
         return []
     return [
         f"Unfamiliar: {count:,} of {counted(cases, 'case')}. Such a case is unlike those that the "
-        "model was trained on, so it keeps its score but gets no call."
+        "model was trained on, so it keeps its score but gets no predicted class."
     ]

@@ -39,8 +39,8 @@ def loose_cohort(path: Path, layout: Layout) -> Cohort:
     unnamed = [names[image] for image in masks if not (mode_of(image) or layout.mode)]
     if 0 < len(unnamed) < len(masks):
         raise InputError(
-            f"some names in {path} tell their mode, and {listing(unnamed)} do not; rename them, or "
-            "give theirs as --data.modes"
+            f"some file names in {path} include a mode, but there is none in {listing(unnamed)}. "
+            "Add the mode to the name or give it as --data.modes, or name a mask IMAGE_mask"
         )
     rows, needs_series = [], any(image.series_cell for image in masks)
     for image, paths in masks.items():

@@ -146,7 +146,7 @@ class RadiomicsEnsembleModule(EstimatorModule):
             f"The larger class was cut into parts the size of the smaller, and {subsets} of these "
             "balanced subsets were trained and averaged. In each, the"
         )
-        last = "and by a cross-validated LASSO" if self.lasso else "and then cut at ±4"
+        last = "and by a cross-validated LASSO" if self.lasso else "and then clipped to ±4"
         stable = ""
         if self.min_icc and self.info.inputs.icc_masks:
             stable = (

@@ -38,7 +38,7 @@ def test_a_baseline_that_runs_backwards_is_not_beaten(tmp_path):
         assert pair["reversed"]
         assert pair["auc_difference"] == pytest.approx(roc_auc_score(LABELS, MODEL) - (1 - area))
     assert "higher AUC" not in page
-    assert "lower AUC than lesion size alone taken in reverse" in page
+    assert "lower AUC than lesion size alone with its direction reversed" in page
     assert f"{area:.3f}" not in page
     assert rows_of(tmp_path / "out/tables/pairs.csv")[0]["B"] == "Lesion size alone, reversed"
     assert "3 patients were joined into 1 group." in page
@@ -52,7 +52,7 @@ def test_a_comparison_keeps_the_strongest_shortcuts_and_crowns_no_mirror_image(t
     assert found["scorers"]["shortcut_score"]["auc"]["value"] < 0.03
     assert all(pair["reversed"] and pair["auc_difference"] < 0 for pair in found["baselines"])
     page = (tmp_path / "out/report.html").read_text()
-    assert re.search(r"shortcut model.*in reverse had the highest AUC: 0\.9\d\d", page)
+    assert re.search(r"shortcut model.*reversed had the highest AUC: 0\.9\d\d", page)
 
     compare([weak, table(tmp_path / "mirror.csv", BACKWARDS / 10)], tmp_path / "out")
     page = (tmp_path / "out/report.html").read_text()

@@ -85,6 +85,20 @@ def test_the_cohort_table_has_standardised_differences_and_no_lists_of_ratings(o
     assert float(rows["Lesion size"]["SMD"]) == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.parametrize("unit", ["mm", "pixels"])
+def test_the_tables_give_the_unit_of_size_and_name_no_scan(tmp_path, unit):
+    scans = [f"private{n % 3}" for n in range(180)]
+    detected = {"scan": scans, "series_uid": scans, "nodule_score": SCORES, "mean_hu": SCORES}
+    table = nodes(tmp_path / "p.csv", size_unit=[unit] * 180, **detected)
+    report(table, tmp_path / "out", positive="metastasis")
+    tables = tmp_path / "out/tables"
+    described = {row["Characteristic"] for row in rows_of(tables / "cohort.csv")}
+    assert {f"Lesion size ({unit})", "Mean density (HU)"} <= described
+    assert "Nodule score" not in described
+    assert rows_of(tables / "subgroups.csv")[0]["By"] == f"Lesion size ({unit})"
+    assert "private" not in (tmp_path / "out/report.html").read_text()
+
+
 def test_a_comparison_has_one_p_value_in_its_main_text(tmp_path):
     noisy = (SCORES + RNG.random(180)) / 2
     tables = [
