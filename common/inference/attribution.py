@@ -15,7 +15,7 @@ from thoraxnet.common.formats.run_folder import IMAGE_AND_OUTLINE
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.training.classifier import Classifier
 
-METHOD = "It is the network's class activation map, less that of a blank image."
+METHOD = "The map is the network's class activation map, minus that of a blank image."
 MOST_MODES = 5
 """Shapley values take a pass for each set of modes."""
 Measure = Callable[[Classifier, Batch], Tensor]
