@@ -14,6 +14,7 @@ from thoraxnet.data.images.geometry import Geometry, apply_geometry
 from thoraxnet.data.images.gutters import shows_two_panes
 from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box
 from thoraxnet.data.images.reading import Reading, numbered_frames
+from thoraxnet.data.images.scan_area import scan_outline
 from thoraxnet.data.images.texture import frame_texture
 from thoraxnet.data.masks.lesions import filled_box_of, outline_of
 from thoraxnet.data.masks.shape import is_rectangle, shape_of
@@ -95,7 +96,8 @@ def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
 def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     image = rows[0].image
     for number, whole in recipe.frames_of(image).items():
-        frame_print = fingerprint(whole)
+        outline = scan_outline(whole)
+        frame_print = fingerprint(whole, outline)
         undivided = recipe.notices_panes and not rows[0].pane and shows_two_panes(whole)
         for place, row in enumerate(rows):
             frame = row.view(whole)
@@ -111,7 +113,8 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                 )
             cropped.squares.append(square)
             cropped.frames.append((place, frame_print["digest"].item(), 0, number))
-            size, texture = _source_size(frame, recipe.geometry), frame_texture(frame, lesion)
+            size = _source_size(frame, recipe.geometry)
+            texture = frame_texture(frame, lesion, None if row.pane else outline)
             cropped.sources.append(
                 (size, texture, shape_of(lesion), is_rectangle(lesion), undivided)
             )

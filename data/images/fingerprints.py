@@ -20,17 +20,19 @@ SKETCH_BITS = 256
 FINGERPRINT = np.dtype([("digest", "S32"), ("texture", np.int8, SIDE * SIDE)])
 
 
-def fingerprint(frame: Pixels) -> np.ndarray:
+def fingerprint(frame: Pixels, outline: np.ndarray | None = None) -> np.ndarray:
     """Return a digest of the pixels, and their texture, which survives compression and resizing.
 
     The texture says only whether each cell is brighter than its neighbours, and only inside the
     scan: the screen around it, and its edge, are the same in all of a scanner's images.
     Checkpoints hold digests and sketches, so a change here needs a new format version.
+    `outline` is the frame's `scan_outline`, if the caller has it already.
     """
     grey = to_grey(frame)
     digest = frame_digest(grey)
     cells = cv2.resize(grey.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    inside = cv2.resize(scan_outline(frame), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+    outline = scan_outline(frame) if outline is None else outline
+    inside = cv2.resize(outline, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     detail = ((cells - cv2.blur(cells, (3, 3))) * (cv2.blur(inside, (3, 3)) >= 250)).ravel()
     return np.array((digest, np.sign(detail) * (np.abs(detail) > 0.5)), FINGERPRINT)
 

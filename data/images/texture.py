@@ -35,13 +35,16 @@ TINY = 0.1
 """In grey levels. It keeps the ratios of a blank image finite."""
 
 
-def frame_texture(frame: Pixels, lesion: Mask | None = None) -> np.ndarray:
+def frame_texture(
+    frame: Pixels, lesion: Mask | None = None, outline: np.ndarray | None = None
+) -> np.ndarray:
     """Measure the scan in a frame, without its colours or the text and borders around it.
 
     A lesion that is marked outside the scan shows the model something else. Then all of it counts.
+    `outline` is the frame's `scan_outline`, if the caller has it already.
     """
     grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
-    scan = scan_outline(frame) > 0
+    scan = (scan_outline(frame) if outline is None else outline) > 0
     if scan.mean() < SMALLEST or _lies_outside(lesion, scan):
         scan[:] = True
     left, top, right, bottom = box = bounding_box(scan)
