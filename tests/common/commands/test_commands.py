@@ -58,7 +58,8 @@ def test_a_printed_config_keeps_the_full_recipe(capsys):
     assert config["model"]["init_args"]["lr"] == 0.01
 
 
-def test_stacked_files_and_options_beat_the_phantom_settings(tmp_path):
+def test_stacked_files_and_options_beat_the_phantom_settings(phantoms, tmp_path, monkeypatch):
+    monkeypatch.setattr("thoraxnet.common.loading.cohorts.default_phantoms", lambda *_: phantoms)
     (tmp_path / "short.yaml").write_text("trainer:\n  max_epochs: 1\n")
     configs = ("--config", "papers/ebusnet/config.yaml", "--config", tmp_path / "short.yaml")
     options = ("--data.image_size", 16, "--data.modes", "gray")

@@ -23,7 +23,8 @@ from thoraxnet.data.images import geometry
 crop = cache.crop_file
 cache.crop_file = lambda *job: time.sleep(0.02) or crop(*job)
 rows = [row for row in cohort_table.read_cohort(sys.argv[1]).rows if row.mode == "gray"]
-cache.cached_frames(rows, cropping.Recipe(geometry.Geometry(32), 3, False, 1), Path(sys.argv[2]))
+recipe = cropping.Recipe(geometry.Geometry(32), 3, False, 1, notices_panes=True)
+cache.cached_frames(rows, recipe, Path(sys.argv[2]))
 """
 
 

@@ -83,7 +83,8 @@ def test_soft_labels_never_overrule_another_truth(ct_phantoms, phantoms, tmp_pat
         page = (tmp_path / soft / "report.html").read_text()
         assert ("malignancy ratings" in page) == (soft == "true")
     assert scores_of(tmp_path / "true") != scores_of(tmp_path / "false")
-    assert "false for this model" in refusal(capsys, "fit", *QUICK, "--data.soft_labels", "true")
+    unsuited = ("fit", *QUICK, "--data.cohort", phantoms, "--data.soft_labels", "true")
+    assert "false for this model" in refusal(capsys, *unsuited)
 
 
 def test_one_compiled_graph_follows_plain_training(phantoms, tmp_path, monkeypatch):
@@ -156,7 +157,7 @@ def test_a_missing_mask_turns_the_automatic_roi_off_aloud(phantoms, tmp_path, ca
     table = edited(phantoms, tmp_path / "c.csv", lambda rows: [rows[0] | {"mask": ""}, *rows[1:]])
     dry = ("--data.roi", "auto", "--trainer.fast_dev_run", "true")
     thoraxnet("fit", *QUICK, "--data.cohort", table, *dry)
-    assert "no mask for 1 image (first in row 2), none is cropped" in capsys.readouterr().out
+    assert "no mask or box for 1 image (first in row 2), none is cropped" in capsys.readouterr().out
 
 
 def test_a_best_recipe_without_its_paper_says_what_is_missing(phantoms, capsys):

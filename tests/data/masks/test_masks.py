@@ -191,7 +191,7 @@ def test_an_image_is_no_mask(tmp_path, pixels):
     image = save(tmp_path / "a.png", np.pad(pixels, [(8, 8), (8, 8), (0, 0)][: pixels.ndim]))
     with pytest.raises(InputError, match="the image itself"):
         read_mask(image, image=image)
-    with pytest.raises(InputError, match="no mask"):
+    with pytest.raises(InputError, match="not a mask"):
         read_mask(image)
 
 

@@ -173,7 +173,7 @@ def test_masks_in_one_class_alone_are_refused(phantoms, tmp_path, capsys):
         return [row | {"mask": ""} if row["label"] == "benign" else row for row in rows]
 
     table = edited(phantoms, tmp_path / "c.csv", strip)
-    assert "give the class away" in refusal(capsys, "fit", *TINY, *PAIR, "--data.cohort", table)
+    assert "reveal the class" in refusal(capsys, "fit", *TINY, *PAIR, "--data.cohort", table)
 
 
 def test_the_baselines_run_and_their_checkpoints_score_alike(phantoms, tmp_path):
