@@ -44,6 +44,8 @@ def new_trainer(
     share the terminal draw no such bar.
     """
     given = instantiated(Trainer, config.trainer)
+    overfit = given["overfit_batches"]  # Lightning would replace the samplers, and fail
+    require(not overfit, "trainer.overfit_batches", overfit, "0; try --trainer.limit_train_batches")
     users, plugins = _listed(given["callbacks"]), _listed(given["plugins"])
     if shares_terminal:
         users = [callback for callback in users if not isinstance(callback, ProgressBar)]

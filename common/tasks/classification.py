@@ -88,7 +88,7 @@ class Classification(Task):
         score, *parts = np.mean(probabilities, axis=0).T
         threshold = _threshold(model.infos)
         more: dict[str, object] = {"threshold": threshold, **tables.fold}
-        more |= _calls(model.infos, tables.inputs, places, score >= threshold)
+        more |= _calls(model.infos, tables, places, score >= threshold)
         if len(each) > 1:
             of_models = np.array(probabilities)[..., 0]
             more |= zip(SCORE_RANGE, (of_models.min(axis=0), of_models.max(axis=0)), strict=True)
@@ -164,15 +164,16 @@ def _threshold(infos: Sequence[ModelInfo]) -> float:
 
 
 def _calls(
-    infos: Sequence[ModelInfo], inputs: Inputs, places: np.ndarray, positive: np.ndarray
+    infos: Sequence[ModelInfo], tables: CaseTables, places: np.ndarray, positive: np.ndarray
 ) -> dict[str, object]:
     """Give each case's call and whether it is unfamiliar, which an older model cannot tell."""
     calls = np.array(infos[0].classes)[positive.astype(int)]
     if not (summaries := [info.familiar for info in infos if info.familiar]):
         say("This model has no summary of its training cases, so it cannot tell unfamiliar ones.")
         return {CALL: calls, UNFAMILIAR: ""}
-    unfamiliar = unfamiliar_cases(inputs, places, summaries)
-    say(*of_unfamiliar(int(unfamiliar.sum()), len(places)))
+    unfamiliar = unfamiliar_cases(tables.inputs, places, summaries)
+    if not tables.fold:  # a cross-validation's report counts them for all folds
+        say(*of_unfamiliar(int(unfamiliar.sum()), len(places)))
     return {
         CALL: np.where(unfamiliar, "", calls),
         UNFAMILIAR: np.where(unfamiliar, "true", "false"),

@@ -111,3 +111,8 @@ def test_a_strangers_run_imports_nothing(run, tmp_path, capsys, monkeypatch):
     config["trainer"]["callbacks"] = [{"class_path": "canary.Bird"}]
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     assert "If you trust it" in refusal(capsys, "fit", "--ckpt_path", folder)
+
+
+def test_overfitting_a_few_batches_is_refused(phantoms, capsys):
+    fit = ("fit", *QUICK, "--data.cohort", phantoms, "--trainer.overfit_batches", 2)
+    assert "limit_train_batches" in refusal(capsys, *fit)
