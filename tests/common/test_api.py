@@ -40,7 +40,7 @@ def test_a_cohort_that_was_read_can_be_scored(run, phantoms):
         (["images/a.png", "masks/a.png", "b_tumor.png"], ["b_tumor.png", "images/a.png"]),
         (["a.png", "GT/b.png"], "no image goes with it"),
         (["a.png", "b_mask.png"], "no image goes with it"),
-        (["a.png", "b_gray.png"], "'a.png' do not"),
+        (["a.png", "b_gray.png"], "none in 'a.png'"),
     ],
 )
 def test_no_file_of_a_folder_is_lost_or_misread(tmp_path, names, expected):
