@@ -173,6 +173,11 @@ class DataSettings:
         return cache_root(self.cache_dir)
 
     @property
+    def rating_task(self) -> str | None:
+        """The `task`, unless it is left out or names the `label` column itself."""
+        return None if self.task in ("", "label") else self.task
+
+    @property
     def box_cells(self) -> tuple[str, ...]:
         if isinstance(self.box, str):
             return tuple(self.box.strip("[]()").replace(",", " ").split())

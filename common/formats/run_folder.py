@@ -20,6 +20,7 @@ from thoraxnet import __version__
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.config_files import read_config
 from thoraxnet.common.formats.migrations import RUN_FORMAT, migrate_run_info, migrate_settings
+from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.data.cohort.labels import Classes
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
@@ -38,6 +39,8 @@ FRAMES_USED, MISSING_MODES, SHORTCUT = "frames_used", "missing_modes", "shortcut
 UNFAMILIAR, CALL, SHAPE_SCORE = "unfamiliar", "call", "shape_score"
 SCORE_RANGE = ("score_min", "score_max")
 """The columns of the lowest and the highest score among an ensemble's models."""
+RESULT_COLUMNS = {CLINICAL, COMBINED, SHORTCUT, SHAPE_SCORE, UNFAMILIAR, CALL, *SCORE_RANGE}
+"""The columns of a prediction table, beside `score`, that hold what a model said of a case."""
 PART, SHARE = "part_", "share_"
 """How the columns of the scores and the shares of a model's parts begin, in a prediction table."""
 IMAGE_AND_OUTLINE = ("image", "outline")

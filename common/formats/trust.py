@@ -9,16 +9,9 @@ from thoraxnet.common.formats.roles import Settings
 from thoraxnet.data.errors import InputError
 
 IMPORTED = {"class_path", "init_args", "model", "data", "trainer", "config", "albumentations"}
-IMPORTED |= {
-    "callbacks",
-    "logger",
-    "plugins",
-    "strategy",
-    "accelerator",
-    "profiler",
-    "augment",
-    "balance",
-}
+IMPORTED |= {"callbacks", "logger", "plugins", "strategy", "accelerator", "profiler"}
+IMPORTED |= {"augment", "balance"}
+"""The settings whose text can name something to import."""
 PLAIN = re.compile(r"\w*")
 """Such as `ddp` or `cpu`."""
 TRUSTED = re.compile(

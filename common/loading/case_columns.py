@@ -6,18 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.common.formats.run_folder import (
-    CALL,
     FRAMES_USED,
     MISSING_MODES,
     PART,
-    SCORE_RANGE,
-    SHAPE_SCORE,
+    RESULT_COLUMNS,
     SHARE,
-    SHORTCUT,
-    UNFAMILIAR,
 )
 from thoraxnet.common.loading.inputs import Inputs, parameter_label
-from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.overlap import MEASURES
 from thoraxnet.common.stats.predictions import ROW_FIELDS, texts
 from thoraxnet.data.cohort.cases import ACQUISITION
@@ -27,8 +22,8 @@ from thoraxnet.data.cohort.ratings import by_reader
 from thoraxnet.data.cohort.sizes import SHORT_AXIS, SIZE, SIZE_UNIT, lesion_sizes
 from thoraxnet.data.tables.table import as_number
 
-RESERVED = {*ROW_FIELDS, *MEASURES, "group", MISSING_MODES, FRAMES_USED, LABEL_NAME}
-RESERVED |= {CLINICAL, COMBINED, SHORTCUT, SHAPE_SCORE, UNFAMILIAR, CALL, *SCORE_RANGE}
+RESERVED = RESULT_COLUMNS | {*ROW_FIELDS, *MEASURES}
+RESERVED |= {"group", MISSING_MODES, FRAMES_USED, LABEL_NAME}
 """These mean something in a prediction table, so a cohort's column of that name is renamed."""
 Columns = dict[str, np.ndarray]
 """A cell of text for each case, by the column's name."""
@@ -37,7 +32,7 @@ Columns = dict[str, np.ndarray]
 def case_columns(
     inputs: Inputs, cache: Path, *, synthetic: bool, predicting: bool = False
 ) -> Columns:
-    """Gather the cohort's other columns, and a few of ours."""
+    """Gather the cohort's other columns, and add sizes, acquisition and missing modes."""
     cohort, cases = inputs.cohort, inputs.cases
     columns = {}
     for name in cohort.other_columns:
@@ -95,7 +90,7 @@ def read_targets(columns: Mapping[str, np.ndarray], names: Sequence[str], cases:
 
 
 def standardised(targets: np.ndarray, training: np.ndarray) -> np.ndarray:
-    """Training cases get their ranks as z-scores, which no outlier upsets. Others get NaN."""
+    """Turn the training cases' targets into z-scores of their ranks. Other cases get NaN."""
     scores = np.full(targets.shape, np.nan, np.float32)
     for column, values in enumerate(targets[training].T):
         known = np.isfinite(values)

@@ -55,7 +55,7 @@ def _as_listed(
     required: tuple[str, ...] = REQUIRED
     if isinstance(settings, FeatureSettings) and settings.features:
         required = ("case",) if predicting else ("patient", "case")
-    task = find_task(settings.task) if settings.task not in (None, "", "label") else None
+    task = find_task(settings.rating_task) if settings.rating_task else None
     positive = None if settings.positive is None else str(settings.positive)
     classes = None if settings.task == "label" else trained_on  # those may be a task's words
     cohort = read_cohort(path, positive, classes, labelled and not task, required, layout)

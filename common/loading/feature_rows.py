@@ -107,8 +107,8 @@ def _ready(
     learned = {name.lower() for name in trained.names} if trained else set()
     others += [name for name in ACQUISITION if name not in learned]
     others += cohort.other_columns if cohort.path != path else []
-    if settings.task not in (None, "", "label"):
-        others.append(find_task(settings.task).column)
+    if settings.rating_task:
+        others.append(find_task(settings.rating_task).column)
     names, by_case = read_features(path, others)
     lacking = [case for case in cohort.cases if np.isnan(by_case.get(case.name, np.nan)).all()]
     cohort = cohort.without(lacking, "the feature table has no values for them")

@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from thoraxnet.common.formats.data_settings import DataSettings
 from thoraxnet.common.stats.splitting import stratified_group_split
 from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort
 from thoraxnet.data.errors import InputError, Problem, stop_on
-
-PART = 1 / 6
-"""The paper of EBUSNet makes six parts: one to test, one to validate and four to train."""
 
 
 def deal_cases(
@@ -28,7 +26,7 @@ def deal_cases(
 def require_copies_together(
     cohort: Cohort, cases: Sequence[Case], part_of: Mapping[str, str], column: str
 ) -> None:
-    """Stop if the user's own column parts patients who share an image."""
+    """Stop if the user's own column separates patients who share an image."""
     firsts: dict[str, Case] = {}
     problems = []
     for case in {c.patient: c for c in cases if c.patient in cohort.copy_groups}.values():
@@ -45,9 +43,15 @@ def require_copies_together(
 
 
 def split_cohort(
-    cohort: Cohort, seed: int, val_fraction: float = PART, test_fraction: float = PART
+    cohort: Cohort,
+    seed: int,
+    val_fraction: float = DataSettings.val_fraction,
+    test_fraction: float = DataSettings.test_fraction,
 ) -> dict[str, str]:
-    """Return each patient's split. A part that a `split` column lacks is cut from its `train`."""
+    """Assign each patient to `train`, `val` or `test`, following any `split` column.
+
+    If that column names no validation or no test patients, they are drawn from its `train` ones.
+    """
     splits = {case.patient: case.split or "train" for case in cohort.cases}
     require_copies_together(cohort, cohort.cases, splits, "split")
     shares = {"train": 1 - val_fraction - test_fraction, "val": val_fraction, "test": test_fraction}
@@ -66,11 +70,9 @@ def require_both_classes(
         labels = {case.label for case in cases if splits[case.patient] == split}
         for label in {0, 1} - labels:
             patients = len({cohort.group_of(case.patient) for case in cases if case.label == label})
-            advice = (
-                "mend the `split` column"
-                if split in fixed
-                else f"its {patients} patients are too few"
-            )
+            advice = f"its {patients} patients are too few"
+            if split in fixed:
+                advice = "mend the `split` column"
             name = cohort.classes[label] or "negative"
             where = f"the {split} split{fold and ' of '}{fold}"
             raise InputError(f"{cohort.path}: {where} has no {name} case; {advice}")

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from thoraxnet.common.stats.logistic import expit
+
 BINS, ROUNDS, LEARNING_RATE = 32, 30, 0.5
 LEAST_GAIN = 4.0
 """A split must reach this chi-squared, so that most columns of noise are never used."""
@@ -32,13 +34,13 @@ def boosted_scores(values: np.ndarray, labels: np.ndarray, training: np.ndarray)
     positives = positives * class_weight / positives.sum()
     logits = np.zeros(len(distinct))
     for _ in range(ROUNDS):
-        chance = 1 / (1 + np.exp(-logits))
+        chance = expit(logits)
         gradient = positives - (positives + negatives) * chance
         step = _best_stump(bins, gradient, (positives + negatives) * chance * (1 - chance))
         if step is None:
             break
         logits += LEARNING_RATE * step
-    return 1 / (1 + np.exp(-logits[place]))
+    return expit(logits[place])
 
 
 def _distinct_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

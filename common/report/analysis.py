@@ -22,7 +22,6 @@ SEVERAL_CASES = (
     "[@obuchowski,korn]. In the analysis by patient, a patient was positive if any of their cases "
     "was positive, and was given the highest score of their cases."
 )
-DIFFERENCES = "Characteristics were compared by standardised mean differences [@austin,yang]."
 
 
 def statistics(
@@ -85,7 +84,7 @@ def operating_point(config: RunConfig) -> str:
     if config.calibrate:
         prior = ", with a weak prior on the slope" if config.steadied else ""
         calibrated = f"were calibrated on the validation cases by Platt's method [@platt]{prior}"
-    aim, _, amount = str(config.threshold).lower().replace(" ", "").rpartition("=")
+    aim, amount = config.policy.goal
     if aim:
         rule = f"was chosen on the validation cases, for a {aim} of at least {amount}."
     elif amount == "youden":

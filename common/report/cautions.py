@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from thoraxnet.common.formats.run_folder import UNFAMILIAR, RunFolder
+from thoraxnet.common.report.wording import of_unfamiliar
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.data.errors import counted
 from thoraxnet.data.phantoms.lesions import SYNTHETIC
@@ -20,8 +21,10 @@ OPTIMISTIC = {
 FEW_PATIENTS = 10
 
 
-def is_synthetic(table: Predictions) -> bool:
-    return any(cell.lower() == "true" for cell in set(table.columns.get("synthetic", ())))
+def is_synthetic(*tables: Predictions) -> bool:
+    """Tell whether any of these tables marks a case as a phantom."""
+    cells = {cell for table in tables for cell in table.columns.get("synthetic", ())}
+    return "true" in map(str.lower, cells)
 
 
 def shortcuts_allowed(runs: Iterable[RunFolder | None]) -> list[str]:
@@ -30,28 +33,27 @@ def shortcuts_allowed(runs: Iterable[RunFolder | None]) -> list[str]:
     return [SHORTCUTS_ALLOWED] if allowed else []
 
 
-def cautions(table: Predictions, kind: str = "") -> list[str]:
-    """List the warnings of one table, from a run of this kind."""
-    return [*_of_design(table, kind), *_of_unfamiliar([table])]
+def cautions(tables: Sequence[Predictions], runs: Sequence[RunFolder | None]) -> list[str]:
+    """List the warnings on these tables and the runs that wrote them, each once."""
+    lines = [SYNTHETIC] if is_synthetic(*tables) else []
+    kinds = {run.about.kind for run in runs if run}
+    lines += [warning for kind, warning in OPTIMISTIC.items() if kind in kinds]
+    lines += dict.fromkeys(line for table in tables for line in _of_design(table))
+    return lines + _of_unfamiliar(tables)
 
 
 def _of_unfamiliar(tables: Sequence[Predictions]) -> list[str]:
     """Count the cases that any of these models found unfamiliar."""
     marked = [table for table in tables if UNFAMILIAR in table.columns]
     flagged = {case for t in marked for case in t.case[t.columns[UNFAMILIAR] == "true"]}
-    if not flagged:
-        return []
-    cases = counted(len({case for table in marked for case in table.case}), "case")
-    return [
-        f"Unfamiliar: {len(flagged):,} of {cases}. Such a case is unlike those that the model was "
-        "trained on, so its score is less reliable. It is still counted in all the results."
-    ]
+    cases = {case for table in marked for case in table.case}
+    consequence = "its score is less reliable. It is still counted in all the results"
+    return of_unfamiliar(len(flagged), len(cases), consequence)
 
 
-def _of_design(table: Predictions, kind: str = "") -> list[str]:
-    found = [SYNTHETIC] if is_synthetic(table) else []
-    if kind in OPTIMISTIC:
-        found.append(OPTIMISTIC[kind])
+def _of_design(table: Predictions) -> list[str]:
+    """Warn of a very small class, and of patients who are in several folds."""
+    found = []
     fewest = min(table.count(table.patients, table.label == label) for label in (0, 1))
     if 0 < fewest < FEW_PATIENTS:
         found.append(
@@ -68,9 +70,3 @@ def _of_design(table: Predictions, kind: str = "") -> list[str]:
                 "scored by a model that had trained on them, so the results are too optimistic."
             )
     return found
-
-
-def all_cautions(tables: Sequence[Predictions], runs: Sequence[RunFolder | None]) -> list[str]:
-    """List the warnings of several tables and their runs, each once."""
-    lines = dict.fromkeys(line for table in tables for line in _of_design(table))
-    return [*shortcuts_allowed(runs), *lines, *_of_unfamiliar(tables)]

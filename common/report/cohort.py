@@ -6,17 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from thoraxnet.common.formats.run_folder import (
-    CALL,
     CASES,
     EXCLUDED,
     FRAMES_USED,
     MISSING_MODES,
     PART,
-    SCORE_RANGE,
-    SHAPE_SCORE,
+    RESULT_COLUMNS,
     SHARE,
-    SHORTCUT,
-    UNFAMILIAR,
     RunFolder,
 )
 from thoraxnet.common.report.acquisition import acquisition_columns
@@ -25,7 +21,6 @@ from thoraxnet.common.report.flow import flow_diagram
 from thoraxnet.common.report.page import INDENT, Section, Table
 from thoraxnet.common.report.wording import class_names, p_value, sentence_case, title_with_unit
 from thoraxnet.common.stats.characteristics import class_difference, standardised_difference
-from thoraxnet.common.stats.clinical import CLINICAL, COMBINED
 from thoraxnet.common.stats.predictions import COPY_GROUP, Predictions, numbered, texts
 from thoraxnet.common.stats.reading import once_each
 from thoraxnet.common.stats.subgroups import GAP, as_categories, as_measurement, median_of_lists
@@ -39,28 +34,8 @@ MOST_LEVELS = 12
 """A column with more is free text or an identifier, and stays out of the report."""
 MOST_DIAGNOSES = 6
 """With more, the flow diagram counts the two classes."""
-NOT_DESCRIBED = {
-    "case",
-    "patient",
-    "label",
-    "split",
-    "synthetic",
-    "series_uid",
-    *POSITION,
-    *BOX,
-    SIZE_UNIT,
-    *ACQUISITION,
-    FRAMES_USED,
-    CLINICAL,
-    COMBINED,
-    SHORTCUT,
-    SHAPE_SCORE,
-    CALL,
-    UNFAMILIAR,
-    *SCORE_RANGE,
-    COPY_GROUP,
-    LABEL_NAME,
-}
+NOT_DESCRIBED = {"case", "patient", "label", "split", "synthetic", "series_uid", LABEL_NAME}
+NOT_DESCRIBED |= {COPY_GROUP, SIZE_UNIT, FRAMES_USED, *POSITION, *BOX, *ACQUISITION}
 OF_DETECT = {"scan", "finding", "slice", "nodule_score", "malignancy_score"}
 """In a table from `detect`, these name a scan or are a model's output, and describe no lesion."""
 SPLITS = {"train": "Training", "val": "Validation", "folds": "Cross-validation", "test": "Test"}
@@ -91,7 +66,7 @@ def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) 
         included = f"In {len(set(table.fold))}-fold cross-validation"
     flow = flow_diagram(columns["patient"], diagnoses, parts, excluded, included)
 
-    left_out = NOT_DESCRIBED | (OF_DETECT if "nodule_score" in columns else set())
+    left_out = NOT_DESCRIBED | RESULT_COLUMNS | (OF_DETECT if "nodule_score" in columns else set())
     described = {
         name: median_of_lists(cells)
         for name, cells in columns.items()
@@ -117,6 +92,12 @@ def cohort_section(table: Predictions, classes: Classes, run: RunFolder | None) 
     if COPY_GROUP in columns and any(columns[COPY_GROUP]):
         text.append(_copies_sentence(columns["patient"], columns[COPY_GROUP]))
     return Section("Patients", text, [flow], tables)
+
+
+def describe_differences(cohort: Section) -> list[str]:
+    """Give the methods' sentence on standardised differences, if the section shows any."""
+    sentence = "Characteristics were compared by standardised mean differences [@austin,yang]."
+    return [sentence] if any("SMD" in table.header for table in cohort.tables) else []
 
 
 def cohort_columns(table: Predictions, run: RunFolder | None) -> dict[str, np.ndarray]:

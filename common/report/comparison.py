@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.formats.run_folder import COMPARISON, RunFolder, write_json
-from thoraxnet.common.report.analysis import DIFFERENCES, statistics
+from thoraxnet.common.report.analysis import statistics
 from thoraxnet.common.report.baselines import (
     as_tested,
     baselines_in,
@@ -19,9 +19,9 @@ from thoraxnet.common.report.baselines import (
     separation,
 )
 from thoraxnet.common.report.calibration import calibration_section
-from thoraxnet.common.report.cautions import all_cautions, is_synthetic
+from thoraxnet.common.report.cautions import cautions, is_synthetic, shortcuts_allowed
 from thoraxnet.common.report.checklist import checklist_section
-from thoraxnet.common.report.cohort import cohort_section
+from thoraxnet.common.report.cohort import cohort_section, describe_differences
 from thoraxnet.common.report.folds import compared_folds
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
@@ -88,10 +88,8 @@ def write_comparison(
         "pairs": compare_pairs(pairs, as_given=True),
         "baselines": compare_with_baselines([*product(models, baselines)]),
     }
-    all_tests, baselines = (
-        [*tests["pairs"], *tests["baselines"]],
-        as_tested(baselines, tests["baselines"]),
-    )
+    all_tests = [*tests["pairs"], *tests["baselines"]]
+    baselines = as_tested(baselines, tests["baselines"])
     scorers = {t.name: metrics.get(t.name) or summarise(t) for t in (*main, *readers, *baselines)}
     results = [scorers_table(scorers)]
     results += [pairs_table(found, key, TEST_TITLES[key]) for key, found in tests.items() if found]
@@ -107,9 +105,7 @@ def write_comparison(
     findings = [line for found in tests.values() for line in verdicts(found, cases, best)]
     banded = len(main) if len(main) <= MOST_BANDS else 0
     cohort = cohort_section(given[0], classes, run)
-    analysis = statistics(main, all_tests, banded=bool(banded))
-    if "SMD" in cohort.tables[0].header:
-        analysis = f"{DIFFERENCES} {analysis}"
+    analysis = [*describe_differences(cohort), statistics(main, all_tests, banded=bool(banded))]
     if run:
         how.insert(
             0, f"This describes “{main[0].name}”. The other variants differ as their names say."
@@ -119,14 +115,14 @@ def write_comparison(
         title=title,
         result=f"On {sample(overall)}, {in_sentence(best)} had the highest AUC: {area}.",
         findings=[*findings[:MOST_FINDINGS], *notes],
-        warnings=all_cautions(tables, [run, *compared]),
+        warnings=[*shortcuts_allowed([run, *compared]), *cautions(tables, compared)],
         sections=[
             cohort,
             Section("Diagnostic performance", plots=roc_plot(shown, banded), tables=results),
             patients_section,
             calibration_section(shown, scorers, banded),
             compared_subgroups(given, by_subgroup),
-            methods_section(given[0], run, [" ".join(how), analysis]),
+            methods_section(given[0], run, [" ".join(how), " ".join(analysis)]),
             further_comparisons(scorers, all_tests),
             compared_folds(given),
             compared_trainings(trained),
@@ -134,7 +130,7 @@ def write_comparison(
         ],
     )
     write_page(out, page)
-    result = {**tests, "scorers": metrics, "synthetic": any(map(is_synthetic, tables))}
+    result = {**tests, "scorers": metrics, "synthetic": is_synthetic(*tables)}
     more = {"group_kappa": agreement, BY_PATIENT: of_patients, "subgroups": by_subgroup}
     result |= {name: part for name, part in more.items() if part}
     write_json(out / COMPARISON, result)

@@ -8,10 +8,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from thoraxnet.common.report.gallery import SIDE, shrunk
 from thoraxnet.common.report.page import write_html
 from thoraxnet.data.images.pixels import Box, Mask, Pixels
 
-SIDE = 256
 OUTLINE, CROP = (255, 214, 0), (80, 200, 255)
 JPEG = (
     cv2.IMWRITE_JPEG_QUALITY,
@@ -31,18 +31,15 @@ class Tile:
     @property
     def address(self) -> str:
         """Draw the tile, with its outline and its crop, as the address of a JPEG image."""
-        scale = SIDE / max(self.pixels.shape[:2])
-        size = [max(1, round(side * scale)) for side in self.pixels.shape[1::-1]]
         # A small input keeps its coarse pixels, since they are all that the network gets.
-        method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST_EXACT
-        drawn = cv2.resize(np.ascontiguousarray(self.pixels), size, interpolation=method)
-        drawn = drawn if drawn.ndim == 3 else cv2.merge([drawn] * 3)
+        drawn = shrunk(np.ascontiguousarray(self.pixels), cv2.INTER_NEAREST_EXACT)
+        scale, size = SIDE / max(self.pixels.shape[:2]), drawn.shape[1::-1]
         if self.crop:
             edges = np.rint(np.multiply(self.crop, scale)).clip(0, np.tile(size, 2) - 1)
             left, top, right, bottom = map(int, edges)
             cv2.rectangle(drawn, (left, top), (right, bottom), CROP, 2)
         if self.mask is not None:
-            inside = cv2.resize(self.mask * np.uint8(255), size, interpolation=method) > 0
+            inside = shrunk(self.mask * np.uint8(255), cv2.INTER_NEAREST_EXACT)[..., 0] > 0
             contours = cv2.findContours(inside.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
             cv2.drawContours(drawn, contours[0], -1, OUTLINE, 2)
         encoded = cv2.imencode(".jpg", drawn[..., ::-1], JPEG)[1]

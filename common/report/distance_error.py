@@ -21,7 +21,7 @@ CAPTION = (
 
 def distance_errors(table: Predictions, task_name: str | None) -> dict[str, Any]:
     """Measure a scorer's error, and that of right calls. A task on no ratings gives nothing."""
-    if not task_name or task_name == "label":
+    if not task_name:
         return {}
     task = find_task(task_name)
     if task.column not in table.columns:

@@ -38,13 +38,11 @@ class Exhibit:
     """RGB."""
 
 
-def shrunk(pixels: np.ndarray) -> np.ndarray:
-    """Scale an image to RGB, with `SIDE` as its long side."""
+def shrunk(pixels: np.ndarray, enlarging: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """Scale an image to RGB, with `SIDE` as its long side. A smaller one grows by `enlarging`."""
     scale = SIDE / max(pixels.shape[:2])
     size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
-    small = cv2.resize(
-        pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    )
+    small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else enlarging)
     return small if small.ndim == 3 else cv2.merge([small] * 3)
 
 

@@ -10,6 +10,7 @@ from thoraxnet.common.report.analysis import operating_point
 from thoraxnet.common.report.page import Section
 from thoraxnet.common.report.radiomics import feature_sentences
 from thoraxnet.common.report.references import PAPERS
+from thoraxnet.common.report.wording import joined
 from thoraxnet.common.stats.predictions import Predictions
 from thoraxnet.data.cohort.cases import UNNAMED_MODE
 from thoraxnet.data.cohort.labels import has_several_diagnoses
@@ -29,6 +30,17 @@ VIEWS = {
     "one": [],
     "mirror": ["Each image was also scored mirrored, and the two results were averaged."],
     "turns": ["Each image was scored in eight flips and rotations, and the results were averaged."],
+}
+AUGMENTATIONS = {
+    "horizontal_flip": "horizontal flips",
+    "vertical_flip": "vertical flips",
+    "rotation": "rotations of up to {:g}°",
+    "shift": "shifts of up to {:g}%",
+    "zoom": "changes in scale of up to {:g}%",
+    "gain": "changes in brightness of up to {:g}%",
+    "contrast": "changes in contrast of up to {:g}%",
+    "smear": "vertical Gaussian blur (σ up to {:g}% of the side)",
+    "noise": "Gaussian noise (σ up to {:g}% of the intensity range)",
 }
 SOFT_LABELS = (
     "The training target was the mean of the readers' malignancy ratings, with 1 to 5 counted as "
@@ -125,7 +137,7 @@ def _target(run: RunFolder) -> list[str]:
     negative, positive = run.about.classes
     if has_several_diagnoses(run.about.classes):
         return [f"A case was positive if its diagnosis was {positive}, and negative if {negative}."]
-    if run.config.data.task in (None, "label"):
+    if not run.config.data.rating_task:
         return []
     return [f"The classes came from the readers' ratings: {positive} against {negative}."]
 
@@ -223,15 +235,11 @@ def _training(run: RunFolder, data: ImageSettings, merit: str) -> list[str]:
 def _augmentation(data: ImageSettings) -> str:
     if data.albumentations:
         return "Training images were augmented by an Albumentations pipeline."
-    changes = []
-    for name, amount in vars(data.augment).items():
-        words = name.replace("_", " ")
-        if amount is True and "flip" in name:
-            changes.append(f"{words}s")
-        elif amount and amount is not True:
-            most = f"{amount:g}°" if name == "rotation" else f"{amount:.0%}"
-            changes.append(f"{words} up to {most}")
+    changes = [
+        words.format(amount if name == "rotation" else 100 * amount)
+        for name, words in AUGMENTATIONS.items()
+        if (amount := getattr(data.augment, name))
+    ]
     if not changes:
         return "Training images were not augmented."
-    listed = " and ".join(filter(None, [", ".join(changes[:-1]), changes[-1]]))
-    return f"Training images were augmented by {listed}."
+    return f"Training images were augmented by {joined(changes)}."

@@ -1,11 +1,11 @@
-"""What a user may ask of a report, from any command that writes one."""
+"""A report's settings, parsed, and checked against the columns of a table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from thoraxnet.common.formats.config import ReportSettings
+from thoraxnet.common.formats.config import ReportSettings, RunConfig
 from thoraxnet.common.stats.clinical import find_covariates
 from thoraxnet.common.stats.scores import BadScore, Scale, read_scores
 from thoraxnet.common.stats.subgroups import is_missing, levels, parse_subgroup, require_numbers
@@ -35,9 +35,7 @@ class Options:
 
         cut = settings.reader_threshold
         scale = Scale(listed("grades"), None if cut is None else str(cut))
-        aim, _, amount = (
-            str(getattr(settings, "threshold", "")).lower().replace(" ", "").partition("=")
-        )
+        aim, amount = settings.policy.goal if isinstance(settings, RunConfig) else ("", "")
         wanted = settings.at_specificity or (amount if aim == "specificity" else None)
         specificity = None if wanted is None else as_number(str(wanted))
         require(specificity is None or 0 < specificity <= 1, "at_specificity", wanted, "0 to 1")

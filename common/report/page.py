@@ -1,6 +1,7 @@
 """A report as data, and as one HTML file that needs nothing else."""
 
 import base64
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -85,7 +86,16 @@ def write_page(folder: Path, page: Page) -> None:
         (folder / name).mkdir(parents=True, exist_ok=True)
     cited = Bibliography()
     in_order = sorted(filter(None, page.sections), key=lambda section: section.folded)
-    sections = [replace(section, text=cited.numbered(section.text)) for section in in_order]
+    figure_files, table_files = set[str](), set[str]()
+    sections = [
+        replace(
+            section,
+            text=cited.numbered(section.text),
+            plots=[_with_file_name(plot, figure_files) for plot in section.plots],
+            tables=[_with_file_name(table, table_files) for table in section.tables],
+        )
+        for section in in_order
+    ]
     addresses = {}
     for section in sections:
         for plot in section.plots:
@@ -100,6 +110,16 @@ def write_page(folder: Path, page: Page) -> None:
             write_table(folder / "tables" / f"{table.name}.csv", table.header, rows)
     shown = {"sections": sections, "addresses": addresses, "references": cited.works}
     write_html(folder / PAGE, "page.html", page=page, **shown)
+
+
+def _with_file_name[Item: (Plot, Table)](item: Item, taken: set[str]) -> Item:
+    """Make a name fit for a file, and add it to `taken`. One that is there gets a number."""
+    stem = re.sub("[^a-z0-9]", "_", item.name.lower())
+    name, numbers = stem, itertools.count(2)
+    while name in taken:
+        name = f"{stem}_{next(numbers)}"
+    taken.add(name)
+    return replace(item, name=name)
 
 
 def print_versions(linked: str) -> list[str]:

@@ -33,11 +33,11 @@ def parts_section(table: Predictions, run: RunFolder) -> tuple[Section | None, d
     parts = [part_of(table, column, title) for column, title in run.about.parts.items()]
     if not parts:
         return None, {}
-    figures = {part.name: summarise(part) for part in parts}
+    scorers = {part.name: summarise(part) for part in parts}
     tests = compare_pairs([(table, part) for part in parts])
     shown = [
-        scorers_table(figures, "parts", "Performance of each part"),
-        scorers_table(figures, "parts_further", "Further metrics of each part", FURTHER),
+        scorers_table(scorers, "parts", "Performance of each part"),
+        scorers_table(scorers, "parts_further", "Further metrics of each part", FURTHER),
         pairs_table(tests, "part_pairs", "Differences in AUC between the model and its parts"),
     ]
     text = [
@@ -47,7 +47,7 @@ def parts_section(table: Predictions, run: RunFolder) -> tuple[Section | None, d
     drawn = [*roc_plot([table, *parts]), decision_plot([table, *parts])]
     drawn = [replace(plot, name=f"parts_{plot.name}") for plot in drawn]
     section = Section("Parts of the model", text, drawn, shown, folded=True)
-    return section, {test["b"]: figures[test["b"]] | {"pair": test} for test in tests}
+    return section, {test["b"]: scorers[test["b"]] | {"pair": test} for test in tests}
 
 
 def ranked_features(run: RunFolder) -> tuple[list[str], dict[str, np.ndarray]]:
@@ -81,9 +81,9 @@ def importance_section(run: RunFolder) -> Section | None:
         header.append("ICC")
         caption += " The ICC says how well a feature keeps its value under another mask."
         rows = [[*row, number(iccs.get(name))] for row, name in zip(rows, features, strict=False)]
-    svg = plots.bars(dict([*features.items()][:DRAWN]), titles, "Importance")
+    drawing = plots.bars(dict([*features.items()][:DRAWN]), titles, "Importance")
     return Section(
         "Feature importance",
-        plots=[Plot("importances", "The features with the highest mean importance.", svg)],
+        plots=[Plot("importances", "The features with the highest mean importance.", drawing)],
         tables=[Table("importances", caption, header, rows)],
     )

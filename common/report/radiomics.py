@@ -1,13 +1,13 @@
-"""What the methods say of radiomic features, and the CLEAR items that a radiomics run answers."""
+"""What the methods say of radiomic features: how they were made, and how stable they are."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thoraxnet.common.formats.data_settings import FeatureSettings
-from thoraxnet.common.formats.run_folder import ICC, IMPORTANCES, RunFolder
-from thoraxnet.common.report.page import Table
-from thoraxnet.data.cohort.cases import ACQUISITION
+from thoraxnet.common.formats.run_folder import RunFolder
+from thoraxnet.common.report.wording import joined
 
 CLASS_TITLES = {
     "shape": "shape",
@@ -17,47 +17,54 @@ CLASS_TITLES = {
 }
 INTERPOLATORS = {"sitkBSpline": "B-spline", "sitkLinear": "linear"}
 INTERPOLATORS |= {"sitkNearestNeighbor": "nearest-neighbour"}
+IMAGE_TYPES = {
+    "Original": "the original images",
+    "LoG": "Laplacian-of-Gaussian filtered images",
+    "Wavelet": "wavelet-filtered images",
+    "Gradient": "gradient-magnitude images",
+    "Square": "the squares of the intensities",
+    "SquareRoot": "the square roots of the intensities",
+    "Logarithm": "the logarithms of the intensities",
+    "Exponential": "the exponentials of the intensities",
+    "LBP2D": "local binary patterns in 2D",
+    "LBP3D": "local binary patterns in 3D",
+}
+WAVELETS = {"coif": "Coiflet-", "db": "Daubechies-", "sym": "Symlet-", "haar": "Haar"}
+AMOUNTS = {
+    "binWidth": "bins of width {}",
+    "binCount": "{} bins",
+    "sigma": "σ = {} mm",
+    "level": "{}-level decomposition",
+    "padDistance": "a margin of {} voxels around each mask",
+    "normalizeScale": "a standard deviation of {} for normalised intensities",
+    "removeOutliers": "clipping of outliers at {} standard deviations",
+    "voxelArrayShift": "an intensity offset of {} for the energy features",
+    "gldm_a": "a tolerance of {} grey levels for the GLDM",
+    "distances": "neighbours at a distance of {} voxels",
+    "label": "the region with the value {} in each mask",
+    "minimumROISize": "a minimum mask size of {} voxels",
+}
+"""The words for PyRadiomics' settings that are numbers."""
+CHOICES = {
+    ("force2D", "True"): "two-dimensional texture matrices",
+    ("preCrop", "True"): "cropping to the lesion before filtering",
+    ("resegmentMode", "relative"): "intensity limits that are fractions of the maximum",
+    ("resegmentMode", "sigma"): "intensity limits in standard deviations from the mean",
+    ("resegmentShape", "True"): "the limited masks for the shape features too",
+    ("resegmentMode", "absolute"): "",
+    ("force2Ddimension", "0"): "",
+    ("start_level", "0"): "",
+}
+"""The words for its other settings, by name and value. A default needs none."""
 INVARIANT = (
     "Each lesion was first cut out of its image with a fixed margin, as floating-point numbers, so "
     "that its features do not depend on how the file was saved."
 )
-CLEAR = (
-    ("15", "Data split methodology", "Methods", ""),
-    ("16", "Imaging protocol", "Patients, as far as the files record it", "acquisition"),
-    ("21", "Image pre-processing", "Methods", "settings"),
-    ("22", "Resampling", "Methods", "settings"),
-    ("23", "Discretisation", "Methods", "settings"),
-    ("24", "Image types", "Methods", "settings"),
-    ("25", "Feature extraction method", "Methods", "settings"),
-    ("26", "Feature classes", "Methods", "settings"),
-    ("27", "Number of features", "Methods", "count"),
-    ("28", "Default configuration of the other parameters", "Methods", "settings"),
-    ("29", "Missing data", "Patients; Methods", ""),
-    ("30", "Class imbalance", "Patients; Methods", ""),
-    ("31", "Reliability of the segmentation", "Methods", "icc"),
-    ("32", "Feature scaling", "Methods", ""),
-    ("33", "Dimension reduction", "Methods", ""),
-    ("34", "Algorithm", "Methods", ""),
-    ("35", "Training and tuning", "Methods; config.yaml", ""),
-    ("38", "Testing technique", "Methods", ""),
-    ("39", "Performance metrics", "Diagnostic performance", ""),
-    ("40", "Uncertainty", "Methods", ""),
-    ("41", "Statistical comparison", "Methods", "comparators"),
-    ("42", "Comparison with non-radiomic methods", "Methods", "comparators"),
-    ("43", "Interpretability", "Feature importance", "importances"),
-    ("44", "Baseline characteristics", "Patients, for the columns of the cohort table", ""),
-    ("45", "Flowchart of eligibility", "Patients, from the cohort table onward", ""),
-    ("46", "Feature statistics", "Feature stability", "icc"),
-    ("47", "Model performance", "Diagnostic performance", ""),
-    ("48", "Results against non-radiomic methods", "Comparisons", "comparators"),
-    ("57", "Final model files", "best.ckpt, which is yours to share", "model"),
-)
-"""Each item's number and topic, where it is answered, and what the run needs to answer it."""
 
 
 def feature_sentences(run: RunFolder) -> list[str]:
     """Describe the features: how they were made, and how their stability was measured."""
-    about, extractor = run.about, _extractor(run)
+    about, extractor = run.about, extractor_of(run)
     count = f"{about.feature_count:,} " if about.feature_count else ""
     if not extractor:
         sentences = [
@@ -69,9 +76,9 @@ def feature_sentences(run: RunFolder) -> list[str]:
         titles = [title for name, title in CLASS_TITLES.items() if name in map(str.lower, classes)]
         sentences = [
             f"The only predictors were {count}radiomic features inside each mask, of the classes "
-            f"{_joined(titles)}. They follow the definitions of PyRadiomics [@pyradiomics].",
+            f"{joined(titles)}. They follow the definitions of PyRadiomics [@pyradiomics].",
             *([INVARIANT] if extractor.get("invariant") else []),
-            *_settings(params),
+            *describe_extraction(params),
         ]
     if about.icc_masks:
         sentences.append(
@@ -86,40 +93,10 @@ def compared_masks(masks: Sequence[str]) -> str:
     """Say which masks the ICCs compare, given their names in `Repeats`."""
     if all(name.startswith("mask") for name in masks):
         return f"the masks of {len(masks)} readers"
-    return f"each mask and its copies {_joined(masks[1:])} by one pixel in plane"
+    return f"each mask and its copies {joined(masks[1:])} by one pixel in plane"
 
 
-def clear_tables(run: RunFolder, columns: Collection[str], *, compared: bool) -> list[Table]:
-    """List the items of CLEAR that a run answers, if it is radiomics.
-
-    Args:
-        run: The run.
-        columns: Those of its prediction table.
-        compared: Whether the report compares the model with anything.
-    """
-    if run.about.inputs != "features":
-        return []
-    first = run.trainings[0]
-    answers = {
-        "": True,
-        "acquisition": any(name in columns for name in ACQUISITION),
-        "settings": bool(_extractor(run)),
-        "count": bool(run.about.feature_count),
-        "icc": (first / ICC).is_file(),
-        "comparators": compared,
-        "importances": (first / IMPORTANCES).is_file(),
-        "model": run.about.kind in ("fit", "crossval"),
-    }
-    caption = (
-        "The items of CLEAR, a checklist for radiomics, that this report answers. Only the authors "
-        "can answer the others of its 58, which include who drew the masks and how. See Kocak et "
-        "al., Insights Imaging 2023;14:75."
-    )
-    rows = [item[:3] for item in CLEAR if answers[item[3]]]
-    return [Table("clear", caption, ["Item", "Topic", "Where"], rows, 3)]
-
-
-def _extractor(run: RunFolder) -> Mapping[str, Any] | None:
+def extractor_of(run: RunFolder) -> Mapping[str, Any] | None:
     """Find the features' settings. Older runs record none, and had the paper's by default."""
     data = run.config.data
     if (
@@ -134,8 +111,8 @@ def _extractor(run: RunFolder) -> Mapping[str, Any] | None:
     return vars(read_extractor(None, "builtin"))
 
 
-def _settings(params: Mapping[str, Any]) -> list[str]:
-    """Put a parameter file into sentences. Settings with no sentence are given as they stand."""
+def describe_extraction(params: Mapping[str, Any]) -> list[str]:
+    """Put a PyRadiomics parameter file into sentences."""
     setting = {name: v for name, v in (params.get("setting") or {}).items() if v is not None}
     setting.pop("additionalInfo", None)
     spacing = setting.pop("resampledPixelSpacing", None)
@@ -144,32 +121,38 @@ def _settings(params: Mapping[str, Any]) -> list[str]:
     if spacing:
         size = " × ".join(f"{side:g} mm" if side else "their own" for side in spacing)
         how = INTERPOLATORS.get(interpolator, interpolator)
-        grid = f"The images were resampled to voxels of {size} by {how} interpolation."
+        grid = f"The images were resampled to a spacing of {size} by {how} interpolation."
     width, count = setting.pop("binWidth", 25), setting.pop("binCount", None)
     bins = f"{count} bins" if count else f"bins of width {width:g}"
     normalised = "normalised" if setting.pop("normalize", False) else "not normalised"
-    image_types = [
-        f"{name} ({_as_written(own)})" if own else name
-        for name, own in (params.get("imageType") or {"Original": {}}).items()
-    ]
-    others = (
-        f"Further settings were {_as_written(setting)}. All others"
-        if setting
-        else "All other settings"
-    )
-    return [
+    images = []
+    for name, own in (params.get("imageType") or {"Original": {}}).items():
+        details = ", ".join(_in_words(own or {}))
+        images.append(IMAGE_TYPES.get(name, name) + (f" ({details})" if details else ""))
+    sentences = [
         grid,
         f"Intensities were {normalised}, and were discretised into {bins}.",
-        f"The image types were {_joined(image_types)}.",
-        f"{others} were PyRadiomics' defaults.",
+        f"Features were measured on {joined(images)}.",
     ]
+    if further := _in_words(setting):
+        sentences.append(f"The extraction used {joined(further)}.")
+    return [*sentences, "All other settings were PyRadiomics' defaults."]
 
 
-def _as_written(settings: Mapping[str, Any]) -> str:
-    return ", ".join(
-        f"{name} {json.dumps(value)}".replace('"', "") for name, value in settings.items()
-    )
-
-
-def _joined(words: Sequence[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+def _in_words(settings: Mapping[str, Any]) -> list[str]:
+    """Describe each setting. One that has no words here is given as the parameter file has it."""
+    phrases = []
+    for name, value in settings.items():
+        if name in AMOUNTS and value is not None:
+            amounts = value if isinstance(value, list) else [value]
+            phrases.append(AMOUNTS[name].format(joined([f"{amount:g}" for amount in amounts])))
+        elif name == "wavelet":
+            family, order = re.findall(r"(\D*)(.*)", value)[0]
+            phrases.append(f"{WAVELETS.get(family, family)}{order} wavelet")
+        elif name == "resegmentRange":
+            span = "of at least {:g}" if len(value) == 1 else "from {:g} to {:g}"
+            phrases.append(f"masks limited to intensities {span.format(*sorted(value))}")
+        else:
+            written = f"the setting {name} = {json.dumps(value)}"
+            phrases.append(CHOICES.get((name, str(value)), written))
+    return [phrase for phrase in phrases if phrase]

@@ -9,7 +9,14 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from thoraxnet.common.formats.run_folder import ABOUT, METRICS, PAGE, SPLITS_TABLE, STUDY
+from thoraxnet.common.formats.run_folder import (
+    ABOUT,
+    COMPARISON,
+    METRICS,
+    PAGE,
+    SPLITS_TABLE,
+    STUDY,
+)
 from thoraxnet.common.report.page import LINKED_FILE, print_versions
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.outputs import staged
@@ -17,7 +24,7 @@ from thoraxnet.data.storage.outputs import staged
 FOOTER = re.compile(r"<footer>thoraxnet \S+ For research only")
 RESULT_KEYS = {
     METRICS: ({"auc", "synthetic"}, {"dice", "synthetic"}, {"cpm", "froc_counts"}),
-    "comparison.json": ({"pairs", "scorers", "synthetic"},),
+    COMPARISON: ({"pairs", "scorers", "synthetic"},),
 }
 """Each file of results has all the keys of one of its sets."""
 WRITTEN_WITHIN = 60

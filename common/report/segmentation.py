@@ -7,17 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.common.formats.run_folder import (
-    COMPARISON,
-    METRICS,
-    RunFolder,
-    write_json,
-)
+from thoraxnet.common.formats.run_folder import COMPARISON, METRICS, RunFolder, write_json
 from thoraxnet.common.report import plots
 from thoraxnet.common.report.analysis import overlap_statistics
-from thoraxnet.common.report.cautions import all_cautions, cautions, is_synthetic
+from thoraxnet.common.report.cautions import cautions, is_synthetic
 from thoraxnet.common.report.checklist import checklist_section
-from thoraxnet.common.report.cohort import cohort_section
+from thoraxnet.common.report.cohort import cohort_section, describe_differences
 from thoraxnet.common.report.gallery import OVERLAYS, SHOWN, exhibited
 from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.options import Options
@@ -34,66 +29,67 @@ from thoraxnet.common.stats.subgroups import parse_subgroup, subgroups
 def write_segmentation(
     table: Predictions, options: Options, out: Path, run: RunFolder
 ) -> dict[str, Any]:
+    """Write the report on one segmenter, and last of all its `metrics.json`."""
     options.check(table.columns)
-    figures, kind = mean_metrics(table), run.about.kind
+    overall, kind = mean_metrics(table), run.about.kind
     by_subgroup = {
         parse_subgroup(request)[0]: {
             part.name: mean_metrics(part) for part in subgroups(table, request)
         }
         for request in subgroup_requests(table, options)
     }
-    rows = {"All": figures} | {
+    rows = {"All": overall} | {
         f"{column_title(column)}: {level}": metrics
         for column, levels in by_subgroup.items()
         for level, metrics in levels.items()
     }
-    svg = plots.histogram(table.score, np.linspace(0, 1, 21), ("Dice", "Cases (%)"))
-    drawn = [
-        Plot(
-            "dice",
-            "Distribution of the Dice coefficient. 1 is a perfect overlap with the reference mask.",
-            svg,
-        ),
-        *_fold_boxes([table]),
-    ]
-    dice = with_interval(figures["dice"], lead="95% CI ")
+    histogram = plots.histogram(table.score, np.linspace(0, 1, 21), ("Dice", "Cases (%)"))
+    caption = (
+        "Distribution of the Dice coefficient. 1 is a perfect overlap with the reference mask."
+    )
+    drawn = [Plot("dice", caption, histogram), *_fold_boxes([table])]
+    cohort = cohort_section(table, run.about.classes, run)
+    analysis = " ".join([*describe_differences(cohort), overlap_statistics([table])])
+    dice = with_interval(overall["dice"], lead="95% CI ")
     legend = "The reference outline is green, and the model's mask is yellow."
     legend += "" if run.config.explain else " To see the images too, run with --explain true."
     overlays = [picture for group in OVERLAYS for picture in exhibited(run, group, SHOWN)]
     allowed = options.images or not run.config.explain
     page = Page(
         title=f"{run.about.paper}: segmentation, {KINDS[kind][0]}",
-        result=f"On {sample(figures)}, the mean Dice coefficient was {dice}.",
+        result=f"On {sample(overall)}, the mean Dice coefficient was {dice}.",
         findings=[],
-        warnings=cautions(table, kind),
+        warnings=cautions([table], [run]),
         sections=[
-            cohort_section(table, run.about.classes, run),
-            Section("Performance", plots=drawn, tables=[_figures_table("Subgroup", rows)]),
+            cohort,
+            Section("Performance", plots=drawn, tables=[_overlap_table("Subgroup", rows)]),
             Section("Examples", [legend], pictures=overlays) if allowed else None,
-            methods_section(table, run, [overlap_statistics([table])], segments=True),
+            methods_section(table, run, [analysis], segments=True),
             training_section(run),
             checklist_section(),
         ],
     )
     write_page(out, page)
-    figures = figures | run.about.figures | {"synthetic": is_synthetic(table)}
-    write_json(out / METRICS, figures | ({"subgroups": by_subgroup} if by_subgroup else {}))
-    return figures
+    overall = overall | run.about.figures | {"synthetic": is_synthetic(table)}
+    write_json(out / METRICS, overall | ({"subgroups": by_subgroup} if by_subgroup else {}))
+    return overall
 
 
 def compare_segmenters(
     tables: Sequence[Predictions],
     out: Path,
     run: RunFolder,
-    title: str = "Comparison",
-    tested: Callable[[str, str], bool] = lambda a, b: True,
+    title: str,
+    tested: Callable[[str, str], bool],
+    notes: Sequence[str],
 ) -> dict[str, Any]:
+    """Write the report on several segmenters, and return its `comparison.json`."""
     tables = aligned(tables)
-    figures = {table.name: mean_metrics(table) for table in tables}
+    scorers = {table.name: mean_metrics(table) for table in tables}
     pairs = compare_dice([(a, b) for a, b in combinations(tables, 2) if tested(a.name, b.name)])
 
     def means(pair: Mapping[str, Any]) -> list[float]:
-        return [round(figures[pair[side]]["dice"]["value"], 3) for side in "ab"]
+        return [round(scorers[pair[side]]["dice"]["value"], 3) for side in "ab"]
 
     rows = [
         [
@@ -113,34 +109,30 @@ def compare_segmenters(
         f"This describes “{tables[0].name}”.",
         f"{overlap_statistics(tables)} Models were compared by {how}.",
     ]
-    best = max(figures, key=lambda name: figures[name]["dice"]["value"])
-    dice = with_interval(figures[best]["dice"], lead="95% CI ")
+    best = max(scorers, key=lambda name: scorers[name]["dice"]["value"])
+    dice = with_interval(scorers[best]["dice"], lead="95% CI ")
     page = Page(
         title=title,
-        result=f"On {sample(figures[best])}, {best} had the highest mean Dice: {dice}.",
-        findings=[],
-        warnings=all_cautions(tables, []),
+        result=f"On {sample(scorers[best])}, {best} had the highest mean Dice: {dice}.",
+        findings=notes,
+        warnings=cautions(tables, [run]),
         sections=[
             Section(
-                "Performance", [], _fold_boxes(tables), [_figures_table("Model", figures), tests]
+                "Performance", [], _fold_boxes(tables), [_overlap_table("Model", scorers), tests]
             ),
             methods_section(tables[0], run, analysis, segments=True),
         ],
     )
     write_page(out, page)
-    result = {"pairs": pairs, "scorers": figures, "synthetic": any(map(is_synthetic, tables))}
+    result = {"pairs": pairs, "scorers": scorers, "synthetic": is_synthetic(*tables)}
     write_json(out / COMPARISON, result)
     return result
 
 
-def _figures_table(what: str, figures: Mapping[str, Mapping[str, Any]]) -> Table:
+def _overlap_table(what: str, by_name: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = [
-        [
-            name,
-            f"{metrics['cases']['value']:,}",
-            *(with_interval(metrics[figure]) for figure in MEASURES),
-        ]
-        for name, metrics in figures.items()
+        [name, f"{metrics['cases']['value']:,}", *(with_interval(metrics[m]) for m in MEASURES)]
+        for name, metrics in by_name.items()
     ]
     caption = "Agreement with the reference masks. Values are means over the cases (95% CI)."
     return Table("overlap", caption, [what, "Cases", *MEASURES.values()], rows)
@@ -148,9 +140,6 @@ def _figures_table(what: str, figures: Mapping[str, Mapping[str, Any]]) -> Table
 
 def _fold_boxes(tables: Sequence[Predictions]) -> list[Plot]:
     means = {t.name: [t.score[rows].mean() for _, rows in groups(t.cells)] for t in tables}
-    several = len(means[tables[0].name]) > 1
-    return (
-        [Plot("folds", "The mean Dice of each fold.", plots.boxes(means, "Dice"))]
-        if several
-        else []
-    )
+    if len(means[tables[0].name]) < 2:
+        return []
+    return [Plot("folds", "The mean Dice of each fold.", plots.boxes(means, "Dice"))]

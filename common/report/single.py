@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thoraxnet.common.formats.run_folder import METRICS, RunFolder, write_json
-from thoraxnet.common.report.analysis import DIFFERENCES, statistics
+from thoraxnet.common.report.analysis import statistics
 from thoraxnet.common.report.baselines import (
     as_tested,
     baselines_in,
@@ -17,8 +17,8 @@ from thoraxnet.common.report.baselines import (
 )
 from thoraxnet.common.report.calibration import calibration_section
 from thoraxnet.common.report.cautions import cautions, is_synthetic, shortcuts_allowed
-from thoraxnet.common.report.checklist import checklist_section
-from thoraxnet.common.report.cohort import cohort_section
+from thoraxnet.common.report.checklist import checklist_section, clear_tables
+from thoraxnet.common.report.cohort import cohort_section, describe_differences
 from thoraxnet.common.report.detection import run_section
 from thoraxnet.common.report.explanations import explanation_sections
 from thoraxnet.common.report.folds import folds_section
@@ -27,7 +27,6 @@ from thoraxnet.common.report.options import Options
 from thoraxnet.common.report.page import Page, Section, write_page
 from thoraxnet.common.report.parts import importance_section, parts_section
 from thoraxnet.common.report.performance import further_metrics, performance_section
-from thoraxnet.common.report.radiomics import clear_tables
 from thoraxnet.common.report.stability import stability_section
 from thoraxnet.common.report.subgroups import subgroup_metrics, subgroup_requests, subgroup_section
 from thoraxnet.common.report.training import training_section
@@ -85,9 +84,7 @@ def write_report(
     kind = run.about.kind if run else ""
     cohort = cohort_section(table, classes, run)
     model_parts, part_metrics = parts_section(table, run) if run else (None, {})
-    analysis = statistics([table, *others], tests, banded=True)
-    if "SMD" in cohort.tables[0].header:
-        analysis = f"{DIFFERENCES} {analysis}"
+    analysis = [*describe_differences(cohort), statistics([table, *others], tests, banded=True)]
     versus = [scorers_table(scorers), pairs_table(tests)]
     clear = clear_tables(run, table.columns, compared=bool(others)) if run else []
     page = Page(
@@ -99,7 +96,7 @@ def write_report(
             *of_detection(metrics),
             *verdicts(tests, metrics["cases"]["value"]),
         ],
-        warnings=[*shortcuts_allowed([run]), *cautions(table, kind)],
+        warnings=[*shortcuts_allowed([run]), *cautions([table], [run])],
         sections=[
             cohort,
             performance_section(table, shown, metrics, classes),
@@ -110,7 +107,7 @@ def write_report(
             importance_section(run) if run else None,
             stability_section(run),
             *explanation_sections(table, classes, run, options.images),
-            methods_section(table, run, [" ".join(how), analysis]),
+            methods_section(table, run, [" ".join(how), " ".join(analysis)]),
             further_metrics(table, metrics),
             further_comparisons(scorers, tests),
             folds_section(table),

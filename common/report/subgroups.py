@@ -1,6 +1,5 @@
 """Results within subgroups of the cases, and against each diagnosis of the negative class."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -120,6 +119,5 @@ def compared_subgroups(
         if column == LABEL_NAME:
             title, header = "AUC against each other diagnosis", [f"Against {v}" for v in levels]
         caption = f"{title}. Values are given with their 95% CI.{pooled}"
-        name = f"by_{re.sub('[^a-z0-9]', '_', column)}"
-        shown.append(Table(name, caption, ["Model or reader", *header], rows))
+        shown.append(Table(f"by_{column}", caption, ["Model or reader", *header], rows))
     return Section("Subgroups", tables=shown) if shown else None

@@ -1,6 +1,5 @@
 """The report on a study of several tasks, in each of which a model meets one of its parts."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from thoraxnet.common.formats.run_folder import COMPARISON, SHORTCUT, RunFolder,
 from thoraxnet.common.report.analysis import statistics
 from thoraxnet.common.report.baselines import baselines_in, separation
 from thoraxnet.common.report.calibration import decision_plot
-from thoraxnet.common.report.cautions import all_cautions, is_synthetic
+from thoraxnet.common.report.cautions import cautions, is_synthetic, shortcuts_allowed
 from thoraxnet.common.report.checklist import checklist_section
 from thoraxnet.common.report.distance_error import distance_errors, distance_tables
 from thoraxnet.common.report.folds import fold_boxes
@@ -20,7 +19,7 @@ from thoraxnet.common.report.methods import methods_section
 from thoraxnet.common.report.page import Page, Plot, Section, Table, write_page
 from thoraxnet.common.report.parts import part_of, ranked_features
 from thoraxnet.common.report.performance import roc_plot
-from thoraxnet.common.report.versus import ALPHA, difference
+from thoraxnet.common.report.versus import ALPHA, Scorers, Tests, difference
 from thoraxnet.common.report.wording import TITLES, number, p_equals, p_value, with_interval
 from thoraxnet.common.stats.calibration import hosmer_lemeshow
 from thoraxnet.common.stats.pairs import compare_pairs, holm, ranked_alike, rate_gaps, wilcoxon
@@ -35,8 +34,6 @@ TESTS = (
     "little power when the folds are few."
 )
 
-Figures = Mapping[str, Mapping[str, Any]]
-
 
 def write_tasks(
     tables: Sequence[Predictions],
@@ -50,18 +47,18 @@ def write_tasks(
     other = runs[0].about.parts[against]
     rivals = [part_of(table, against, f"{table.name}, {other}") for table in tables]
     pairs = compare_pairs([*zip(tables, rivals, strict=True)])
-    figures = {table.name: summarise(table) for table in (*tables, *rivals)}
+    scorers = {table.name: summarise(table) for table in (*tables, *rivals)}
     for pair, table, rival, run in zip(pairs, tables, rivals, runs, strict=True):
         pair |= {
             f"p_{name}": wilcoxon(gaps) for name, gaps in rate_gaps(table, rival, RATES).items()
         }
         baselines = ranked_alike([table, *baselines_in(table)])[1:]
         areas = {baseline.name: summarise(baseline)["auc"] for baseline in baselines}
-        figures[table.name] |= {key: areas.get(column) for column, key in BASELINES.items()}
+        scorers[table.name] |= {key: areas.get(column) for column, key in BASELINES.items()}
         for scorer in (table, rival):
             shifted = scorer if run.config.calibrate else _at_prevalence(scorer)
-            figures[scorer.name]["hosmer_lemeshow_at_prevalence"] = hosmer_lemeshow(shifted)
-            figures[scorer.name] |= distance_errors(scorer, run.config.data.task)
+            scorers[scorer.name]["hosmer_lemeshow_at_prevalence"] = hosmer_lemeshow(shifted)
+            scorers[scorer.name] |= distance_errors(scorer, run.config.data.rating_task)
     for name in (f"p_{rate}" for rate in RATES):
         for pair, adjusted in zip(pairs, holm([pair[name] for pair in pairs]), strict=True):
             pair[f"{name}_holm"] = adjusted
@@ -70,8 +67,8 @@ def write_tasks(
     clear = [pair["auc_difference"] for pair in pairs if pair.get("p_holm", 1) < ALPHA]
     overall = {"auc_difference": float(gaps.mean()), "p_wilcoxon": wilcoxon(gaps)}
     which = f"This describes the task {tables[0].name}. Each task's folder has a report of its own."
-    results = [_areas(pairs, figures, other), _rates(pairs, figures, other)]
-    results += distance_tables(pairs, figures, other)
+    results = [_areas(pairs, scorers, other), _rates(pairs, scorers, other)]
+    results += distance_tables(pairs, scorers, other)
     page = Page(
         title=title,
         result=f"Compared with “{other}”, the model's AUC was significantly higher in "
@@ -83,9 +80,9 @@ def write_tasks(
             "p-value is only a guide.",
             *notes,
         ],
-        warnings=all_cautions(tables, runs),
+        warnings=[*shortcuts_allowed(runs), *cautions(tables, runs)],
         sections=[
-            Section("Tasks", tables=[_tasks(tables, runs, figures)]),
+            Section("Tasks", tables=[_tasks(tables, runs, scorers)]),
             Section("Diagnostic performance", [], fold_boxes(tables), results),
             methods_section(tables[0], runs[0], [which, f"{statistics(tables, pairs)} {TESTS}"]),
             Section("Curves of each task", plots=_curves(tables, rivals), folded=True),
@@ -93,8 +90,8 @@ def write_tasks(
         ],
     )
     write_page(out, page)
-    synthetic = any(map(is_synthetic, tables))
-    result = {"pairs": pairs, "over_tasks": overall, "scorers": figures, "synthetic": synthetic}
+    synthetic = is_synthetic(*tables)
+    result = {"pairs": pairs, "over_tasks": overall, "scorers": scorers, "synthetic": synthetic}
     write_json(out / COMPARISON, result)
     return result
 
@@ -104,9 +101,8 @@ def _curves(tables: Sequence[Predictions], rivals: Sequence[Predictions]) -> lis
     drawn = []
     for both in zip(tables, rivals, strict=True):
         task = both[0].name
-        file = re.sub("[^a-z0-9]", "_", task.lower())
         for plot in (*roc_plot(both), decision_plot(both)):
-            drawn.append(Plot(f"{plot.name}_{file}", f"{task}: {plot.caption}", plot.drawing))
+            drawn.append(Plot(f"{plot.name}_{task}", f"{task}: {plot.caption}", plot.drawing))
     return drawn
 
 
@@ -117,15 +113,15 @@ def _at_prevalence(table: Predictions) -> Predictions:
     return replace(table, score=positive / (positive + negative))
 
 
-def _areas(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> Table:
+def _areas(pairs: Tests, scorers: Scorers, other: str) -> Table:
     rows = [
         [
             pair["a"],
-            with_interval(figures[pair["a"]]["auc"]),
+            with_interval(scorers[pair["a"]]["auc"]),
             number(pair["auc_b"]),
             difference(pair),
             p_value(pair.get("p_holm")),
-            *(_baseline_cell(figures[pair["a"]][key]) for key in BASELINES.values()),
+            *(_baseline_cell(scorers[pair["a"]][key]) for key in BASELINES.values()),
         ]
         for pair in pairs
     ]
@@ -148,10 +144,10 @@ def _baseline_cell(area: Mapping[str, Any] | None) -> str:
     return number(value)
 
 
-def _rates(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> Table:
+def _rates(pairs: Tests, scorers: Scorers, other: str) -> Table:
     rows = []
     for pair in pairs:
-        task, both = pair["a"], [figures[pair[side]] for side in "ab"]
+        task, both = pair["a"], [scorers[pair[side]] for side in "ab"]
         for rate in RATES:
             values = (number(metrics[rate]["value"]) for metrics in both)
             rows.append([task, TITLES[rate], *values, p_value(pair[f"p_{rate}"])])
@@ -165,13 +161,13 @@ def _rates(pairs: Sequence[Mapping[str, Any]], figures: Figures, other: str) -> 
     return Table("tasks_rates", caption, ["Task", "Metric", "Model", other, "p"], rows, 2)
 
 
-def _tasks(tables: Sequence[Predictions], runs: Sequence[RunFolder], figures: Figures) -> Table:
+def _tasks(tables: Sequence[Predictions], runs: Sequence[RunFolder], scorers: Scorers) -> Table:
     rows = [
         [
             table.name,
             " against ".join(run.about.classes[::-1]),
             next(iter(ranked_features(run)[1]), "–"),
-            *(f"{figures[table.name][n]['value']:,}" for n in ("cases", "positives", "patients")),
+            *(f"{scorers[table.name][n]['value']:,}" for n in ("cases", "positives", "patients")),
         ]
         for table, run in zip(tables, runs, strict=True)
     ]

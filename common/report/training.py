@@ -1,7 +1,6 @@
 """The section on how training went, from a run's logs."""
 
 import csv
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -41,7 +40,7 @@ def training_section(run: RunFolder, test: Predictions | None = None) -> Section
     logs = [_log(training) for training in trainings] if run.about.in_epochs else []
     drawn = []
     for name, title in CURVES.items():
-        drawn += _by_epoch(name.replace("/", "_"), title, {"": [log[name] for log in logs]})
+        drawn += _by_epoch(name, title, {"": [log[name] for log in logs]})
     both = {title: [log[name] for log in logs] for name, title in ACCURACIES.items()}
     drawn += _by_epoch("accuracy", "Accuracy", both, ACCURACY_RULE)
     drawn += _tracked(logs) if logs else []
@@ -54,8 +53,8 @@ def training_section(run: RunFolder, test: Predictions | None = None) -> Section
             f"for the test cases, in its better direction. {(strength > 0.8).mean():.1%} of them "
             f"are above 0.8, and {(strength > 0.9).mean():.1%} are above 0.9."
         )
-        svg = plots.histogram(strength, np.linspace(0.5, 1, 21), ("AUC", "Features (%)"))
-        drawn.append(Plot("features", caption, svg))
+        drawing = plots.histogram(strength, np.linspace(0.5, 1, 21), ("AUC", "Features (%)"))
+        drawn.append(Plot("features", caption, drawing))
     return Section("Training", plots=drawn, folded=True) if drawn else None
 
 
@@ -72,7 +71,7 @@ def compared_trainings(runs: Mapping[str, RunFolder]) -> Section | None:
     for name, title in (ACCURACIES | {"train/loss": CURVES["train/loss"]}).items():
         means = {model: [_mean([log[name] for log in folds])] for model, folds in logs.items()}
         rule = ACCURACY_RULE if name in ACCURACIES else " Compare only the same loss function."
-        drawn += _by_epoch(name.replace("/", "_"), title, means, averaged + rule)
+        drawn += _by_epoch(name, title, means, averaged + rule)
     return Section("Training", plots=drawn, folded=True) if drawn else None
 
 
@@ -97,8 +96,8 @@ def _by_epoch(
     if not lines:
         return []
     ending = ". There is one line for each fold." if any(line.faint for line in lines) else "."
-    svg = plots.lines(lines, ("Epoch", title), (None, None))
-    return [Plot(file, f"{title} by epoch{ending}{remark}", svg)]
+    drawing = plots.lines(lines, ("Epoch", title), (None, None))
+    return [Plot(file, f"{title} by epoch{ending}{remark}", drawing)]
 
 
 def _tracked(logs: Sequence[Log]) -> list[Plot]:
@@ -111,8 +110,7 @@ def _tracked(logs: Sequence[Log]) -> list[Plot]:
             for name in names
             if name.startswith(f"{group}/")
         }
-        file = re.sub("[^a-z]", "_", group.lower())
-        drawn += _by_epoch(f"learned_{file}", "Weight π" if group == "pi" else group, series)
+        drawn += _by_epoch(f"learned_{group}", "Weight π" if group == "pi" else group, series)
     return drawn
 
 

@@ -1,6 +1,6 @@
 """Metrics and scorers in the words that a reader sees."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thoraxnet.common.formats.run_folder import MISSING_MODES, SHAPE_SCORE, SHORTCUT
@@ -49,7 +49,7 @@ COLUMNS = {
     SHORT_AXIS: "Short axis",
     MISSING_MODES: "Missing modes",
 }
-MAIN_FIGURES = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
+MAIN_METRICS = ("auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 SCORERS = {
     SIZE: "Lesion size alone",
     SHORT_AXIS: "Short axis alone",
@@ -68,6 +68,15 @@ PHRASES = {
     CLINICAL: "the clinical model",
     COMBINED: "the clinical-plus-image model",
 }
+KINDS = {
+    "fit": ("held-out test", "On"),
+    "test": ("held-out test", "On"),
+    "validate": ("validation", "On"),
+    "calibrate": ("calibration", "On"),
+    "crossval": ("cross-validation", "In cross-validation on"),
+    "external": ("external validation", "In external validation on"),
+}
+"""For each kind of run: its name in a title, and how the sentence on its result begins."""
 
 
 def scorer(name: str) -> str:
@@ -82,6 +91,11 @@ def in_sentence(name: str) -> str:
 
 def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def joined(words: Sequence[str]) -> str:
+    """Write a list as `a, b and c`."""
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def column_title(name: str) -> str:
@@ -107,16 +121,17 @@ def number(value: float | None, decimals: int = 3) -> str:
 
 
 def with_interval(
-    figure: Mapping[str, Any], key: str = "value", lead: str = "", decimals: int = 3
+    estimate: Mapping[str, Any], key: str = "value", lead: str = "", decimals: int = 3
 ) -> str:
     """Write a metric as `0.812 (0.740 to 0.870)`, or say why a part of that is undefined."""
-    if figure[key] is None:
-        return f"undefined: {figure['undefined']}"
+    if estimate[key] is None:
+        return f"undefined: {estimate['undefined']}"
     value, low, high = (
-        number(figure.get(name), decimals).replace("-", "−") for name in (key, "low", "high")
+        number(estimate.get(name), decimals).replace("-", "−") for name in (key, "low", "high")
     )
-    if figure.get("low") is None:
-        return value + (f" (no interval: {figure['undefined']})" if "undefined" in figure else "")
+    if estimate.get("low") is None:
+        why = estimate.get("undefined")
+        return f"{value} (no interval: {why})" if why else value
     return f"{value} ({lead}{low} to {high})"
 
 
@@ -136,8 +151,8 @@ def p_equals(value: float) -> str:
     return f"p {text[0]} {text[1:]}" if text[0] in "<>" else f"p = {text}"
 
 
-def sample(figures: Mapping[str, Any], noun: str = "case") -> str:
-    cases, patients = figures["cases"]["value"], figures["patients"]["value"]
+def sample(metrics: Mapping[str, Any], noun: str = "case") -> str:
+    cases, patients = metrics["cases"]["value"], metrics["patients"]["value"]
     return f"{counted(cases, noun)} from {counted(patients, 'patient')}"
 
 
@@ -158,11 +173,11 @@ def of_patients(metrics: Mapping[str, Any]) -> list[str]:
     return [" ".join([area, *sensitivity_and_specificity(found)])]
 
 
-def of_detection(figures: Mapping[str, Any]) -> list[str]:
+def of_detection(metrics: Mapping[str, Any]) -> list[str]:
     found = []
-    if "cpm" in figures:
-        found.append(f"The CPM, {CPM}, was {with_interval(figures['cpm'])}.")
-    if point := figures.get(AT_SPECIFICITY):
+    if "cpm" in metrics:
+        found.append(f"The CPM, {CPM}, was {with_interval(metrics['cpm'])}.")
+    if point := metrics.get(AT_SPECIFICITY):
         share = f"{100 * point['specificity']:g}%"
         found.append(
             f"On the ROC curve, the sensitivity at {share} specificity was {with_interval(point)}."
@@ -170,21 +185,13 @@ def of_detection(figures: Mapping[str, Any]) -> list[str]:
     return found
 
 
-KINDS = {
-    "fit": ("held-out test", "On"),
-    "test": ("held-out test", "On"),
-    "validate": ("validation", "On"),
-    "calibrate": ("calibration", "On"),
-    "crossval": ("cross-validation", "In cross-validation on"),
-    "external": ("external validation", "In external validation on"),
-}
-
-
-def of_unfamiliar(count: int, cases: int) -> list[str]:
+def of_unfamiliar(
+    count: int, cases: int, consequence: str = "it keeps its score but gets no predicted class"
+) -> list[str]:
     """Say how many of the cases are unfamiliar, if any are."""
     if not count:
         return []
     return [
         f"Unfamiliar: {count:,} of {counted(cases, 'case')}. Such a case is unlike those that the "
-        "model was trained on, so it keeps its score but gets no predicted class."
+        f"model was trained on, so {consequence}."
     ]

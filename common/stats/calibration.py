@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, expit, logit
+from scipy.special import chdtrc, expit
 
 from thoraxnet.common.stats.curves import Band
 from thoraxnet.common.stats.delong import variance_inflation
 from thoraxnet.common.stats.estimate import Estimate, Z, between, undefined, wald
-from thoraxnet.common.stats.logistic import fit_logistic
+from thoraxnet.common.stats.logistic import clipped_logit, fit_logistic
 from thoraxnet.common.stats.predictions import Predictions
 
 NOT_PROBABILITIES = "the scores are not probabilities"
 LINE = ("calibration_intercept", "calibration_slope")
+ROUNDING = 1e-6
+"""A score of 0 or 1 is taken as rounded by this much, or its log-odds would decide a fit alone."""
 FEWEST_TO_BEND = 20
 """With fewer cases in the rarer class, the calibration curve is straight in log-odds."""
 
@@ -42,7 +44,7 @@ def calibration_line(table: Predictions) -> dict[str, Estimate]:
     """
     if why := _why_no_fit(table):
         return dict.fromkeys(LINE, undefined(why))
-    log_odds = _log_odds(table.score)[:, None]
+    log_odds = clipped_logit(table.score, ROUNDING)[:, None]
 
     def estimate(place: int, *, slope_held: bool) -> Estimate:
         coefficients, covariance = _regress(table, log_odds, slope_held=slope_held)
@@ -61,7 +63,7 @@ def calibration_curve(table: Predictions) -> Band | None:
     """
     if _why_no_fit(table) or _why_no_slope(table):
         return None
-    log_odds = _log_odds(table.score)
+    log_odds = clipped_logit(table.score, ROUNDING)
     first, middle, last = np.quantile(log_odds, [0.1, 0.5, 0.9])
     rarer = min(table.count(table.cases, table.label == label) for label in (0, 1))
 
@@ -74,7 +76,9 @@ def calibration_curve(table: Predictions) -> Band | None:
 
     coefficients, covariance = _regress(table, features(log_odds))
     predicted = np.linspace(table.score.min(), table.score.max(), 101)
-    design = np.column_stack([features(_log_odds(predicted)), np.ones(len(predicted))])
+    design = np.column_stack(
+        [features(clipped_logit(predicted, ROUNDING)), np.ones(len(predicted))]
+    )
     fitted = design @ coefficients
     half = Z * np.sqrt(((design @ covariance) * design).sum(axis=1).clip(0))
     return Band(predicted, expit(fitted), expit(fitted - half), expit(fitted + half))
@@ -88,8 +92,9 @@ def _why_no_fit(table: Predictions) -> str:
 
 
 def _why_no_slope(table: Predictions) -> str:
-    negatives, positives = (_log_odds(table.score[table.label == label]) for label in (0, 1))
-    if np.ptp(np.append(negatives, positives)) < 1e-6:
+    log_odds = clipped_logit(table.score, ROUNDING)
+    negatives, positives = (log_odds[table.label == label] for label in (0, 1))
+    if np.ptp(log_odds) < 1e-6:
         return "all the scores are equal"
     overlap = negatives.max() > positives.min() and positives.max() > negatives.min()
     return "" if overlap else "the scores of the two classes do not overlap"
@@ -109,11 +114,6 @@ def _regress(
     influence, patients = np.linalg.solve(fit.curvature, gradients), gradients.shape[1]
     scale = variance_inflation(table) * patients / (patients - 1)
     return fit.coefficients, influence @ influence.T * scale
-
-
-def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    """Take 0 and 1 for rounded values, whose infinite log-odds would decide a fit alone."""
-    return logit(probabilities.clip(1e-6, 1 - 1e-6))
 
 
 def brier(table: Predictions) -> Estimate:

@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy
 
-from thoraxnet.common.stats.logistic import expit, fit_logistic
+from thoraxnet.common.stats.logistic import clipped_logit, expit, fit_logistic
 from thoraxnet.common.stats.operating_point import OperatingPoint, calibrated_logits
 from thoraxnet.common.stats.predictions import Predictions, groups, texts
 from thoraxnet.common.stats.scores import numbers
@@ -190,7 +189,7 @@ def cross_fitted(table: Predictions, names: Sequence[str]) -> list[Predictions]:
     if len(set(fold)) < 2:
         raise InputError("--covariates needs more patients than this table has")
     clinical = _encode(find_covariates(table.columns, names), table.columns)
-    image = _log_odds(table.score) if table.probabilities else table.score
+    image = clipped_logit(table.score, 1e-12) if table.probabilities else table.score
     # Each fold's model has its own offset, so its scores are ranked within that fold.
     repeat = table.passes if table.folds_share_cases else table.repeat
     unset = table.threshold * np.nan
@@ -222,7 +221,3 @@ def _categories(cells: np.ndarray) -> np.ndarray:
         category.lower() if np.isnan(number) else f"{number:.15g}"
         for category, number in zip(as_categories(cells), numbers(cells), strict=True)
     )
-
-
-def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return scipy.special.logit(probabilities.clip(1e-12, 1 - 1e-12))

@@ -131,19 +131,19 @@ def logit_interval(area: Auc) -> Estimate:
     if value in (0, 1):
         # No variance to go by. But `fewest` pairs that share no patient all fell one way.
         bound = 0.025 ** (1 / area.fewest)
-        figure = between(1, bound, 1) if value else between(0, 0, 1 - bound)
-        figure["note"] = "complete separation: the interval is an exact, conservative bound"
+        estimate = between(1, bound, 1) if value else between(0, 0, 1 - bound)
+        estimate["note"] = "complete separation: the interval is an exact, conservative bound"
     elif value is None or area.influence is None:
-        figure = undefined(area.why_undefined, value)
+        estimate = undefined(area.why_undefined, value)
     elif not (variance := area.variance) > 1e-24:
-        figure = undefined("its variance is 0 on these cases", value)
+        estimate = undefined("its variance is 0 on these cases", value)
     else:
         odds, spread = value / (1 - value), Z * math.sqrt(variance) / (value * (1 - value))
         low, high = (odds * math.exp(sign * min(spread, 500)) for sign in (-1, 1))
-        figure = between(value, low / (1 + low), high / (1 + high))
+        estimate = between(value, low / (1 + low), high / (1 + high))
     if area.left_out and value is not None:
-        figure["note"] = f"folds with only one class are left out: {area.left_out}"
-    return figure
+        estimate["note"] = f"folds with only one class are left out: {area.left_out}"
+    return estimate
 
 
 def paired_test(a: Auc, b: Auc) -> dict[str, float | str | None]:

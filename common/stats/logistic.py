@@ -46,6 +46,12 @@ def fit_logistic(
     return LogisticFit(coefficients, loss, curvature)
 
 
+def clipped_logit(probabilities: np.ndarray, margin: float) -> np.ndarray:
+    """Turn probabilities into log-odds, which stay finite by a `margin` from 0 and from 1."""
+    clipped = probabilities.clip(margin, 1 - margin)
+    return np.log(clipped) - np.log1p(-clipped)
+
+
 def expit(log_odds: np.ndarray | float) -> np.ndarray:
     """Turn log-odds into probabilities. Importing SciPy's would slow `predict` by a quarter."""
     with np.errstate(over="ignore"):

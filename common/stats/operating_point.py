@@ -60,6 +60,12 @@ class Policy:
     def _rule(self) -> str:
         return str(self.threshold).lower().replace(" ", "")
 
+    @property
+    def goal(self) -> tuple[str, str]:
+        """The threshold's aim, if any, and its amount, such as `specificity` and `0.9`."""
+        aim, _, amount = self._rule.rpartition("=")
+        return aim, amount
+
     def choose(
         self, labels: np.ndarray, logits: np.ndarray, training_counts: tuple[int, int] | None = None
     ) -> OperatingPoint:
@@ -81,7 +87,7 @@ class Policy:
             slope, intercept = 1.0, 0.0
         probabilities = OperatingPoint(slope, intercept).probabilities
 
-        aim, _, amount = self._rule.rpartition("=")
+        aim, amount = self.goal
         if amount != "youden":
             curve = roc(labels, probabilities(logits))
             threshold = threshold_for(curve, aim, float(amount)) if aim and curve else float(amount)

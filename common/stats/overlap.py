@@ -46,17 +46,18 @@ def read_overlaps(path: Path, name: str) -> Predictions:
 
 
 def mean_metrics(table: Predictions) -> dict[str, Any]:
-    figures: dict[str, Any] = {}
+    """Average each measure over the cases, with its interval by patient."""
+    metrics: dict[str, Any] = {}
     for name in MEASURES:
         values = numbers(table.columns.get(name, table.case * 0))
         known = np.isfinite(values)
-        figures[name] = (
+        metrics[name] = (
             _mean(table.where(known), values[known])
             if known.any()
             else undefined("no case has one")
         )
     counts = {"cases": table.cases, "patients": table.patients}
-    return figures | {name: {"value": table.count(of)} for name, of in counts.items()}
+    return metrics | {name: {"value": table.count(of)} for name, of in counts.items()}
 
 
 def _mean(table: Predictions, values: np.ndarray) -> Estimate:
@@ -79,11 +80,8 @@ def compare_dice(pairs: Sequence[tuple[Predictions, Predictions]]) -> list[dict[
     results: list[dict[str, Any]] = []
     for a, b in pairs:
         (first, ours), (second, theirs) = (_influence(table, table.score) for table in (a, b))
-        gap, error, freedom = (
-            first - second,
-            float(np.linalg.norm(ours - theirs)),
-            max(1, len(ours) - 1),
-        )
+        gap, error = first - second, float(np.linalg.norm(ours - theirs))
+        freedom = max(1, len(ours) - 1)
         half = float(scipy.special.stdtrit(freedom, 0.975) * error)
         p = float(2 * scipy.special.stdtr(freedom, -abs(gap) / error)) if error > 1e-12 else 1.0
         interval = {"low": gap - half, "high": gap + half}

@@ -28,7 +28,7 @@ from thoraxnet.common.loading.inputs import Inputs
 from thoraxnet.common.loading.measures import outline_shapes, unfamiliar_cases
 from thoraxnet.common.loading.truth import LABELS
 from thoraxnet.common.report.options import Options
-from thoraxnet.common.report.wording import MAIN_FIGURES, TITLES, of_unfamiliar
+from thoraxnet.common.report.wording import MAIN_METRICS, TITLES, of_unfamiliar
 from thoraxnet.common.stats.clinical import ClinicalModel
 from thoraxnet.common.stats.delong import plain_auc
 from thoraxnet.common.stats.froc import marks_of
@@ -50,7 +50,7 @@ SINGLE_DRAW = "auc_single_draw"
 class Classification(Task):
     name = "classify"
     truth = LABELS
-    headline = {name: TITLES[name] for name in MAIN_FIGURES}  # noqa: RUF012
+    headline = {name: TITLES[name] for name in MAIN_METRICS}  # noqa: RUF012
     logged = tuple(TITLES)
     outputs = ("probability", "logits")
 

@@ -93,7 +93,9 @@ def compare(
         names = [f"{number}: {source}" for number, source in enumerate(sources, start=1)]
     task, first = _task_of(runs[0]), runs[0]
     if others := [name for name, run in zip(names, runs, strict=True) if _task_of(run) is not task]:
-        raise InputError(f"of {listing([names[0], others[0]])}, one segments and one classifies")
+        raise InputError(
+            f"{listing([names[0], others[0]])} cannot be compared: one segments and one classifies"
+        )
     with staged_report(Path(out), paths) as stage:
         if first and task is not CLASSIFICATION and len(paths) > 1:
             tables = [*map(task.read, paths, names)]
@@ -144,7 +146,10 @@ def _report_scores(
         write_report(replace(table, name=name), classes, options, out, run)
         return
     if options.subgroups or options.covariates or options.readers:
-        raise InputError(f"{path} has several readers; --subgroups and --covariates need one")
+        raise InputError(
+            f"{path} has several readers; --subgroups, --covariates and --readers need a table "
+            "of one model or reader"
+        )
     compared = write_comparison([replace(table, name=path.stem)], classes, out, "Readers")
     write_json(out / METRICS, summarise(table) | compared)
 

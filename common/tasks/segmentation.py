@@ -92,15 +92,17 @@ class Segmentation(Task):
 
     def gather(self, folder: RunFolder) -> None:
         """Write a cohort in which each image has the mask of a model that never saw its patient."""
-        rows: dict[tuple[str, str], dict[str, str]] = {}
+        rows: dict[tuple[str, str, str], dict[str, str]] = {}
         for fold in folder.folds:
             for row in fold.rows(COHORT, "case"):
                 moved = row | {"mask": row["mask"] and f"{fold.path.name}/{row['mask']}"}
-                rows.setdefault((row["case"], row["image"]), moved)
+                # The panes of a dual-screen frame share their file, and differ in their mode.
+                rows.setdefault((row["case"], row["image"], row.get("mode", "")), moved)
         write_table(folder / COHORT, list(next(iter(rows.values()))), rows.values())
         if self.read(folder / PREDICTIONS, "").folds_share_cases:
             say(
-                f"{folder / COHORT} has the test set alone. --fixed_test false outlines all images."
+                f"{folder / COHORT} holds only the test set. To outline every image, give "
+                "--fixed_test false."
             )
 
     def output(self, infos: Sequence[ModelInfo]) -> tuple[str, dict[str, object]]:
@@ -133,7 +135,7 @@ class Segmentation(Task):
     ) -> Metrics:
         from thoraxnet.common.report.segmentation import compare_segmenters
 
-        return compare_segmenters(tables, out, run, title, tested)
+        return compare_segmenters(tables, out, run, title, tested, notes)
 
 
 def _write_overlays(
