@@ -28,7 +28,8 @@ def _data_help() -> str:
     """Explain the options of both kinds of cohort. LightningCLI would show only one class's."""
     from jsonargparse import ArgumentParser
 
-    from thoraxnet.common.formats.data_settings import DataSettings, FeatureSettings, ImageSettings
+    from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
+    from thoraxnet.common.formats.feature_settings import FeatureSettings
 
     parser = ArgumentParser(usage=argparse.SUPPRESS, add_help=False)
     parser.add_class_arguments(ImageSettings, "data")

@@ -6,7 +6,8 @@ __getattr__, __all__ = lazy_exports(
     __name__,
     {
         "config": "RunConfig",
-        "data_settings": "DataSettings FeatureSettings ImageSettings",
+        "data_settings": "DataSettings ImageSettings",
+        "feature_settings": "FeatureSettings",
         "model_info": "InputSpec ModelInfo",
         "run_folder": "RunFolder",
         "roles": "Local LocalPath Stored",

@@ -10,7 +10,8 @@ from typing import Annotated, Literal, Self, cast
 
 import numpy as np
 
-from thoraxnet.common.formats.data_settings import DataSettings, FeatureSettings, ImageSettings
+from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.common.formats.roles import (
     Local,
     PerCommand,
@@ -73,8 +74,9 @@ class FoldSettings:
         folds: How many folds.
         repeats: How often to split the patients into folds anew.
         fold: Run only this one, from 0 to folds × repeats − 1.
-        fixed_test: Score one held-out test set with every fold. By default, if `split` names one.
-        holdout: In place of folds, train on the one split that `fit` uses, `repeats` times.
+        fixed_test: Score one held-out test set with each fold's model. It is the default if the
+            cohort's `split` column names a test set.
+        holdout: Instead of folds, train `repeats` times on the single split that `fit` uses.
         jobs: How many folds train at a time. By default, what the cores, GPUs and memory allow.
         scheduler: A Dask scheduler's address, such as tcp://host:8786. Its workers do the work.
     """
@@ -124,16 +126,16 @@ class RunConfig(ReportSettings):
         out: The folder to write. By default, a new one in runs/.
         ckpt_path: The checkpoint to score with, or to resume.
         init_from: A run or a checkpoint of thoraxnet, whose weights the training starts from.
-        same_patients: Whether a patient with a name from that model's cohort is that person.
+        same_patients: Whether a patient whose name was in that model's cohort is the same person.
         allow_synthetic: Use a model that was trained on phantoms for real images.
         wandb: Log to W&B: true, or a project.
         threshold: Chosen on validation: youden, sensitivity=0.9, specificity=0.9, or a probability.
         calibrate: Calibrate probabilities on validation.
         steadied: Keep the calibration and the threshold steady when validation cases are few.
         ema: The decay of a moving average of the weights.
-        snapshots: Average the ends of this many cycles.
+        snapshots: Train in this many learning-rate cycles, and average the models at their ends.
         cosine: Warm the learning rate up, let it fall by a cosine, and keep the last epoch.
-        views: Also score images mirrored, or turned.
+        views: Also score each image mirrored (`mirror`), or in eight flips and rotations (`turns`).
         compile: Compile the network, for a long run.
         training_roc: Also score the training cases, and draw their ROC curve in the report.
     """

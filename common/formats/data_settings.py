@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+from thoraxnet.common.formats.augmentation import Augment, Balance
 from thoraxnet.common.formats.roles import (
     Input,
     Local,
@@ -26,67 +27,7 @@ from thoraxnet.data.storage.files import cache_root
 
 Adjustable = Role.STORED | Role.PER_COHORT | Role.REMEDY
 OF_THE_TRAINING_COHORT = ("positive", "modes", "allow_similar")
-"""They describe one cohort. A model's classes and inputs say what they came to."""
-
-
-@dataclass(frozen=True)
-class Augment:
-    """Random changes to training images. Each amount is the greatest, in either direction.
-
-    Args:
-        horizontal_flip: Mirror half of the images left to right.
-        vertical_flip: Mirror half of the images top to bottom.
-        rotation: In degrees.
-        shift: As a share of the image's side.
-        zoom: As a share of the image's side.
-        gain: As a share of each pixel's value.
-        contrast: As a share of each pixel's distance from its image's mean.
-        mirror_edges: Fill what moves into view with a mirror image, and not with black.
-        smear: Blur half of the images from top to bottom, as thick CT slices blur a coronal plane.
-            It is the blur's standard deviation, as a share of the image's side.
-        noise: The standard deviation of noise in each pixel, as a share of white.
-    """
-
-    horizontal_flip: bool = False
-    vertical_flip: bool = False
-    rotation: float = 0.0
-    shift: float = 0.0
-    zoom: float = 0.0
-    gain: float = 0.0
-    contrast: float = 0.0
-    mirror_edges: bool = False
-    smear: float = 0.0
-    noise: float = 0.0
-
-    def __post_init__(self) -> None:
-        require(0 <= self.rotation <= 180, "data.augment.rotation", self.rotation, "0 to 180")
-        for name in ("shift", "zoom", "gain", "contrast", "smear", "noise"):
-            amount = getattr(self, name)
-            require(0 <= amount < 1, f"data.augment.{name}", amount, "at least 0 and below 1")
-
-
-@dataclass(frozen=True)
-class Balance:
-    """How an epoch evens out the classes. Every case is augmented alike.
-
-    Args:
-        undersample: The share of the larger class that an epoch keeps, drawn anew each time.
-        oversample: The share of the remaining gap that repeats of the smaller class fill.
-        smote: The share of that gap that blends of two similar images of that class fill.
-        hard: The share of the larger class's draws that go by how wrong the network has been.
-    """
-
-    undersample: float = 1.0
-    oversample: float = 0.0
-    smote: float = 0.0
-    hard: float = 0.0
-
-    def __post_init__(self) -> None:
-        share = self.undersample
-        require(0 < share <= 1, "data.balance.undersample", share, "above 0, and at most 1")
-        for name in ("oversample", "smote", "hard"):
-            share = getattr(self, name)
-            require(0 <= share <= 1, f"data.balance.{name}", share, "0 to 1")
+"""Settings that suit only the cohort that a model was trained on, so no other inherits them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,10 +48,11 @@ class DataSettings:
         soft_labels: Train on the readers' `malignancy` ratings, if the labels come from those.
         extra_targets: Columns of numbers or ratings that the network learns beside the label.
         allow_shortcuts: Train although something outside the lesion reveals the label.
-        allow_similar: Take only identical images for copies, and not those that are much alike.
-        test_draws: How many times a case is scored, each with another draw of its frames.
-        val_fraction: The share of the cases that chooses the checkpoint and the threshold.
-        test_fraction: The share of the cases that is scored at the end.
+        allow_similar: Treat only identical images as copies, and not those that are very similar.
+        test_draws: How often a case with several frames is scored, each time on another frame.
+        val_fraction: The share of the cases used for validation, which picks the best epoch and
+            the threshold.
+        test_fraction: The share of the cases that is held out as the test set.
         split_seed: Fixes the split. By default, `--seed_everything`.
         fold_column: For `crossval`: the cohort's column that holds each patient's fold.
         batch_size: Cases in a step, in each process.
@@ -221,13 +163,13 @@ class ImageSettings(DataSettings):
         image_size: The side of the square that the network sees, in pixels.
         crop: `scan` removes the scanner's text and borders. Or `none`, or a fixed box in pixels:
             `[left, top, right, bottom]`.
-        roi: Crop to each lesion's mask or box instead. `auto` does if all images have one.
+        roi: Crop to each lesion's mask or box instead. `auto` does so if all images have one.
         roi_margin: Grow that box on each side, by this share of its size.
-        square: How the crop becomes square: its `centre`, or the `whole` with what lies around
-            it, or `stretched`.
+        square: How the crop becomes a square: `centre` cuts off its ends, `whole` widens it, and
+            `stretched` changes its proportions.
         field_of_view: For CT: the side of the square, in millimetres.
         grow_view: For CT: widen the square for a lesion whose mask would not fit into it. A
-            segmenter's always grows.
+            segmenter always does this.
         planes: For CT: one axial slice, or three adjacent ones, or three orthogonal planes.
         window: For CT: the Hounsfield units that become black and white.
         masks: Put each frame's mask, or its filled box, into the batch, for a model that takes one.
@@ -235,15 +177,15 @@ class ImageSettings(DataSettings):
         frame_choice: `best` takes sharp, steady and distinct ones, and `even` evenly spaced ones.
         reading: `displayed` applies DICOM's window and aspect ratio, and gives 16-bit images one
             scale. `stored` does neither, as models before version 0.3 were trained.
-        even_batches: Share an epoch equally among its batches. A last batch of a few cases can
-            upset a network with batch norm just before it is validated.
+        even_batches: Give all the batches of an epoch about the same size. A very small last batch
+            can disturb batch normalisation just before validation.
         balance: How to even out the classes in training.
         augment: Augmentation on the device.
         albumentations: A pipeline to use instead: a file written by `albumentations.save`, or
             `module:attribute`.
         resident: Keep all frames on the device. By default, if they fit.
         num_workers: Processes that make batches when they stream. By default, the cores less one.
-        phantoms: What to draw when no cohort is given.
+        phantoms: The kind of synthetic cohort that is used when no cohort is given.
     """
 
     class_path = "thoraxnet.common.loading.datamodule.CohortData"
@@ -301,38 +243,6 @@ class ImageSettings(DataSettings):
             bit_depth=bit_depth,
             notices_panes=self.pane_names != [WHOLE],
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class FeatureSettings(DataSettings):
-    """The settings of a cohort whose cases are rows of radiomic features.
-
-    Args:
-        features: A ready table, with a `case` column. With no cohort it is the cohort too, and
-            then also has `patient` and `label`.
-        params: A PyRadiomics parameter file. By default, that of the paper's 1,051 features.
-        engine: `pyradiomics` takes any parameter file, and has to be installed.
-        invariant: Measure each lesion in a way that does not depend on its scan's file: its type
-            of number, its crop or its axes. `false` gives PyRadiomics' own values.
-        icc: Also measure the features under other masks, for their ICCs. Those are the readers'
-            masks if the cohort has several, and otherwise small changes of each mask.
-    """
-
-    class_path = "thoraxnet.common.loading.features.FeatureData"
-
-    features: LocalPath[str | None] = None
-    params: Annotated[str | None, Role.PATH] = None
-    engine: Input[Literal["builtin", "pyradiomics"]] = "builtin"
-    invariant: Input[bool] = True
-    icc: Stored[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.features != "", "data.features", self.features, "the path of a table")
-
-    @property
-    def table(self) -> str | None:
-        return self.cohort or self.features
 
 
 def _listed(setting: list[str] | str | None) -> list[str]:

@@ -35,7 +35,7 @@ class InputSpec:
     masked: Literal["all", "some", "none"] | None = None
     """For a model that is given masks: how many of its training images had one."""
     bit_depth: int | None = None
-    """That of the training cohort's images of more than 8 bits."""
+    """The bit depth of the training images, if they had more than 8 bits."""
     source_sizes: dict[str, int] = field(default_factory=dict)
     """The range of the training images' sizes, before they were scaled."""
     every_slice: bool = False
@@ -56,10 +56,10 @@ class Seen:
     patients: dict[str, str] = field(default_factory=dict)
     pictures: dict[str, str] = field(default_factory=dict)
     sketches: dict[str, str] = field(default_factory=dict)
-    """They also tell an image that was compressed or resized since."""
+    """Fingerprints that still match an image after it was compressed or resized."""
     signature: str = ""
     landmarks: dict[str, str] = field(default_factory=dict)
-    """They also tell one that was trimmed, turned or mirrored."""
+    """Fingerprints that still match an image after it was trimmed, rotated or mirrored."""
     earlier: list[Seen] = field(default_factory=list)
     """The records of the models that this one was started from, each with its own salt."""
 

@@ -149,7 +149,7 @@ class RunFolder:
 
     @property
     def versions(self) -> dict[str, str]:
-        """Those of the libraries, and under `folds` a cross-validation's signature."""
+        """The libraries' versions, and under `folds` a cross-validation's signature."""
         return read_config(self / CONFIG).get("versions") or {}
 
     @property

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from thoraxnet.common.formats.data_settings import Augment
+from thoraxnet.common.formats.augmentation import Augment
 from thoraxnet.common.loading.batch import Batch
 
 

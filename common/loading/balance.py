@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from thoraxnet.common.formats.data_settings import Balance
+from thoraxnet.common.formats.augmentation import Balance
 from thoraxnet.common.loading.inputs import Inputs
 
 NEIGHBOURS, THUMBNAIL = 5, 16

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from thoraxnet.common.formats.data_settings import DataSettings, FeatureSettings, ImageSettings
+from thoraxnet.common.formats.data_settings import DataSettings, ImageSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.data.cohort.cases import REQUIRED, Cohort
 from thoraxnet.data.cohort.columns import layout_of
 from thoraxnet.data.cohort.dual_screens import split_panes

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from thoraxnet.common.formats.data_settings import FeatureSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.common.loading.inputs import Inputs, gather_inputs
 from thoraxnet.data.cohort.cases import ACQUISITION, Cohort, Row

@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import Any
 
-from thoraxnet.common.formats.data_settings import FeatureSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.common.loading.cases import CaseData
 
 

@@ -98,7 +98,7 @@ def _measures(inputs: Inputs, frames: Frames, slots: np.ndarray) -> np.ndarray:
 
 
 def _shape(inputs: Inputs, frames: Frames, slot: int) -> np.ndarray:
-    """An image's square may be stretched, so its outline was measured on the frame."""
+    """Give an outline's shape. In 2D it comes from the frame, since a square may be stretched."""
     if inputs.spec.kind == "pictures":
         return frames.shapes[slot - 1]
     return shape_of(frames.pixels()[slot, ..., -1] > 0)

@@ -89,7 +89,7 @@ class Audit:
         return (
             f"the classes can be told apart without the lesion, with an AUC of "
             f"{_with_interval(strongest)}. The cause is {self._named_causes()}. A model would "
-            "learn that. Make the classes alike in it"
+            "learn that. Remove this difference between the classes"
         )
 
     def describe(self) -> str:

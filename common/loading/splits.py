@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from thoraxnet.common.formats.data_settings import DataSettings
 from thoraxnet.common.stats.splitting import stratified_group_split
 from thoraxnet.data.cohort.cases import SPLITS, Case, Cohort
-from thoraxnet.data.errors import InputError, Problem, stop_on
+from thoraxnet.data.errors import InputError, Problem, counted, stop_on
 
 
 def deal_cases(
@@ -70,7 +70,9 @@ def require_both_classes(
         labels = {case.label for case in cases if splits[case.patient] == split}
         for label in {0, 1} - labels:
             patients = len({cohort.group_of(case.patient) for case in cases if case.label == label})
-            advice = f"its {patients} patients are too few"
+            advice = (
+                f"{counted(patients, 'patient')} in that class cannot be shared among the splits"
+            )
             if split in fixed:
                 advice = "mend the `split` column"
             name = cohort.classes[label] or "negative"

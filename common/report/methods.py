@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from thoraxnet import __version__
-from thoraxnet.common.formats.data_settings import Balance, ImageSettings
+from thoraxnet.common.formats.augmentation import Balance
+from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.run_folder import CASES, FRAMES_USED, MISSING_MODES, RunFolder
 from thoraxnet.common.report.analysis import operating_point
 from thoraxnet.common.report.page import Section

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from thoraxnet.common.formats.data_settings import FeatureSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.common.report.wording import joined
 

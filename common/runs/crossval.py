@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.common.formats.config import RunConfig
-from thoraxnet.common.formats.data_settings import FeatureSettings, ImageSettings
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.common.formats.roles import Role
 from thoraxnet.common.formats.run_folder import (
     CONFIG,

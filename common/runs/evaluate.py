@@ -58,7 +58,7 @@ def evaluate(command: Command, predictor: Predictor, config: RunConfig) -> RunFo
     if measured:
         conclude_scoring(predictor, tables, "external" if chosen.is_external else command, metrics)
     else:
-        say(*task.summary(tables.folder, predictor.infos[0].classes))
+        say(*task.summary(tables.folder))
     return tables.folder
 
 

@@ -98,7 +98,7 @@ def _outline_images(segmenter: Predictor, config: RunConfig) -> RunFolder:
             f"The segmenter learned from {counted(len(trained), 'patient')} here. A classifier "
             f"trains on them and never tests them, as the column `{TRAINED_SEGMENTER}` says."
         )
-    say(*segmenter.task.summary(tables.folder, ()))
+    say(*segmenter.task.summary(tables.folder))
     return tables.folder
 
 

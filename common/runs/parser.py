@@ -17,7 +17,8 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from thoraxnet.common.formats.config import SECTIONS, FoldSettings, ModelSettings, RunConfig, plain
 from thoraxnet.common.formats.config_files import shipped_configs
-from thoraxnet.common.formats.data_settings import FeatureSettings, ImageSettings
+from thoraxnet.common.formats.data_settings import ImageSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.common.formats.migrations import migrate_settings
 from thoraxnet.common.formats.roles import Settings
 from thoraxnet.common.inference.checkpoint_predictor import model_class

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from thoraxnet.common.formats.augmentation import Augment
 from thoraxnet.common.formats.config import RunConfig
-from thoraxnet.common.formats.data_settings import Augment, ImageSettings
+from thoraxnet.common.formats.data_settings import ImageSettings
 from thoraxnet.common.formats.model_info import InputSpec
 from thoraxnet.common.inference.checkpoint_predictor import model_class
 from thoraxnet.common.loading.annotations import annotation_notices

@@ -138,7 +138,7 @@ class ClinicalModel:
             if unknown.any():
                 notes.append(
                     f"The clinical model takes {covariate.column!r} at its training mean for "
-                    f"{counted(int(unknown.sum()), 'case')} with a gap or a new category."
+                    f"{counted(int(unknown.sum()), 'case')} with a missing value or a new category."
                 )
         return notes
 

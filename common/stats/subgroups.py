@@ -48,7 +48,7 @@ def require_numbers(name: str, cells: np.ndarray) -> np.ndarray:
     values = numbers(cells)
     if (text := np.isnan(values) & ~is_missing(cells)).any():
         raise InputError(
-            f"the column {name!r} must hold numbers or gaps, but has {cells[text][0]!r}"
+            f"the column {name!r} must hold numbers or empty cells, but has {cells[text][0]!r}"
         )
     return values
 

@@ -122,7 +122,7 @@ class Classification(Task):
         entries = {"threshold": threshold, "classes": infos[0].classes}
         return f"the probability of {positive}, against {negative}. {call}", entries
 
-    def summary(self, folder: RunFolder, classes: Sequence[str]) -> list[str]:
+    def summary(self, folder: RunFolder) -> list[str]:
         """Show a few cases too, since whoever predicts on one image wants to see its score."""
         rows = folder.rows(PREDICTIONS, "case")
         lines = [*map(_in_words, rows)] if len(rows) <= MAX_LISTED else []

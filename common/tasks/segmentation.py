@@ -109,7 +109,7 @@ class Segmentation(Task):
         words = "each pixel's probability of being inside the lesion. A pixel is inside above 0.5"
         return words, {"threshold": 0.5}
 
-    def summary(self, folder: RunFolder, classes: Sequence[str]) -> list[str]:
+    def summary(self, folder: RunFolder) -> list[str]:
         return [f"The cohort, with each lesion's mask or box: {folder / COHORT}"]
 
     def read(self, path: Path, name: str) -> Predictions:

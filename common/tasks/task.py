@@ -73,7 +73,7 @@ class Task(ABC):
         """Describe an exported file's output: in words, and as entries of its metadata."""
 
     @abstractmethod
-    def summary(self, folder: RunFolder, classes: Sequence[str]) -> list[str]:
+    def summary(self, folder: RunFolder) -> list[str]:
         """Tell the user what `predict` found, and where it is."""
 
     @abstractmethod

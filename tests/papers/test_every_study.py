@@ -14,7 +14,7 @@ from lightning.pytorch.utilities import move_data_to_device
 
 from tests.support import table_file
 from thoraxnet.common.formats.config_files import dotted_settings
-from thoraxnet.common.formats.data_settings import FeatureSettings
+from thoraxnet.common.formats.feature_settings import FeatureSettings
 from thoraxnet.common.networks.backbone import Backbone
 from thoraxnet.common.runs.fold_jobs import Plan
 from thoraxnet.common.runs.study import variant_configs

@@ -5,7 +5,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from thoraxnet.common.formats.data_settings import Augment
+from thoraxnet.common.formats.augmentation import Augment
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.training.frozen_outputs import FrozenOutputs

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thoraxnet.common.formats.data_settings import Balance
+from thoraxnet.common.formats.augmentation import Balance
 from thoraxnet.common.loading.balance import BalancedEpochs
 from thoraxnet.common.loading.inputs import FrameIndex
 from thoraxnet.common.loading.sampling import TrainingSampler, evaluation_batches

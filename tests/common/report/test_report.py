@@ -187,7 +187,7 @@ def test_compare_refuses(table, tmp_path, capsys, columns, message):
         (
             {"age": [">89", *range(59)]},
             ("--covariates", "age"),
-            "'age' must hold numbers or gaps, but has '>89'",
+            "'age' must hold numbers or empty cells, but has '>89'",
         ),
         ({"lesion_size": ["23 mm", *range(59)]}, (), "'23 mm'"),
         ({"Patient ID": CASES}, (), "rename the column 'patient id'"),

@@ -13,7 +13,7 @@ from scipy import ndimage
 import thoraxnet as api
 from tests.ct import saved, volume
 from tests.support import ROOT, refusal, rows_of, save, speckle, table_file, thoraxnet
-from thoraxnet.common.formats.data_settings import Augment
+from thoraxnet.common.formats.augmentation import Augment
 from thoraxnet.common.inference.outlines import outline_positions
 from thoraxnet.common.inference.positions import score_positions
 from thoraxnet.common.inference.starters import starter_path

@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 
 from tests.support import refusal, rows_of, scores_of, thoraxnet
 from thoraxnet import CohortData, load_model
-from thoraxnet.common.formats.data_settings import Augment
+from thoraxnet.common.formats.augmentation import Augment
 from thoraxnet.common.loading.augment import augmented
 from thoraxnet.common.loading.batch import FrameStore
 from thoraxnet.common.loading.sampling import evaluation_batches

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tests.support import QUICK, SMALL, edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
-from thoraxnet.common.formats.data_settings import Balance
+from thoraxnet.common.formats.augmentation import Balance
 from thoraxnet.common.loading.balance import BalancedEpochs
 from thoraxnet.common.loading.case_columns import read_targets, standardised
 from thoraxnet.common.loading.datamodule import CohortData

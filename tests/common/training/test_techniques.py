@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.support import QUICK, rows_of, thoraxnet
-from thoraxnet.common.formats.data_settings import Balance
+from thoraxnet.common.formats.augmentation import Balance
 from thoraxnet.common.loading.balance import BalancedEpochs
 from thoraxnet.common.loading.batch import FrameStore
 from thoraxnet.common.loading.datamodule import CohortData

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from tests.support import built
-from thoraxnet.common.formats.data_settings import Augment
+from thoraxnet.common.formats.augmentation import Augment
 from thoraxnet.common.loading.augment import augmented
 from thoraxnet.common.loading.batch import Batch
 from thoraxnet.common.runs.study_file import read_study
