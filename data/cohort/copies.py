@@ -15,7 +15,7 @@ from thoraxnet.data.storage.records import Records, key_of
 
 DISAGREE = "a copy of the same image has another label"
 PLACE_COLUMNS = (*POSITION, SEGMENT)
-"""With its mask, they say which of an image's lesions a row is about."""
+"""With its mask and box, they say which of an image's lesions a row is about."""
 
 
 def copy_sets(
@@ -132,8 +132,8 @@ def _similar_frames(
 def _disputed_cases(rows: Sequence[Row], labels: Mapping[str, int | None]) -> set[str]:
     """Return the cases that give one lesion different labels.
 
-    One image may hold a benign and a malignant lesion. Masks and positions tell them apart in a
-    scan, or within a patient. Between patients, a 2D image's masks may be drawn or trimmed
+    One image may hold a benign and a malignant lesion. Masks, boxes and positions tell them apart
+    in a scan, or within a patient. Between patients, a 2D image's masks may be drawn or trimmed
     differently, so there the patients must agree on which labels the image has.
     """
     rows = [row for row in rows if labels.get(row.case) is not None]
@@ -157,7 +157,7 @@ def _lesion(row: Row) -> tuple[object, ...]:
     if row.mask and row.mask.is_file():
         with row.mask.open("rb") as file:
             mask = hashlib.file_digest(file, "sha256").digest()
-    return mask, *(row.cells.get(name, "") for name in PLACE_COLUMNS)
+    return mask, row.box, *(row.cells.get(name, "") for name in PLACE_COLUMNS)
 
 
 def _patient_groups(sets: Sequence[Sequence[Row]], kept: set[str]) -> dict[str, str]:
