@@ -7,7 +7,7 @@ from pathlib import Path
 from thoraxnet.common.commands.layout_options import add_layout_options
 from thoraxnet.common.loading.shortcuts import WAY_OUT, audit
 from thoraxnet.common.loading.splits import require_both_classes, split_cohort
-from thoraxnet.data.cohort.cases import Cohort
+from thoraxnet.data.cohort.cases import UNNAMED_MODE, Cohort
 from thoraxnet.data.cohort.check import check_cohort, describe, describe_classes
 from thoraxnet.data.cohort.columns import layout_of
 from thoraxnet.data.cohort.copies import copy_sets, describe_copies, group_copies
@@ -20,7 +20,7 @@ from thoraxnet.data.cohort.dual_screens import (
 )
 from thoraxnet.data.cohort.reading import parse_cohort
 from thoraxnet.data.cohort.survey import survey
-from thoraxnet.data.errors import InputError, listing, summarised
+from thoraxnet.data.errors import InputError, counted, listing, summarised
 from thoraxnet.data.storage.files import cache_root
 
 
@@ -58,13 +58,14 @@ def run(command: str, argv: list[str]) -> None:
 
     for line in (*(f"error: {e}" for e in errors), *(f"warning: {w}" for w in warnings), *notes):
         print(line)
-    print(f"{len(cohort.rows)} images; {describe(cohort.cases, cohort.classes)}")
+    print(f"{counted(len(cohort.rows), 'image')}; {describe(cohort.cases, cohort.classes)}")
     for line in describe_classes(cohort):
         print(line)
     if cohort.left_out:
         print(f"Left out by the filter: {listing([case.name for case, _ in cohort.left_out])}")
-    print(f"Modes: {', '.join(cohort.modes)}")
-    print(f"{len(errors)} errors, {len(warnings)} warnings")
+    if cohort.modes != [UNNAMED_MODE]:
+        print(f"Modes: {', '.join(cohort.modes)}")
+    print(f"{counted(len(errors), 'error')}, {counted(len(warnings), 'warning')}")
     if errors:
         raise SystemExit(1)
 

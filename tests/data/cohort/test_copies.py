@@ -119,6 +119,14 @@ def test_one_patient_may_have_two_lesions_in_an_image(tmp_path):
     assert (left_out(cohort), cohort.copy_groups) == (["2.bmp", "3.bmp"], {})
 
 
+def test_boxes_tell_two_lesions_in_a_copied_image_apart(tmp_path):
+    edges = {"left": "1511", "top": "1111", "right": "4944", "bottom": "4444"}
+    cohort = grouped(
+        table_of(tmp_path, [scan(0), scan(0), scan(1), scan(1)], "aabb", "0101", **edges)
+    )
+    assert left_out(cohort) == ["2.bmp", "3.bmp"]
+
+
 def test_blank_images_are_no_copies(tmp_path):
     assert grouped(table_of(tmp_path, [scan(0) * 0] * 2, "ab")).copy_groups == {}
 
@@ -183,6 +191,8 @@ def test_check_names_copies_and_stops_only_where_a_split_parts_them(tmp_path, ca
     thoraxnet("check", table_of(tmp_path, frames, "abcdefg", "0101010", split=[*splits, "train"]))
     said = capsys.readouterr().out
     assert "copies: '0.bmp' of patient 'a' in row 2, '6.bmp' of patient 'g' in row 8" in said
+    assert said.endswith("0 errors, 1 warning\n")
+    assert "Modes" not in said
     with pytest.raises(SystemExit):
         thoraxnet(
             "check", table_of(tmp_path, frames, "abcdefg", "0101010", split=[*splits, "test"])
