@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks.copy_kinds import KINDS, combined
 from thoraxnet.data.cohort.copies_search import find_copies
 from thoraxnet.data.cohort.reading import read_cohort
-from thoraxnet.data.images.fingerprints import to_grey
 from thoraxnet.data.images.landmarks import Landmarks, find_landmarks
+from thoraxnet.data.images.pixels import to_grey
 from thoraxnet.data.images.reading import read_frames
 from thoraxnet.data.images.scan_area import scan_outline
 from thoraxnet.data.tables.table import write_table

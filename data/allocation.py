@@ -1,4 +1,4 @@
-"""For work that makes and frees large arrays over and over."""
+"""Tune the C allocator for work that makes and frees large arrays over and over."""
 
 import ctypes
 import platform

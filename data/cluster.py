@@ -10,13 +10,12 @@ from thoraxnet.data.errors import RESUME, InputError
 
 SCHEDULER_HELP = "A Dask scheduler's address, such as tcp://host:8786. Its workers do the work."
 
-
 _CLIENT: ContextVar[Any] = ContextVar("client", default=None)
 
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Within it, jobs go to that scheduler. With no address they stay on this machine."""
+    """Send the block's jobs to this Dask scheduler. With no address they stay on this machine."""
     if not address:
         yield
         return

@@ -19,8 +19,9 @@ from thoraxnet.data.radiomics.companions import (
 )
 from thoraxnet.data.radiomics.repeats import Repeats
 from thoraxnet.data.storage.files import cache_root
-from thoraxnet.data.storage.outputs import WORKBOOKS, in_place
+from thoraxnet.data.storage.outputs import in_place
 from thoraxnet.data.tables.table import write_table
+from thoraxnet.data.tables.workbooks import WORKBOOK_SUFFIXES
 
 
 def run(command: str, argv: list[str]) -> None:
@@ -52,7 +53,7 @@ def run(command: str, argv: list[str]) -> None:
     from thoraxnet.data.radiomics.table import write_features
 
     out = args.out
-    if out.is_dir() or out.suffix.lower() in (*WORKBOOKS, ".tsv"):
+    if out.is_dir() or out.suffix.lower() in (*WORKBOOK_SUFFIXES, ".tsv"):
         raise InputError(f"--out is {out}, but must name a CSV file")
     rows = _one_row_for_each_case(args.table, layout_of(args.columns, args.image_dir, args.filter))
     extractor = read_extractor(

@@ -17,10 +17,10 @@ from thoraxnet.common.formats.run_folder import MARKS, PAGE
 from thoraxnet.common.inference.starters import starter_path
 from thoraxnet.common.report.findings import ScanSection, headline, write_findings_page
 from thoraxnet.common.runs.detect_scan import FILES, Job, ModelFile, Models, open_detector, search
+from thoraxnet.data.cohort.cases import SERIES
 from thoraxnet.data.cohort.columns import Layout
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import MAX_LISTED, InputError, counted, require
-from thoraxnet.data.importers.folders.listing import SERIES
 from thoraxnet.data.importers.luna16.tables import PROBABILITY, points_of
 from thoraxnet.data.parallel import in_processes_at_once
 from thoraxnet.data.storage.files import stamp

@@ -14,7 +14,7 @@ from thoraxnet.data.images.pixels import Box, Pixels
 from thoraxnet.data.tables.table import as_number
 
 REQUIRED = ("patient", "image")
-SEGMENT = "mask_segment"
+SEGMENT, SERIES = "mask_segment", "series_uid"
 OWN_COLUMNS = (*REQUIRED, "label", "case", "mask", SEGMENT, "mode", "split")
 POSITION = ("x", "y", "z")
 ACQUISITION = ("pixel_spacing", "slice_spacing", "slice_thickness", "kernel", "manufacturer")
@@ -49,6 +49,8 @@ class Row:
     """Around the lesion, in the pixels of its file."""
     pane: Pane | None = None
     """Its part of a dual-screen frame. The panes of one row of the table share its `number`."""
+    reader_masks: dict[str, Path] = field(default_factory=dict)
+    """Each reader's mask by its column, in a cohort that has several readers."""
 
     @property
     def key(self) -> tuple[int, str]:
@@ -58,9 +60,6 @@ class Row:
     def view(self, frame: Pixels) -> Pixels:
         """Give the part of a frame of its file that this row means."""
         return self.pane.cut(frame) if self.pane else frame
-
-    reader_masks: dict[str, Path] = field(default_factory=dict)
-    """Each reader's mask by its column, in a cohort that has several readers."""
 
     @property
     def is_annotated(self) -> bool:

@@ -17,7 +17,11 @@ def check_cohort(cohort: Cohort, surveyed: Survey | None = None) -> list[Problem
     no_label = unlabelled(cohort.cases)
     if no_label and len(no_label) == len(cohort.cases):
         no_label = [
-            Problem(0, "no case has a label, so only `predict` or a segmenter can use it", False)
+            Problem(
+                0,
+                "no case has a label, so only `predict` or a segmenter can use it",
+                stops_run=False,
+            )
         ]
     problems += _annotation_gaps(cohort)
     for row in cohort.rows:
@@ -29,7 +33,7 @@ def check_cohort(cohort: Cohort, surveyed: Survey | None = None) -> list[Problem
     for case in cohort.cases:
         if lacking := sorted(modes - {row.mode for row in case.rows}):
             message = f"case {case.name!r} lacks {listing(lacking)}; its other modes will be used"
-            problems.append(Problem(case.rows[0].number, message, False))
+            problems.append(Problem(case.rows[0].number, message, stops_run=False))
     return problems + no_label
 
 

@@ -2,40 +2,28 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from thoraxnet.data.cohort.cases import OWN_COLUMNS, POSITION
 from thoraxnet.data.cohort.labels import label_word
 from thoraxnet.data.errors import InputError, listing, require
 from thoraxnet.data.images.boxes import BOX
-from thoraxnet.data.tables.table import TEXT_COLUMN, Table, read_table
+from thoraxnet.data.tables.table import TEXT_COLUMN, MissingColumns, Table, read_table
 
-NAMEABLE = (
-    "patient",
-    "image",
-    "label",
-    "case",
-    "mask",
-    "mask_segment",
-    "mode",
-    "split",
-    "x",
-    "y",
-    "z",
-    *BOX,
-    "pixel_mm",
-    "lesion_size",
-    "short_axis",
-)
+NAMEABLE = (*OWN_COLUMNS, *POSITION, *BOX, "pixel_mm", "lesion_size", "short_axis")
 RULE = re.compile(r"([^=!]+)(!?)==?(.*)")
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One condition of `--data.filter`, such as `site=A|B` or `label!=normal`."""
+
     text: str
     column: str
     values: frozenset[str]
     keeps: bool
+    """Whether the rows with these values are the ones to keep."""
 
     def passes(self, cells: Mapping[str, str]) -> bool:
         return (label_word(cells[self.column]) in self.values) == self.keeps
@@ -43,6 +31,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Layout:
+    """How to read a user's table, or images without one, as a cohort."""
+
     columns: dict[str, str] = field(default_factory=dict)
     """For a cohort's column, the table's, in lower case."""
     image_dir: Path | None = None
@@ -62,9 +52,7 @@ class Layout:
         text = [theirs for ours, theirs in self.columns.items() if TEXT_COLUMN.fullmatch(ours)]
         try:
             table = read_table(path, [*dict.fromkeys(wanted.values())], text=text)
-        except InputError as error:
-            if "lacks the column" not in str(error):
-                raise
+        except MissingColumns as error:
             advice = "To name your own, give --data.columns patient=ID,image=File"
             raise InputError(f"{error}. {advice}") from error
         rules = [self._resolved(rule, table, path) for rule in self.rules]
@@ -94,7 +82,7 @@ class Layout:
                 f"--data.filter names {listing(absent)}, but {column!r} in {path} holds only "
                 f"{listing([*found])}"
             )
-        return Rule(rule.text, column, rule.values, rule.keeps)
+        return replace(rule, column=column)
 
 
 def layout_of(

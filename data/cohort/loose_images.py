@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from thoraxnet.data.cohort.cases import Cohort
+from thoraxnet.data.cohort.cases import SERIES, Cohort
 from thoraxnet.data.cohort.columns import Layout
 from thoraxnet.data.cohort.reading import cohort_of
 from thoraxnet.data.cohort.segment_cases import case_per_segment
 from thoraxnet.data.errors import InputError, listing, require, stop_on
 from thoraxnet.data.images.boxes import BOX
-from thoraxnet.data.importers.folders.listing import SERIES, Entry, entry_of, is_image_file
+from thoraxnet.data.importers.folders.listing import Entry, entry_of, is_image_file
 from thoraxnet.data.importers.folders.pairing import (
     MODE_WORD,
     lesions_of,

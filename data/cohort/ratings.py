@@ -31,6 +31,8 @@ GRADED = {
 
 @dataclass(frozen=True)
 class Task:
+    """A rule that turns the readers' ratings in one column into a label."""
+
     column: str
     classes: Classes
     label: Callable[[Sequence[int]], int | None]

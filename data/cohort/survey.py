@@ -104,10 +104,12 @@ def _add(found: Survey, rows: list[Row], record: Record) -> None:
         traits, empty = record.get("masks", {}).get(row.mask and _mask_name(row), ({}, False))
         found.traits[row.number] = record["traits"] | traits if traits else record["traits"]
         if blank:
-            found.problems.append(Problem(row.number, f"image {row.image} is blank", False))
+            found.problems.append(
+                Problem(row.number, f"image {row.image} is blank", stops_run=False)
+            )
         if empty:
             message = f"mask {row.mask} is empty, so --data.roi true would refuse this row"
-            found.problems.append(Problem(row.number, message, False))
+            found.problems.append(Problem(row.number, message, stops_run=False))
 
 
 def _open(rows: list[Row], *, open_volumes: bool) -> Record:
@@ -124,14 +126,10 @@ def _open(rows: list[Row], *, open_volumes: bool) -> Record:
 def _open_volume(rows: list[Row]) -> Record:
     from thoraxnet.data.cohort.volume_check import check_volume
 
-    checked = check_volume(rows)
+    digests, problems = check_volume(rows)
     return {
-        "volumes": [
-            SurveyedFrame(row, scan_print["digest"].item().decode())
-            for row, (prints, _) in zip(rows, checked, strict=True)
-            for scan_print in prints
-        ],
-        "problems": [problem for _, problems in checked for problem in problems],
+        "volumes": [SurveyedFrame(row, digest) for row, digest in digests],
+        "problems": problems,
     }
 
 

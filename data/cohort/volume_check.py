@@ -1,6 +1,5 @@
-"""`check`, for the rows of one volume's file or DICOM folder."""
+"""Find the faults of the rows that name one volume's file or DICOM folder."""
 
-import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.cohort.cases import Row
@@ -10,27 +9,26 @@ from thoraxnet.data.masks.volume_masks import read_outline
 from thoraxnet.data.volumes.hounsfield import not_hounsfield
 from thoraxnet.data.volumes.positions import misplaced_in_air, require_inside_mask
 from thoraxnet.data.volumes.scans import read_scans
-from thoraxnet.data.volumes.volume import locate, upright, volume_print
+from thoraxnet.data.volumes.volume import locate, upright, volume_digest
 
 
-def check_volume(rows: list[Row]) -> list[tuple[list[np.ndarray], list[Problem]]]:
-    """Give each row's problems, and a scan's fingerprint with each patient's first row in it."""
-    opened: dict[int, tuple[list[np.ndarray], list[Problem]]] = {}
+def check_volume(rows: list[Row]) -> tuple[list[tuple[Row, str]], list[Problem]]:
+    """Give each patient's first row in a scan with that scan's digest, and the rows' problems."""
+    digests, problems = [], []
     for group, volume in read_scans(rows, hounsfield=False):
         if isinstance(volume, str):
-            opened |= {row.number: ([], [Problem(row.number, volume)]) for row in group}
+            problems += [Problem(row.number, volume) for row in group]
             continue
         image = upright(volume)
-        unprinted, scan_print = {row.patient for row in group}, volume_print(image)
+        digest, firsts = volume_digest(image), {row.patient: row for row in reversed(group)}
+        digests += [(row, digest.decode()) for row in firsts.values()]
         odd, in_air = not_hounsfield(image), misplaced_in_air(image, group)
         for row in group:
-            problems = _place_problems(row, image, in_air.get(row.number, ""))
+            problems += _place_problems(row, image, in_air.get(row.number, ""))
             if odd:  # `features` with a parameter file of the user's may still serve
                 message = f"image {row.image}: {odd}. A CT model would refuse this row"
                 problems.append(Problem(row.number, message, stops_run=False))
-            opened[row.number] = [scan_print] if row.patient in unprinted else [], problems
-            unprinted.discard(row.patient)
-    return [opened[row.number] for row in rows]
+    return digests, problems
 
 
 def _place_problems(row: Row, image: sitk.Image, in_air: str) -> list[Problem]:

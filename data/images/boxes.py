@@ -7,20 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.pixels import Box, Mask, bounding_box
+from thoraxnet.data.images.pixels import Box, Mask, bounding_box, shared_area
 from thoraxnet.data.storage.files import is_dicom, reading
-from thoraxnet.data.tables.table import as_number
+from thoraxnet.data.tables.table import GAPS, as_number
 
 BOX = ("left", "top", "right", "bottom")
-EMPTY = ("", "na", "n/a", "nan", "-")
-"""The ways in which R, pandas and people write that a cell has no number."""
 OVERSHOOT, OVERSHOOT_PIXELS = 0.15, 2
 """How far a box may reach outside its image: as a share of its own side, or in pixels."""
 
 
 def parse_box(cells: Sequence[str]) -> Box | None:
     """Read the left, top, right and bottom edges, to the nearest pixel. Empty cells are no box."""
-    if all(cell.lower() in EMPTY for cell in cells):
+    if all(cell.lower() in GAPS for cell in cells):
         return None
     edges = [*map(as_number, cells)]
     given = f"the box (left, top, right, bottom) is {', '.join(cells)!r}"
@@ -81,9 +79,8 @@ def fits_image(edges: Sequence[float], size: tuple[int, int]) -> bool:
 
 def overlap_of(box: Box, other: Box) -> float:
     """Give the area that two boxes share, over that of their union."""
-    shared = (np.minimum(box[2:], other[2:]) - np.maximum(box[:2], other[:2])).clip(0).prod()
-    areas = [np.subtract(edges[2:], edges[:2]).prod() for edges in (box, other)]
-    return float(shared / (sum(areas) - shared))
+    shared = shared_area(box, other)
+    return shared / (shared_area(box, box) + shared_area(other, other) - shared)
 
 
 def rectangle(box: Box, shape: tuple[int, ...]) -> Mask:

@@ -5,12 +5,13 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
 from thoraxnet import __version__
-from thoraxnet.data.cohort.cases import POSITION, Row, by_image
+from thoraxnet.data.cohort.cases import POSITION, SEGMENT, SERIES, Row, by_image
 from thoraxnet.data.errors import Problem
 from thoraxnet.data.images.boxes import BOX
 from thoraxnet.data.images.cropping import Recipe, crop_file
@@ -38,8 +39,10 @@ FRAME = np.dtype(
         ("undivided", np.bool_),
     ]
 )
+FIELDS = FRAME.names or ()
+"""Those of a `FrameRecord`, in their stored order."""
 PRINT = np.dtype([("row", np.int64), ("print", FINGERPRINT)])
-PLACE_COLUMNS = (*POSITION, "mask_segment", "series_uid", *BOX)
+PLACE_COLUMNS = (*POSITION, SEGMENT, SERIES, *BOX)
 PARTS = ("pixels.bin", "frames.bin", "prints.bin")
 JOURNAL = "journal.bin"
 """After each file, the lengths of the parts. A build that was stopped goes on from the last."""
@@ -63,7 +66,8 @@ def cached_frames(rows: Sequence[Row], recipe: Recipe, root: Path) -> Frames:
         key.update(
             repr((stamp(file_rows[0].image), masks, [*map(_place, file_rows)], patients)).encode()
         )
-    folder = build_once(root / "frames" / key.hexdigest()[:32], partial(_fill, files, recipe), True)
+    folder = root / "frames" / key.hexdigest()[:32]
+    build_once(folder, partial(_fill, files, recipe), resumes=True)
 
     rows = [row for file_rows in files for row in file_rows]
     frames, prints = np.fromfile(folder / PARTS[1], FRAME), np.fromfile(folder / PARTS[2], PRINT)
@@ -114,11 +118,8 @@ def _fill(files: list[list[Row]], recipe: Recipe, folder: Path) -> None:
             problems += cropped.problems
             if problems:
                 continue
-            sources = cropped.sources or [(0, np.nan, np.nan, False, False)] * len(cropped.frames)
-            described = zip(cropped.frames, sources, strict=True)
-            frames = np.array(
-                [(first + row, *rest, *source) for (row, *rest), source in described], FRAME
-            )
+            frames = np.array([*map(attrgetter(*FIELDS), cropped.records)], FRAME)
+            frames["row"] += first
             prints = np.array([(first + row, found) for row, found in cropped.prints], PRINT)
             for file, array in zip(parts, (np.stack(cropped.squares), frames, prints), strict=True):
                 file.write(array.tobytes())

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.pixels import Pixels, check_size
+from thoraxnet.data.images.pixels import Pixels, check_size, to_grey
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi")
 MOST_FRAMES = 20_000
@@ -74,7 +74,7 @@ def best_frames(frames: Iterable[Pixels], limit: int) -> list[int]:
 
 def _measure(frame: Pixels) -> tuple[float, np.ndarray]:
     """Measure a frame. Sharpness is the mean size of the Laplacian, which text adds little to."""
-    grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+    grey = to_grey(frame)
     scale = min(1.0, SHARP_SIDE / max(grey.shape))
     size = [max(1, round(side * scale)) for side in grey.shape[::-1]]
     grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA).astype(np.float32)

@@ -9,10 +9,10 @@ from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.errors import InputError, Problem
 from thoraxnet.data.images.boxes import rectangle
 from thoraxnet.data.images.clips import FrameChoice
-from thoraxnet.data.images.fingerprints import digest_of, fingerprint
+from thoraxnet.data.images.fingerprints import FINGERPRINT, fingerprint
 from thoraxnet.data.images.geometry import Geometry, apply_geometry
 from thoraxnet.data.images.gutters import shows_two_panes
-from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box
+from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box, digest_of
 from thoraxnet.data.images.reading import Reading, numbered_frames
 from thoraxnet.data.images.scan_area import scan_outline
 from thoraxnet.data.images.texture import frame_texture
@@ -66,19 +66,35 @@ class Recipe:
         return {n: (row.view(frame), self.lesion_of(row, frame.shape)) for n, frame in frames}
 
 
+@dataclass(frozen=True)
+class FrameRecord:
+    """What the cache keeps of a square beside its pixels. The defaults are those of CT."""
+
+    row: int
+    digest: bytes
+    padded: float = 0
+    """The share of the square that lies outside its CT scan."""
+    number: int = -1
+    """Its frame's place in a clip, or -1 if it is from no clip."""
+    source_size: tuple[int, int] = (0, 0)
+    """The width and height of the image that it was cut from."""
+    texture: np.ndarray | float = np.nan
+    shape: np.ndarray | float = np.nan
+    """The measures of the lesion's outline."""
+    rectangle: bool = False
+    """Whether that outline is an upright rectangle."""
+    undivided: bool = False
+    """Whether its frame shows two panes, and was taken as one image."""
+
+
 @dataclass
 class Cropped:
     """The squares of one file. Rows are named by their place in the list that was given."""
 
     squares: list[np.ndarray] = field(default_factory=list)
     """With `masks`, each has its mask as one more channel."""
-    frames: list[tuple[int, bytes, float, int]] = field(default_factory=list)
-    """For each square: its row, its digest, its share of padding, and its number in a clip."""
-    sources: list[tuple[tuple[int, int], np.ndarray, np.ndarray, bool, bool]] = field(
-        default_factory=list
-    )
-    """For each square of a 2D image: its frame's size and texture, its outline's shape, whether
-    that is a rectangle, and whether the frame shows two panes that were not divided."""
+    records: list[FrameRecord] = field(default_factory=list)
+    """One for each square."""
     prints: list[tuple[int, np.ndarray]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
@@ -96,14 +112,17 @@ def crop_file(recipe: Recipe, rows: list[Row]) -> Cropped:
 def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     image = rows[0].image
     for number, whole in recipe.frames_of(image).items():
-        outline = scan_outline(whole)
-        frame_print = fingerprint(whole, outline)
+        whole_outline = scan_outline(whole)
+        frame_print = fingerprint(whole, whole_outline)
         undivided = recipe.notices_panes and not rows[0].pane and shows_two_panes(whole)
         for place, row in enumerate(rows):
             frame = row.view(whole)
+            outline = scan_outline(frame) if row.pane else whole_outline
             try:
                 lesion = recipe.lesion_of(row, whole.shape)
-                square, mask = apply_geometry(frame, lesion, recipe.geometry, recipe.channels)
+                square, mask = apply_geometry(
+                    frame, lesion, recipe.geometry, recipe.channels, outline
+                )
             except InputError as error:
                 cropped.problems.append(Problem(row.number, str(error)))
                 continue
@@ -112,12 +131,17 @@ def _crop_pictures(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                     [square, np.zeros_like(square[..., 0]) if mask is None else mask]
                 )
             cropped.squares.append(square)
-            cropped.frames.append((place, frame_print["digest"].item(), 0, number))
-            size = _source_size(frame, recipe.geometry)
-            texture = frame_texture(frame, lesion, None if row.pane else outline)
-            cropped.sources.append(
-                (size, texture, shape_of(lesion), is_rectangle(lesion), undivided)
+            record = FrameRecord(
+                row=place,
+                digest=frame_print["digest"].item(),
+                number=number,
+                source_size=_source_size(frame, recipe.geometry),
+                texture=frame_texture(frame, lesion, outline),
+                shape=shape_of(lesion),
+                rectangle=is_rectangle(lesion),
+                undivided=undivided,
             )
+            cropped.records.append(record)
             cropped.prints.append((place, frame_print))
 
 
@@ -134,7 +158,7 @@ def _source_size(frame: Pixels, geometry: Geometry) -> tuple[int, int]:
 def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
     from thoraxnet.data.volumes.planes import Scan, scans_for
     from thoraxnet.data.volumes.views import training_squares
-    from thoraxnet.data.volumes.volume import volume_print
+    from thoraxnet.data.volumes.volume import volume_digest
 
     place_of = {id(row): place for place, row in enumerate(rows)}
     for group, volume in scans_for(rows, recipe.geometry):
@@ -142,7 +166,7 @@ def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
             cropped.problems.append(Problem(min(row.number for row in group), volume))
             continue
         scan = Scan(volume, recipe.geometry)
-        scan_print = volume_print(scan.image)
+        scan_print = np.array((volume_digest(scan.image), 0), FINGERPRINT)
         firsts = {row.patient: place_of[id(row)] for row in reversed(group)}
         cropped.prints += [(place, scan_print) for place in firsts.values()]
         for row, found in zip(group, scan.places(group), strict=True):
@@ -155,5 +179,7 @@ def _crop_scan(recipe: Recipe, rows: list[Row], cropped: Cropped) -> None:
                 squares = [scan.cut(*found, with_mask=recipe.masks)]
             for square in squares:
                 digest = digest_of(square[..., :-1] if recipe.masks else square)
-                cropped.frames.append((place_of[id(row)], digest, scan.padded(found[0]), -1))
+                cropped.records.append(
+                    FrameRecord(place_of[id(row)], digest, scan.padded(found[0]))
+                )
             cropped.squares += squares

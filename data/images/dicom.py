@@ -14,6 +14,7 @@ from thoraxnet.data.images.pixels import Pixels, check_size, to_uint8
 
 SQUARE_ENOUGH = 0.01
 """Pixels whose sides differ by less than this share are taken for square."""
+SPACING_KEYWORDS = ("PixelSpacing", "ImagerPixelSpacing")
 
 
 def open_dicom(
@@ -52,6 +53,15 @@ def dicom_shapes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
     return (header.Rows, header.Columns), _displayed_size(header)[::-1]
 
 
+def pixel_sides(header: pydicom.Dataset, keywords: Sequence[str]) -> tuple[float, float] | None:
+    """Give a stored pixel's height and width, from the first of these attributes that has both."""
+    for keyword in keywords:
+        if keyword in header and header[keyword].VM == 2 and all(header[keyword].value):
+            tall, wide = (abs(float(side)) for side in header[keyword].value)
+            return tall, wide
+    return None
+
+
 def _header(path: Path) -> pydicom.Dataset:
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     if "Rows" not in header:
@@ -63,14 +73,11 @@ def _header(path: Path) -> pydicom.Dataset:
 
 def _displayed_size(header: pydicom.Dataset) -> tuple[int, int]:
     """Find the width and height at which pixels are square. No side shrinks."""
-    for keyword in ("PixelAspectRatio", "PixelSpacing", "ImagerPixelSpacing"):
-        if keyword in header and header[keyword].VM == 2 and all(header[keyword].value):
-            tall, wide = (abs(float(side)) for side in header[keyword].value)
-            if abs(tall / wide - 1) < SQUARE_ENOUGH:
-                break
-            unit = min(tall, wide)
-            return round(header.Columns * wide / unit), round(header.Rows * tall / unit)
-    return header.Columns, header.Rows
+    tall, wide = pixel_sides(header, ("PixelAspectRatio", *SPACING_KEYWORDS)) or (1, 1)
+    if abs(tall / wide - 1) < SQUARE_ENOUGH:
+        return header.Columns, header.Rows
+    unit = min(tall, wide)
+    return round(header.Columns * wide / unit), round(header.Rows * tall / unit)
 
 
 def _window(header: pydicom.Dataset) -> Pixels | None:

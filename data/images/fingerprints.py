@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from thoraxnet.data.images.pixels import Pixels
-from thoraxnet.data.images.scan_area import scan_outline
+from thoraxnet.data.images.pixels import Pixels, digest_of, to_grey
 
 SIDE = 48
 ALIKE = 0.8
@@ -20,18 +19,17 @@ SKETCH_BITS = 256
 FINGERPRINT = np.dtype([("digest", "S32"), ("texture", np.int8, SIDE * SIDE)])
 
 
-def fingerprint(frame: Pixels, outline: np.ndarray | None = None) -> np.ndarray:
+def fingerprint(frame: Pixels, outline: np.ndarray) -> np.ndarray:
     """Return a digest of the pixels, and their texture, which survives compression and resizing.
 
     The texture says only whether each cell is brighter than its neighbours, and only inside the
     scan: the screen around it, and its edge, are the same in all of a scanner's images.
     Checkpoints hold digests and sketches, so a change here needs a new format version.
-    `outline` is the frame's `scan_outline`, if the caller has it already.
+    `outline` is the frame's `scan_outline`.
     """
     grey = to_grey(frame)
     digest = frame_digest(grey)
     cells = cv2.resize(grey.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    outline = scan_outline(frame) if outline is None else outline
     inside = cv2.resize(outline, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     detail = ((cells - cv2.blur(cells, (3, 3))) * (cv2.blur(inside, (3, 3)) >= 250)).ravel()
     return np.array((digest, np.sign(detail) * (np.abs(detail) > 0.5)), FINGERPRINT)
@@ -41,14 +39,6 @@ def frame_digest(frame: Pixels) -> bytes:
     """Return a digest of a frame's grey levels, which is the same in any lossless format."""
     grey = to_grey(frame)
     return digest_of(repr(grey.shape).encode() + grey.tobytes())
-
-
-def to_grey(frame: Pixels) -> np.ndarray:
-    return frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
-
-
-def digest_of(content: bytes | np.ndarray) -> bytes:
-    return hashlib.sha256(bytes(content)).hexdigest()[:32].encode()
 
 
 def exact_print(content: bytes | np.ndarray) -> np.ndarray:

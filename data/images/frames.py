@@ -11,7 +11,10 @@ from thoraxnet.data.images.cropping import Recipe
 
 @dataclass(frozen=True)
 class Frames:
-    """Slot 0 is blank, and frame `i` is in slot `i + 1`. A row of features is a 1×1 frame."""
+    """The frames of one mode, with what is known of each.
+
+    Slot 0 is blank, and frame `i` is in slot `i + 1`. A row of features is a 1×1 frame.
+    """
 
     stored: Path | np.ndarray
     size: int

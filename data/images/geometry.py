@@ -20,6 +20,8 @@ Planes = Literal["axial", "adjacent", "orthogonal"]
 
 @dataclass(frozen=True)
 class Geometry:
+    """How an image, or a place in a CT scan, is cropped and scaled to a square."""
+
     image_size: int = 224
     crop: Crop = "scan"
     roi: bool = False
@@ -53,15 +55,22 @@ class Geometry:
 
 
 def channels_of(mode: str) -> int:
-    """Grey scale has one channel, so that no coloured mark or tint reaches a network."""
+    """Count a mode's channels. Grey scale has one, so that no coloured mark reaches a network."""
     return 1 if mode == "gray" else 3
 
 
 def apply_geometry(
-    frame: Pixels, mask: Mask | None, geometry: Geometry, channels: int
+    frame: Pixels,
+    mask: Mask | None,
+    geometry: Geometry,
+    channels: int,
+    outline: np.ndarray | None = None,
 ) -> tuple[Pixels, Mask | None]:
-    """Crop, make square and scale: (size, size, channels)."""
-    frame, box = _cropped(frame, mask, geometry)
+    """Crop a frame, make it square and scale it to (size, size, channels), and its mask likewise.
+
+    `outline` is the frame's `scan_outline`, if the caller has it already.
+    """
+    frame, box = _cropped(frame, mask, geometry, outline)
     square = _scaled(frame, box, geometry.image_size)
     if square.ndim == 3 and channels == 1:
         square = cv2.cvtColor(square, cv2.COLOR_RGB2GRAY)
@@ -86,8 +95,10 @@ def undo_geometry(
     return _cut(part, (-left, -top, frame.shape[1] - left, frame.shape[0] - top))
 
 
-def _cropped(frame: Pixels, mask: Mask | None, geometry: Geometry) -> tuple[Pixels, Box]:
-    """Cut out a box, which may reach outside the frame."""
+def _cropped(
+    frame: Pixels, mask: Mask | None, geometry: Geometry, outline: np.ndarray | None = None
+) -> tuple[Pixels, Box]:
+    """Give the frame, black where the network must not look, and the box of its square."""
     height, width = frame.shape[:2]
     box = (0, 0, width, height)
     if geometry.roi:
@@ -99,7 +110,7 @@ def _cropped(frame: Pixels, mask: Mask | None, geometry: Geometry) -> tuple[Pixe
             )
         box = bounding_box(mask, geometry.roi_margin)
     elif geometry.crop == "scan":
-        frame, box = isolate_scan(frame)
+        frame, box = isolate_scan(frame, outline)
     elif geometry.crop != "none":
         box = geometry.crop
         if box[2] > width or box[3] > height:
@@ -115,7 +126,7 @@ def _cropped(frame: Pixels, mask: Mask | None, geometry: Geometry) -> tuple[Pixe
 
 
 def _cut(pixels: np.ndarray, box: Box) -> np.ndarray:
-    """Black where the box reaches outside."""
+    """Cut out a box, with black where it reaches outside the image."""
     left, top, right, bottom = box
     beyond = np.maximum(0, (-top, bottom - pixels.shape[0], -left, right - pixels.shape[1]))
     part = pixels[max(top, 0) : bottom, max(left, 0) : right]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from thoraxnet.data.images.pixels import Box, Pixels
+from thoraxnet.data.images.pixels import Box, Pixels, to_grey
 
 WORKING_ROWS, NARROWEST = 96, 16
 FLAT = 2
@@ -60,7 +60,7 @@ def has_colour(pixels: Pixels) -> np.ndarray:
 def _divide(frame: Pixels, count: int, *, needs_gutter_or_colour: bool = False) -> _Division | None:
     height, width = frame.shape[:2]
     rows = np.ascontiguousarray(frame[:: max(1, height // WORKING_ROWS)])
-    grey = (rows if rows.ndim == 2 else cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY)).astype(np.float32)
+    grey = to_grey(rows).astype(np.float32)
     colour = has_colour(rows).mean(axis=0)
     runs = _runs((_variation(grey, 0.75) > FLAT) | (colour > 0.25))
     # Rulers and colour bars are narrow.

@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from thoraxnet.data.images.fingerprints import to_grey
-from thoraxnet.data.images.pixels import Pixels, bounding_box
+from thoraxnet.data.images.pixels import Pixels, bounding_box, to_grey
 
 SIDE, KEYPOINTS = 128, 32
 """The scan is shrunk to the area of a square with this side, and gives this many keypoints."""

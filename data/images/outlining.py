@@ -23,6 +23,8 @@ Outliner = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Outlined:
+    """A row's image, with the segmenter's probability that each pixel is in the lesion."""
+
     row: Row
     picture: Pixels
     probability: np.ndarray

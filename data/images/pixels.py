@@ -1,5 +1,7 @@
 """Frames, masks and boxes as arrays."""
 
+import hashlib
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,6 +31,22 @@ def to_uint8(values: np.ndarray, white: int) -> Pixels:
     if values.dtype == np.uint8 and white == 255:
         return values
     return np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+
+
+def to_grey(frame: Pixels) -> np.ndarray:
+    import cv2  # it is slow to import, and reading a table needs this module
+
+    return frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+
+
+def digest_of(content: bytes | np.ndarray) -> bytes:
+    return hashlib.sha256(bytes(content)).hexdigest()[:32].encode()
+
+
+def shared_area(box: Box, other: Box) -> int:
+    """Count the pixels that lie in both boxes."""
+    sides = np.minimum(box[2:], other[2:]) - np.maximum(box[:2], other[:2])
+    return int(sides.clip(0).prod())
 
 
 def bounding_box(mask: Mask, margin: float = 0) -> Box:

@@ -1,17 +1,17 @@
 """What a DICOM ultrasound file says of its screen: where each scan lies, and its scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pydicom
 
-from thoraxnet.data.images.dicom import dicom_shapes
-from thoraxnet.data.images.pixels import Box
+from thoraxnet.data.images.dicom import SPACING_KEYWORDS, dicom_shapes, pixel_sides
+from thoraxnet.data.images.pixels import Box, shared_area
 
 # The codes of the US Region Calibration module, in DICOM PS3.3 C.8.5.5.
 SPATIAL_2D, CENTIMETRES = 1, 3
-UNSPECIFIED, TISSUE, COLOUR_FLOW = 0, 1, 2
+UNSPECIFIED, COLOUR_FLOW = 0, 2  # tissue is 1
 CORNERS = ("MinX0", "MinY0", "MaxX1", "MaxY1")
 OVERSHOOT = 0.02
 SMALLEST_PANE = 1 / 3
@@ -31,12 +31,7 @@ class Region:
 
     @property
     def area(self) -> int:
-        return self.overlap(self.box)
-
-    def overlap(self, box: Box) -> int:
-        """Count the pixels that this region shares with a box."""
-        sides = np.minimum(self.box[2:], box[2:]) - np.maximum(self.box[:2], box[:2])
-        return int(sides.clip(0).prod())
+        return shared_area(self.box, self.box)
 
 
 def scan_regions(path: Path) -> list[Region]:
@@ -61,9 +56,11 @@ def scan_regions(path: Path) -> list[Region]:
 
     scans: list[Region] = []
     for region in sorted(found, key=lambda region: -region.area):
-        under = [n for n, scan in enumerate(scans) if scan.overlap(region.box) > region.area / 2]
+        under = [
+            n for n, scan in enumerate(scans) if shared_area(scan.box, region.box) > region.area / 2
+        ]
         if under and region.shows_flow:
-            scans[under[0]] = Region(scans[under[0]].box, scans[under[0]].spacing, shows_flow=True)
+            scans[under[0]] = replace(scans[under[0]], shows_flow=True)
         elif not under and region.area > (SMALLEST_PANE * scans[0].area if scans else 0):
             scans.append(region)
     return sorted(scans, key=lambda region: region.box)
@@ -72,14 +69,13 @@ def scan_regions(path: Path) -> list[Region]:
 def dicom_spacing(path: Path, lesion: Box) -> Spacing | None:
     """Give the scale of the region that holds a lesion, or else that of the whole file."""
     if scaled := [region for region in scan_regions(path) if region.spacing]:
-        return max(scaled, key=lambda region: region.overlap(lesion)).spacing
+        return max(scaled, key=lambda region: shared_area(region.box, lesion)).spacing
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     stored, shown = dicom_shapes(path)
-    for keyword in ("PixelSpacing", "ImagerPixelSpacing"):
-        if keyword in header and header[keyword].VM == 2 and all(header[keyword].value):
-            tall, wide = np.abs(np.array(header[keyword].value, float)) * stored / shown
-            return float(wide), float(tall)
-    return None
+    if not (sides := pixel_sides(header, SPACING_KEYWORDS)):
+        return None
+    tall, wide = np.multiply(sides, stored) / shown
+    return float(wide), float(tall)
 
 
 def _spacing(item: pydicom.Dataset, shrunk: np.ndarray) -> Spacing | None:

@@ -2,10 +2,9 @@
 
 from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.boxes import EMPTY
 from thoraxnet.data.images.pixels import Mask, bounding_box
 from thoraxnet.data.storage.files import is_dicom, reading
-from thoraxnet.data.tables.table import as_number
+from thoraxnet.data.tables.table import GAPS, as_number
 
 PIXEL_MM = "pixel_mm"
 FINEST, COARSEST = 0.001, 5
@@ -30,7 +29,7 @@ def pixel_mm_cell(row: Row) -> str:
 
 
 def given_pixel_mm(row: Row) -> float | None:
-    if (cell := pixel_mm_cell(row)).lower() in EMPTY:
+    if (cell := pixel_mm_cell(row)).lower() in GAPS:
         return None
     if not FINEST <= (side := as_number(cell)) <= COARSEST:
         raise InputError(

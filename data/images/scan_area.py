@@ -14,10 +14,13 @@ SMALLEST = 0.1
 """As a share of the frame. Anything smaller is an echo in a dark scan of unknown extent."""
 
 
-def isolate_scan(frame: Pixels) -> tuple[np.ndarray, Box]:
-    """Return the frame, black outside the scan's outline, and the box to crop it to."""
+def isolate_scan(frame: Pixels, outline: np.ndarray | None = None) -> tuple[np.ndarray, Box]:
+    """Return the frame, black outside the scan's outline, and the box to crop it to.
+
+    `outline` is the frame's `scan_outline`, if the caller has it already.
+    """
     height, width = frame.shape[:2]
-    outline = scan_outline(frame)
+    outline = scan_outline(frame) if outline is None else outline
     inside = cv2.resize(outline, (width, height), interpolation=cv2.INTER_LINEAR) > 127
     box = bounding_box(inside) if outline.mean() >= 255 * SMALLEST else (0, 0, width, height)
     return cv2.copyTo(frame, inside.view(np.uint8)), box

@@ -9,7 +9,7 @@ import math
 import cv2
 import numpy as np
 
-from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box
+from thoraxnet.data.images.pixels import Mask, Pixels, bounding_box, to_grey
 from thoraxnet.data.images.scan_area import SMALLEST, scan_outline
 
 TEXTURE = {
@@ -43,7 +43,7 @@ def frame_texture(
     A lesion that is marked outside the scan shows the model something else. Then all of it counts.
     `outline` is the frame's `scan_outline`, if the caller has it already.
     """
-    grey = frame if frame.ndim == 2 else cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
+    grey = to_grey(frame)
     scan = (scan_outline(frame) if outline is None else outline) > 0
     if scan.mean() < SMALLEST or _lies_outside(lesion, scan):
         scan[:] = True

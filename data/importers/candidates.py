@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from thoraxnet.data.cohort.cases import POSITION, SEGMENT
+from thoraxnet.data.cohort.cases import POSITION, SEGMENT, SERIES
 from thoraxnet.data.cohort.loose_images import is_loose
 from thoraxnet.data.cohort.reading import read_cohort
 from thoraxnet.data.errors import InputError, counted, listing
-from thoraxnet.data.importers.folders.listing import SERIES
-from thoraxnet.data.importers.luna16.importer import Imported, relative_path
+from thoraxnet.data.importers.imported import TABLE, Imported, relative_path
 from thoraxnet.data.importers.luna16.tables import (
     DIAMETER,
     EXCLUDED,
@@ -75,12 +74,12 @@ def import_candidates(
     nodules.write(out / NODULES, DIAMETER)
     doubtful.within(searched).write(out / EXCLUDED, DIAMETER)
     write_text(out / SCANS, "".join(f"{name}\n" for name in searched))
-    write_table(out / "cohort.csv", [*dict.fromkeys(name for row in rows for name in row)], rows)
+    write_table(out / TABLE, [*dict.fromkeys(name for row in rows for name in row)], rows)
     notes.append(
         f"Found {counted(len(rows), 'candidate')} in {counted(len(searched), 'scan')}. They reach "
         f"{reached:,} of {counted(len(nodules.scans), 'nodule')}."
     )
-    return Imported(out / "cohort.csv", notes)
+    return Imported(out / TABLE, notes)
 
 
 def _patients_by_name(scans: Sequence[ScanFile], source: Path) -> dict[str, str]:

@@ -7,12 +7,10 @@ import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.files import files_under, is_dicom, reading, volume_suffix
+from thoraxnet.data.volumes.volume import FRAME_OF_REFERENCE_KEY, SERIES_KEY
 
 if TYPE_CHECKING:
     from pydicom import Dataset
-
-SERIES_KEY, FRAME_OF_REFERENCE_KEY = "0020|000e", "0020|0052"
-"""As ITK names DICOM's tags in an image's metadata."""
 
 
 def read_dicom_mask(path: Path) -> Dataset | None:

@@ -114,8 +114,7 @@ def _resampled(
     inside: np.ndarray, start: np.ndarray, mask: sitk.Image, image: sitk.Image
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each of the image's voxels the mask's nearest, as PyRadiomics' `correctMask` does."""
-    part = with_geometry(inside.astype(np.uint8), mask)
-    part.SetOrigin(to_world(mask, start).tolist())
+    part = with_geometry(inside.astype(np.uint8), mask, start)
     edges = box_corners(start - 0.5, start + inside.shape[::-1] - 0.5)
     edges = to_voxels(image, to_world(mask, edges))
     first, last = np.floor(edges.min(axis=0)).astype(int), np.ceil(edges.max(axis=0)).astype(int)

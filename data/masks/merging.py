@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from thoraxnet.data.masks.volume_masks import Outline, outline_of
+from thoraxnet.data.masks.volume_masks import Outline, box_around, outline_of
 
 SAME_LESION = 0.25
 """Two outlines are of one lesion if they share this much of the smaller."""
@@ -38,20 +38,14 @@ def holds(outline: Outline, voxel: np.ndarray) -> bool:
 
 
 def _union(outlines: list[Outline]) -> Outline:
-    start, stop = _common_box(outlines)
-    found = outline_of(np.any([outline.within(start, stop) for outline in outlines], axis=0))
-    return Outline(found.inside, found.start + start)
+    start, stop = box_around(outlines)
+    return outline_of(np.any([outline.within(start, stop) for outline in outlines], axis=0), start)
 
 
 def _covered(outline: Outline, other: Outline) -> np.ndarray:
     """Mark the voxels of an outline that another has too."""
     if (outline.start >= other.stop).any() or (other.start >= outline.stop).any():
         return np.zeros(outline.inside.shape, bool)
-    start, stop = _common_box([outline, other])
+    start, stop = box_around([outline, other])
     box = Outline(outline.inside, outline.start - start).box
     return outline.inside & other.within(start, stop)[box]
-
-
-def _common_box(outlines: list[Outline]) -> tuple[np.ndarray, np.ndarray]:
-    starts, stops = [one.start for one in outlines], [one.stop for one in outlines]
-    return np.min(starts, axis=0), np.max(stops, axis=0)

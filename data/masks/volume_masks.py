@@ -1,12 +1,13 @@
 """A volume's mask, in any format, placed on the grid of its image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.dicom_masks import is_drawn_on, read_dicom_mask, referenced
@@ -35,6 +36,11 @@ class Outline:
         return self.start + self.inside.shape[::-1]
 
     @property
+    def middle(self) -> np.ndarray:
+        """The middle of its box, as a continuous index."""
+        return (self.start + self.stop - 1) / 2
+
+    @property
     def box(self) -> tuple[slice, ...]:
         """Give its place in the image's array."""
         return tuple(map(slice, self.start, self.stop))[::-1]
@@ -57,10 +63,16 @@ class MaskReference:
     instances: frozenset[str] = frozenset()
 
 
-def outline_of(values: np.ndarray) -> Outline:
-    """Find where an array of (z, y, x) is not zero."""
+def outline_of(values: np.ndarray, start: ArrayLike = 0) -> Outline:
+    """Find where a (z, y, x) array is not zero. Its first voxel is the image's index `start`."""
     box = filled_box(values)
-    return Outline(values[box] != 0, np.array([side.start for side in box[::-1]]))
+    return Outline(values[box] != 0, np.add([side.start for side in box[::-1]], start))
+
+
+def box_around(outlines: Sequence[Outline]) -> tuple[np.ndarray, np.ndarray]:
+    """Give the start and stop of the smallest box that holds all these outlines."""
+    starts, stops = [one.start for one in outlines], [one.stop for one in outlines]
+    return np.min(starts, axis=0), np.max(stops, axis=0)
 
 
 def read_outline(path: Path, image: sitk.Image, segment: str = "") -> Outline:
@@ -74,7 +86,7 @@ def read_outline(path: Path, image: sitk.Image, segment: str = "") -> Outline:
         with _about(path):
             placed = onto_image(drawn.inside, drawn.start, mask, image, same_scan=False)
             inside, start = clipped(*placed, image)
-            return Outline(inside, start) if inside is drawn.inside else _trimmed(inside, start)
+            return Outline(inside, start) if inside is drawn.inside else outline_of(inside, start)
     with reading(path, "mask", folders=True):
         same_scan = is_drawn_on(dataset, image)
         if dataset.Modality == "RTSTRUCT":
@@ -87,7 +99,7 @@ def read_outline(path: Path, image: sitk.Image, segment: str = "") -> Outline:
             mask = with_axes_of(stacked, image)
             drawn = outline_of(sitk.GetArrayViewFromImage(mask))
             placed = onto_image(drawn.inside, drawn.start, mask, image, same_scan=same_scan)
-        return _trimmed(*clipped(*placed, image))
+        return outline_of(*clipped(*placed, image))
 
 
 def read_on_its_grid(
@@ -113,7 +125,7 @@ def read_on_its_grid(
         scan = None if image is None else sitk.GetArrayViewFromImage(image)
         found = label_map(sitk.GetArrayViewFromImage(mask), image=scan)
         start = np.array([side.start for side in found.box[::-1]])
-        return mask, _trimmed(found.inside(segment), start)
+        return mask, outline_of(found.inside(segment), start)
 
 
 def volume_segments(path: Path) -> list[Segment]:
@@ -149,11 +161,6 @@ def _corners(mask: sitk.Image, outline: Outline) -> np.ndarray:
     if not outline.inside.size:
         return np.zeros((0, 3))
     return to_world(mask, box_corners(outline.start, outline.stop - 1))
-
-
-def _trimmed(inside: np.ndarray, start: np.ndarray) -> Outline:
-    outline = outline_of(inside)
-    return Outline(outline.inside, outline.start + start)
 
 
 @contextmanager

@@ -20,9 +20,9 @@ from pathlib import Path, PureWindowsPath
 from thoraxnet.data.errors import InputError, listing
 from thoraxnet.data.storage.atomic import PARTIAL, write_text
 from thoraxnet.data.tables.table import read_table, read_text
+from thoraxnet.data.tables.workbooks import WORKBOOK_SUFFIXES
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls")
-TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+TABLES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 DOCUMENTS = (".csv", ".json", ".html", ".svg", ".yaml")
 """Outputs that are no image or mask, so that no cohort names them."""
 
@@ -214,7 +214,7 @@ def _read_manifest(path: Path) -> dict[str, str]:
 def _file_names_in(table: Path) -> set[str]:
     """Return the parts of every path in a table, whatever its columns are called."""
     with suppress(InputError, OSError):
-        if table.suffix.lower() in WORKBOOKS:
+        if table.suffix.lower() in WORKBOOK_SUFFIXES:
             rows = read_table(table, ["image"]).rows.values()
             text = ",".join(cell for row in rows for cell in row.values())
         else:

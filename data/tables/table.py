@@ -26,6 +26,8 @@ MAX_BYTES = 1 << 30
 HEADER_WITHIN = 100
 SEPARATORS = ",;\t|"
 ENCODINGS = ("utf_8", "utf_16", "cp1252")
+GAPS = ("", "na", "n/a", "nan", "#n/a", "-")
+"""The ways in which R, pandas, Excel and people write that a cell has no number."""
 TEXT_COLUMN = re.compile(
     r"patient|case|image|mask|mask_segment|label|mode|split|reader|group|fold|repeat|frames_used"
     r"|pid|mrn|accession.*|notes?|comments?|remarks?|(patient|subject|case|study|series|lesion)u?id"
@@ -35,6 +37,10 @@ TEXT_COLUMN = re.compile(
 
 # Text that a spreadsheet would run as a formula, after any apostrophes that guard it.
 FORMULA = re.compile(r"'*(?![-+]?[\d.]+(?:[eE][-+]?\d+)?$)[=+\-@\t\r]")
+
+
+class MissingColumns(InputError):
+    """No row of a table has all the required column names."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ def read_table(
     if not tables:
         missing = [name for name in required if name not in nearest]
         found = f"its columns are {listing(nearest)}" if any(nearest) else "it is empty"
-        raise InputError(f"{path} lacks the column {listing(missing)}; {found}")
+        raise MissingColumns(f"{path} lacks the column {listing(missing)}; {found}")
     separator, table = tables[0]
     if not (table.rows or may_be_empty):
         raise InputError(f"{path} has a header and no rows")

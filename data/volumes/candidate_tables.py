@@ -11,7 +11,7 @@ from thoraxnet.data.cohort.cases import POSITION
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.importers.luna16.tables import COORDINATES, SCAN
 from thoraxnet.data.masks.points import is_point_list, read_points
-from thoraxnet.data.tables.table import Table, as_number, read_table
+from thoraxnet.data.tables.table import MissingColumns, Table, as_number, read_table
 from thoraxnet.data.volumes.whole_scans import ScanFile, stem_of
 
 NAMING = (SCAN, "scan", "patient")
@@ -27,7 +27,7 @@ def read_candidates(path: Path, scans: Sequence[ScanFile]) -> dict[str, np.ndarr
     if [*named] == [""]:
         if len(scans) > 1:
             raise InputError(
-                f"{path} must say which scan each position is in, as {SCAN} or patient"
+                f"{path} must say which scan each position is in, in a column {SCAN} or patient"
             )
         return {scans[0].name: np.array(named[""])}
     aliases = [[*map(_composed, (s.name, s.series, stem_of(s.image), s.patient))] for s in scans]
@@ -73,8 +73,6 @@ def _read(path: Path) -> tuple[Table, Sequence[str]]:
     for axes in ([name.lower() for name in COORDINATES], POSITION):
         try:
             return read_table(path, axes, text=NAMING), axes
-        except InputError as error:
-            if "lacks the column" not in str(error):
-                raise
+        except MissingColumns as error:
             lacking = error
     raise InputError(f"{lacking}. LUNA16's {listing(COORDINATES)} will do too")

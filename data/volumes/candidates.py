@@ -48,12 +48,12 @@ class Candidates:
         return len(self.positions)
 
 
-def find_candidates(scan: sitk.Image | Lungs, most: int = MOST_CANDIDATES) -> Candidates:
-    """Find up to `most` candidates, best first. A scan with no lungs raises InputError."""
+def find_candidates(scan: sitk.Image | Lungs) -> Candidates:
+    """Find a scan's best candidates, in order. A scan with no lungs raises InputError."""
     lungs = scan if isinstance(scan, Lungs) else find_lungs(scan)
     grid = _lungs_in_tissue(lungs)
     blobs = np.concatenate([*_blobs_at_each_scale(grid.voxels)])
-    blobs = _distinct(blobs[np.argsort(-blobs[:, 4], kind="stable")], most)
+    blobs = _distinct(blobs[np.argsort(-blobs[:, 4], kind="stable")])
     positions = grid.to_world(lungs.scan, blobs[:, 2::-1])
     return Candidates(positions, blobs[:, 3] * VOXEL_MM, blobs[:, 4], lungs.sides(positions))
 
@@ -140,10 +140,10 @@ def _dot_filter(
     return weakest.clip(0) ** 2 / strongest * np.exp(-OFF_CENTRE * slope / (3 * mean * sigma) ** 2)
 
 
-def _distinct(blobs: np.ndarray, most: int) -> np.ndarray:
+def _distinct(blobs: np.ndarray) -> np.ndarray:
     """Keep sorted blobs in turn, and drop those within one that is kept, unless far larger."""
     kept: list[np.ndarray] = []
-    while len(blobs) and len(kept) < most:
+    while len(blobs) and len(kept) < MOST_CANDIDATES:
         best = blobs[0]
         kept.append(best)
         distances = np.linalg.norm(blobs[:, :3] - best[:3], axis=1)

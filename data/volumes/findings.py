@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.cohort.cases import POSITION
-from thoraxnet.data.masks.volume_masks import Outline
+from thoraxnet.data.masks.volume_masks import Outline, box_around
 from thoraxnet.data.volumes.measurements import Measurements
-from thoraxnet.data.volumes.volume import to_world, with_geometry
+from thoraxnet.data.volumes.volume import with_geometry
 
 RESEARCH = "For research only; not a medical device."
 COLOURS = ((255, 214, 10), (64, 200, 255), (255, 110, 180), (110, 235, 110), (255, 150, 50))
@@ -58,12 +58,9 @@ class Finding:
 
 def label_volume(image: sitk.Image, findings: Sequence[Finding]) -> sitk.Image:
     """Give each voxel its finding's number or 0, in the part of the scan that holds them all."""
-    start = np.min([finding.outline.start for finding in findings], axis=0)
-    stop = np.max([finding.outline.stop for finding in findings], axis=0)
+    start, stop = box_around([finding.outline for finding in findings])
     labels = np.zeros((stop - start)[::-1], np.min_scalar_type(len(findings)))
     for finding in findings:
         moved = Outline(finding.outline.inside, finding.outline.start - start)
         labels[moved.box][moved.inside] = finding.number
-    volume = with_geometry(labels, image)
-    volume.SetOrigin(to_world(image, start).tolist())
-    return volume
+    return with_geometry(labels, image, start)

@@ -1,11 +1,11 @@
 """What a row says of where its lesion lies, before its scan is read."""
 
-import itertools
 from functools import cached_property
 
 import numpy as np
 
 from thoraxnet.data.cohort.cases import Row
+from thoraxnet.data.masks.grids import box_corners
 from thoraxnet.data.masks.volume_masks import MaskReference, mask_reference
 from thoraxnet.data.storage.files import volume_suffix
 from thoraxnet.data.volumes.volume import SLACK, read_affine
@@ -62,4 +62,4 @@ class Lesion:
 
 def cube_around(world: np.ndarray) -> np.ndarray:
     """Give the corners of the box that a lesion with no mask is taken to fill."""
-    return world + np.array([*itertools.product((-RADIUS, RADIUS), repeat=3)])
+    return box_corners(world - RADIUS, world + RADIUS)

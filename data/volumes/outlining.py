@@ -15,10 +15,10 @@ import SimpleITK as sitk
 
 from thoraxnet.data.images.geometry import Geometry
 from thoraxnet.data.images.outlining import Outliner
-from thoraxnet.data.masks.volume_masks import Outline, outline_of
+from thoraxnet.data.masks.volume_masks import Outline, box_around, outline_of
 from thoraxnet.data.volumes.positions import NEAR, distance_to_box
-from thoraxnet.data.volumes.views import GROWTH, View, X, Y, Z, stacked, unstacked, width_for
-from thoraxnet.data.volumes.volume import region
+from thoraxnet.data.volumes.views import GROWTH, View, stacked, unstacked, width_for
+from thoraxnet.data.volumes.volume import X, Y, Z, region
 
 WIDEST = 200.0
 """In millimetres: a view that is wider grows no further."""
@@ -44,6 +44,8 @@ AT_ONCE = 32
 
 @dataclass(frozen=True)
 class OutlinedLesion:
+    """The mask that a segmenter gives a position, and how sure it is."""
+
     outline: Outline
     """Never empty."""
     probability: np.ndarray
@@ -142,8 +144,7 @@ class ScanOutliner:
         probability = np.tensordot(np.array([*votes.values()], np.float32), maps, 1)
         for seed in (view.centre, position):  # the view may have slid to a neighbour
             inside = _part_at(probability, (seed - start)[::-1], self.spacing[::-1])
-            part = outline_of(_with_area(inside))
-            outline = Outline(part.inside, part.start + start)
+            outline = outline_of(_with_area(inside), start)
             if inside.sum() > 1 and distance_to_box(self.volume, position, outline) < NEAR:
                 break
         pairs = [*combinations((each > 0.5 for each in maps), 2)]
@@ -170,7 +171,7 @@ class ScanOutliner:
 def _replaces(larger: OutlinedLesion, smaller: OutlinedLesion) -> bool:
     """Tell whether the smaller is a lobe or a fringe of the larger, and no lesion beside it."""
     first, second = larger.outline, smaller.outline
-    box = np.minimum(first.start, second.start), np.maximum(first.stop, second.stop)
+    box = box_around([first, second])
     shared = (first.within(*box) & second.within(*box)).sum() / second.inside.sum()
     return larger.agreement >= AGREED and (shared >= SHARED or smaller.agreement < DISPUTED)
 

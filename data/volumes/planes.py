@@ -15,9 +15,8 @@ from thoraxnet.data.masks.volume_masks import Outline, read_outline
 from thoraxnet.data.volumes.hounsfield import WIDEST_CROP
 from thoraxnet.data.volumes.positions import misplaced_in_air, require_inside_mask
 from thoraxnet.data.volumes.scans import Group, read_scans
-from thoraxnet.data.volumes.volume import locate, upright
+from thoraxnet.data.volumes.volume import X, Y, Z, locate, upright
 
-X, Y, Z = range(3)
 PLANES = {
     "axial": [(Z, 0)],
     "adjacent": [(Z, -1), (Z, 0), (Z, 1)],
@@ -62,7 +61,7 @@ class Scan:
         if world is not None:
             return locate(self.image, world, self.geometry.field_of_view / 2)
         if outline is not None and outline.inside.size:
-            return (outline.start + outline.stop - 1) / 2
+            return outline.middle
         width = (self.size * self.spacing)[:2].max()
         if width > max(WIDEST_CROP, 2 * self.geometry.field_of_view):
             raise InputError(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from thoraxnet.data.cohort.cases import SERIES
 from thoraxnet.data.errors import MAX_LISTED, InputError, counted, listing
 from thoraxnet.data.storage.files import files_under, reading
 from thoraxnet.data.volumes.acquisitions import split_acquisitions
@@ -18,7 +19,6 @@ from thoraxnet.data.volumes.slices import Slice, read_slices
 if TYPE_CHECKING:
     from thoraxnet.data.volumes.lesions import Lesion
 
-SERIES_COLUMN = "series_uid"
 AXIAL = 0.71
 """The least cosine between an axial slice's normal and the patient's long axis."""
 
@@ -145,7 +145,7 @@ def _series_of(found: Sequence[Series], lesion: Lesion) -> Series:
         lambda series: any(piece.instance in reference.instances for piece in series.slices),
         lambda series: _is_drawn_on(series, lesion),
     ]
-    name = lesion.row.cells.get(SERIES_COLUMN, "")
+    name = lesion.row.cells.get(SERIES, "")
     return choose_series(
         found, name, by_mask, lambda series: centre is None or series.holds(centre)
     )

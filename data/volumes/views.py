@@ -12,9 +12,8 @@ import SimpleITK as sitk
 
 from thoraxnet.data.images.geometry import Geometry
 from thoraxnet.data.masks.volume_masks import Outline
-from thoraxnet.data.volumes.volume import to_world, with_geometry
+from thoraxnet.data.volumes.volume import Z, to_world, with_geometry
 
-X, Y, Z = range(3)
 GROWTH = math.sqrt(2)
 """Each field of view is this much wider than the one before."""
 FULLEST = 0.6
@@ -105,7 +104,7 @@ def _training_views(
         yield view, view.nearest(volume, Z)
         return
     spacing, size = np.array(volume.GetSpacing()), np.array(volume.GetSize())
-    centre = (outline.start + outline.stop - 1) / 2
+    centre = outline.middle
     extent = float(((outline.stop - outline.start) * spacing)[:2].max())
     beyond = max(1, round(BEYOND / spacing[Z]))
     low, high = max(0, outline.start[Z] - beyond), min(size[Z], outline.stop[Z] + beyond)
@@ -131,6 +130,4 @@ def _spread(low: int, high: int, most: int) -> range:
 def mask_volume(volume: sitk.Image, outline: Outline) -> sitk.Image:
     """Give an outline as a volume of 0 and 1 on its scan's voxels, one wider than its box."""
     start, stop = (outline.start - 1).clip(0), np.minimum(outline.stop + 1, volume.GetSize())
-    mask = with_geometry(outline.within(start, stop).astype(np.uint8), volume)
-    mask.SetOrigin(to_world(volume, start).tolist())
-    return mask
+    return with_geometry(outline.within(start, stop).astype(np.uint8), volume, start)

@@ -8,13 +8,15 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.pixels import spread
+from thoraxnet.data.images.pixels import digest_of, spread
 from thoraxnet.data.storage.atomic import replacing
 from thoraxnet.data.storage.files import READERS, data_file, is_dicom, reading, volume_suffix
 from thoraxnet.data.volumes import nifti
 from thoraxnet.data.volumes.compressed import verified
 from thoraxnet.data.volumes.plain_nifti import read_plain_nifti
 
+X, Y, Z = range(3)
+"""The axes, as ITK orders them. An array has them in reverse."""
 MODALITY_KEY, SERIES_KEY, FRAME_OF_REFERENCE_KEY = "0008|0060", "0020|000e", "0020|0052"
 ACQUISITION_KEYS = {
     "SliceThickness": "0018|0050",
@@ -176,10 +178,12 @@ def _steps(volume: sitk.Image) -> np.ndarray:
     return nifti.affine_of(volume)[:, :3]
 
 
-def with_geometry(voxels: np.ndarray, like: sitk.Image) -> sitk.Image:
-    """Make a volume of a (z, y, x) array, which starts where `like` does."""
+def with_geometry(
+    voxels: np.ndarray, like: sitk.Image, start: np.ndarray | None = None
+) -> sitk.Image:
+    """Make a volume of a (z, y, x) array on the grid of `like`, from its index `start` or 0."""
     volume = sitk.GetImageFromArray(voxels)
-    volume.SetOrigin(like.GetOrigin())
+    volume.SetOrigin(like.GetOrigin() if start is None else to_world(like, start).tolist())
     volume.SetSpacing(like.GetSpacing())
     volume.SetDirection(like.GetDirection())
     return volume
@@ -201,10 +205,11 @@ def upright(volume: sitk.Image) -> sitk.Image:
     return turned
 
 
-def volume_print(volume: sitk.Image) -> np.ndarray:
-    """Fingerprint a few slices of a scan, alike in any format, voxel type and order of the axes."""
-    from thoraxnet.data.images.fingerprints import exact_print  # OpenCV is slow to import
+def volume_digest(volume: sitk.Image) -> bytes:
+    """Give a digest of nine slices of a scan, alike in any format, voxel type and order of axes.
 
+    Noise makes each slice of a real scan unique. Checkpoints hold these digests.
+    """
     turned = upright(volume)
     voxels = sitk.GetArrayViewFromImage(turned)
-    return exact_print(voxels[spread(len(voxels), 9)].astype(np.float32))
+    return digest_of(voxels[spread(len(voxels), 9)].astype(np.float32))

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import SimpleITK as sitk
 
+from thoraxnet.data.cohort.cases import SERIES
 from thoraxnet.data.cohort.columns import Layout
 from thoraxnet.data.cohort.loose_images import is_loose
 from thoraxnet.data.cohort.reading import read_cohort
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.importers.folders.listing import SERIES, Entry
+from thoraxnet.data.importers.folders.listing import Entry
 from thoraxnet.data.importers.folders.pairing import named_folders, pair_files
 from thoraxnet.data.importers.folders.patients import PERSON, PLACEHOLDER
 from thoraxnet.data.storage.files import is_volume, reading, volume_suffix

@@ -28,10 +28,10 @@ from thoraxnet.data.importers.annotations.patients import (
 )
 from thoraxnet.data.importers.annotations.shapes import Shape
 from thoraxnet.data.importers.folders.cases import case_names, lesion_of, require_modes
-from thoraxnet.data.importers.folders.importer import TABLE, Imported, relative_path
 from thoraxnet.data.importers.folders.listing import Entry
 from thoraxnet.data.importers.folders.pairing import mode_of
 from thoraxnet.data.importers.folders.patients import Placed
+from thoraxnet.data.importers.imported import TABLE, Imported, relative_path
 from thoraxnet.data.parallel import with_progress
 from thoraxnet.data.storage.outputs import staged
 from thoraxnet.data.tables.table import write_table

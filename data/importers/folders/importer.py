@@ -1,7 +1,6 @@
 """A cohort table from class folders: `[split/]class/[patient/][lesion/][mode/]image`."""
 
 import hashlib
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from PIL import Image
 from thoraxnet.data.cohort.cases import (
     MODE_SPELLINGS,
     SEGMENT,
+    SERIES,
     SPLITS,
     Case,
     Cohort,
@@ -23,7 +23,7 @@ from thoraxnet.data.cohort.segment_cases import case_per_segment
 from thoraxnet.data.errors import InputError, counted, listing
 from thoraxnet.data.images.reading import read_frames
 from thoraxnet.data.importers.folders.cases import Lesion, case_names, lesion_of, require_modes
-from thoraxnet.data.importers.folders.listing import MERGED_MASKS, SERIES, Entry
+from thoraxnet.data.importers.folders.listing import MERGED_MASKS, Entry
 from thoraxnet.data.importers.folders.pairing import (
     Paired,
     lesions_of,
@@ -32,17 +32,10 @@ from thoraxnet.data.importers.folders.pairing import (
     pair_files,
 )
 from thoraxnet.data.importers.folders.patients import Placed, find_patients
+from thoraxnet.data.importers.imported import TABLE, Imported, relative_path
 from thoraxnet.data.masks.image_masks import read_mask
 from thoraxnet.data.storage.outputs import staged
 from thoraxnet.data.tables.table import write_table
-
-TABLE = "cohort.csv"
-
-
-@dataclass(frozen=True)
-class Imported:
-    table: Path
-    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -143,12 +136,6 @@ def _cells(showing: _Showing, case: str, stage: Path, out: Path) -> dict[str, st
         "label": showing.file.label,
         "split": showing.file.split,
     }
-
-
-def relative_path(path: Path, out: Path) -> str:
-    """Write a path from `out`, unless it lies on another drive of Windows."""
-    path, out = path.resolve(), out.resolve()
-    return Path(os.path.relpath(path, out) if path.drive == out.drive else path).as_posix()
 
 
 def _merged(masks: Sequence[Path], image: Path, stage: Path) -> str:

@@ -16,7 +16,6 @@ from thoraxnet.data.storage.files import is_dicom, is_volume, reading, volume_su
 if TYPE_CHECKING:
     from thoraxnet.data.volumes.studies import Series
 
-SERIES = "series_uid"
 MERGED_MASKS = "merged_masks"
 """Where `prepare folder` writes the union of an image's masks."""
 PASSED_OVER = (".", "__MACOSX", "DICOMDIR", MERGED_MASKS)

@@ -43,11 +43,10 @@ class Mark:
 class Reading:
     series: str
     marks: list[Mark]
-    non_nodules: int
 
     @property
     def annotations(self) -> list[Mark]:
-        """Only outlined marks with ratings count."""
+        """The marks that count: those with an outline and every rating."""
         return [mark for mark in self.marks if mark.contours and len(mark.ratings) == len(RATINGS)]
 
 
@@ -63,11 +62,10 @@ def series_of(path: Path) -> str | None:
 def read_reading(path: Path) -> Reading:
     with reading(path, "annotation file"):
         root = ElementTree.parse(path).getroot()
-        sessions = f"{NAMESPACE}readingSession/{NAMESPACE}"
+        nodules = f"{NAMESPACE}readingSession/{NAMESPACE}unblindedReadNodule"
         return Reading(
             series=root.findtext(f".//{NAMESPACE}SeriesInstanceUid", "").strip(),
-            marks=[_mark(found) for found in root.iterfind(f"{sessions}unblindedReadNodule")],
-            non_nodules=len(root.findall(f"{sessions}nonNodule")),
+            marks=[_mark(found) for found in root.iterfind(nodules)],
         )
 
 

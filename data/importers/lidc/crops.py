@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from thoraxnet.data.cohort.cases import SERIES
 from thoraxnet.data.cohort.ratings import majority_malignant, median_malignant
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.importers.lidc.annotations import RATINGS, Mark
@@ -38,11 +39,17 @@ def write_nodules(
     patient = "".join(c if c.isalnum() else "-" for c in first.patient)
     if not patient:
         raise InputError("its slices name no patient")
+    of_series = {
+        SERIES: first.series,
+        "slice_thickness": f"{first.thickness:g}" if first.thickness else "",
+        "kernel": first.kernel,
+        "manufacturer": first.manufacturer,
+    }
+    rule = median_malignant if rules.drop_rating_3 else majority_malignant
     rows, skipped = [], []
     for number, group in enumerate(cluster(marks, heights, first.thickness), start=1):
         case = f"{patient}_{''.join(filter(str.isdigit, first.series))[-6:]}_{number}"
         ratings = {name: [mark.ratings[name] for mark in group] for name in RATINGS}
-        rule = median_malignant if rules.drop_rating_3 else majority_malignant
         label = rule(ratings["malignancy"])
         try:
             if len(group) < rules.least_readers:
@@ -61,11 +68,7 @@ def write_nodules(
             {"patient": patient, "case": case, **files, "label": ("benign", "malignant")[label]}
             | {"readers": str(len(group))}
             | {name: "|".join(map(str, values)) for name, values in ratings.items()}
-            | {
-                "series_uid": first.series,
-                "slice_thickness": f"{first.thickness:g}" if first.thickness else "",
-            }
-            | {"kernel": first.kernel, "manufacturer": first.manufacturer}
+            | of_series
         )
     return rows, skipped
 

@@ -52,8 +52,7 @@ def consensus(marks: Sequence[Mark], heights: np.ndarray) -> Outline:
     points = np.concatenate([points_of(mark, heights) for mark in marks])
     corner, shape = points.min(axis=0), np.ptp(points, axis=0) + 1
     votes = np.sum([_filled(mark, heights, corner, shape) for mark in marks], axis=0)
-    outline = outline_of(2 * votes >= len(marks))
-    return Outline(outline.inside, outline.start + corner[::-1])
+    return outline_of(2 * votes >= len(marks), corner[::-1])
 
 
 def _filled(mark: Mark, heights: np.ndarray, corner: np.ndarray, shape: np.ndarray) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""LUNA16: its tables, its importer, and phantoms in its layout."""
+"""LUNA16: its tables and its importer."""

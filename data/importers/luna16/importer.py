@@ -1,15 +1,14 @@
 """`prepare luna16`: a row for each candidate, which points into its scan where that lies."""
 
-import os
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from thoraxnet.data.cohort.cases import POSITION
 from thoraxnet.data.errors import InputError, listing, require
+from thoraxnet.data.importers.imported import TABLE, Imported, relative_path
 from thoraxnet.data.importers.luna16.tables import DIAMETER, EXCLUDED, NODULES, read_points
 from thoraxnet.data.storage.files import data_file, files_under
 from thoraxnet.data.tables.table import write_table
@@ -21,15 +20,10 @@ LUNG_MASKS = "seg-lungs"
 """Their headers have the same names as the scans'."""
 
 
-@dataclass(frozen=True)
-class Imported:
-    table: Path
-    notes: list[str]
-
-
 def import_luna16(
     source: Path, out: Path, candidates: Path | None = None, synthetic: bool = False
 ) -> Imported:
+    """Write `out/cohort.csv`, and beside it the tables of nodules that `froc` reads."""
     require(source.is_dir(), "SOURCE", str(source), "the download's folder")
     files = [
         path for path in files_under(source) if LUNG_MASKS not in str(path.relative_to(source))
@@ -39,8 +33,8 @@ def import_luna16(
     if candidates is None:
         raise InputError(f"{source} has no candidates_V2.csv or candidates.csv; give --candidates")
     points = read_points(candidates, "class")
-    if not np.isin(points.values, (0, 1)).all():
-        raise InputError(f"{candidates}: a class is neither 0 nor 1")
+    if odd := np.setdiff1d(points.values, (0, 1)).tolist():
+        raise InputError(f"{candidates}: its column `class` holds {odd[0]:g}, but must be 0 or 1")
     listed = Counter(points.scans)
     headers, notes = _headers([path for path in files if path.stem in listed])
     if not headers:
@@ -52,7 +46,9 @@ def import_luna16(
     out.mkdir(parents=True, exist_ok=True)
     for target in (NODULES, EXCLUDED):
         if found := named.get(Path(target).name):
-            read_points(found, DIAMETER, True).within(headers).write(out / target, DIAMETER)
+            read_points(found, DIAMETER, may_be_empty=True).within(headers).write(
+                out / target, DIAMETER
+            )
         else:
             notes.append(f"There is no {Path(target).name}, which the official FROC needs.")
     shared = {
@@ -73,10 +69,10 @@ def import_luna16(
         for number, (scan, (x, y, z), label) in enumerate(each)
         if scan in shared
     )
-    write_table(out / "cohort.csv", columns, rows)
+    write_table(out / TABLE, columns, rows)
     kept = sum(listed[scan] for scan in headers)
     notes.append(f"From {candidates}: {kept:,} candidates in {len(headers)} scans.")
-    return Imported(out / "cohort.csv", notes)
+    return Imported(out / TABLE, notes)
 
 
 def _headers(files: list[Path]) -> tuple[dict[str, Path], list[str]]:
@@ -89,9 +85,3 @@ def _headers(files: list[Path]) -> tuple[dict[str, Path], list[str]]:
     if twice := next((paths for paths in found.values() if len(paths) > 1), None):
         raise InputError(f"one scan has several headers: {listing([*map(str, twice)])}; keep one")
     return {scan: paths[0] for scan, paths in found.items()}, notes
-
-
-def relative_path(path: Path, out: Path) -> str:
-    """Give a file's path from the folder `out`. On Windows, that to another drive is absolute."""
-    path, out = path.resolve(), out.resolve()
-    return Path(os.path.relpath(path, out) if path.drive == out.drive else path).as_posix()

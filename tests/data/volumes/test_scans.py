@@ -46,7 +46,7 @@ def faults(rows):
     """Give the messages of a network's cropping, which must be those of `check`."""
     recipe = Recipe(Geometry(16), 1, masks=False, channels=1, ct=True)
     found = [problem.message for problem in crop_file(recipe, rows).problems]
-    assert found == [problem.message for _, problems in check_volume(rows) for problem in problems]
+    assert found == [problem.message for problem in check_volume(rows)[1]]
     return found
 
 

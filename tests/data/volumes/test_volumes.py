@@ -8,7 +8,7 @@ from tests.ct import ball, saved, tissue, volume, write_series
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.volume_masks import read_outline
 from thoraxnet.data.storage.files import stamp
-from thoraxnet.data.volumes.volume import read_volume, to_voxels, volume_print
+from thoraxnet.data.volumes.volume import read_volume, to_voxels, volume_digest
 
 HEIGHTS = -100 + 2.5 * np.arange(7)
 
@@ -103,4 +103,4 @@ def test_a_mask_may_be_cropped_or_turned_but_not_moved(tmp_path):
 def test_a_scan_is_known_in_another_type_and_order_of_axes():
     image = volume(tissue(0))
     other = sitk.Cast(sitk.DICOMOrient(image, "RAI"), sitk.sitkFloat32)
-    assert volume_print(image) == volume_print(other) != volume_print(volume(tissue(1)))
+    assert volume_digest(image) == volume_digest(other) != volume_digest(volume(tissue(1)))
