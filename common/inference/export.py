@@ -14,7 +14,7 @@ from thoraxnet.common.formats.model_info import ModelInfo, Seen
 from thoraxnet.common.formats.run_folder import RunFolder
 from thoraxnet.common.inference.checkpoint_predictor import CheckpointPredictor
 from thoraxnet.common.inference.model_card import metadata_of, model_card
-from thoraxnet.common.inference.onnx_graph import GRAPHS, Feed, traced
+from thoraxnet.common.inference.onnx_graph import GRAPHS, Feed, Outliner, Scorer, traced
 from thoraxnet.common.inference.onnx_predictor import (
     MASK,
     PRESENT,
@@ -71,7 +71,7 @@ def write_export(
 
     on = "the run's own cases" if inputs else "random inputs"
     say(f"Step 2 of 3: comparing it with the checkpoint, on {on}.")
-    gap = _gap(graph, OnnxPredictor(content), graph.example)
+    gap = _gap(graph, OnnxPredictor(content))
     if not gap <= TOLERANCE:
         raise InputError(
             f"on {on} the export differs from the checkpoint by {gap:.1e}, so nothing was written"
@@ -102,7 +102,7 @@ def _trained_weights(models: Sequence[Model]) -> dict[str, torch.Tensor]:
 
 
 def _sample(inputs: Inputs) -> Feed:
-    cases = np.unique(np.linspace(0, len(inputs.cases) - 1, CHECKED).astype(int))
+    cases = np.arange(len(inputs.cases))
     return feed_of(inputs, evaluation_batches(inputs.index, cases, 1, CHECKED)[0])
 
 
@@ -122,11 +122,11 @@ def _random(info: ModelInfo) -> Feed:
 
 
 @torch.no_grad()
-def _gap(graph: torch.nn.Module, exported: OnnxPredictor, example: Feed) -> float:
+def _gap(graph: Scorer | Outliner, exported: OnnxPredictor) -> float:
     """Measure how far the file is from the models: in a batch, and for one case alone."""
+    native = graph(*map(torch.from_numpy, graph.example.values()))[0].numpy()
     gaps = []
     for some in (slice(None), slice(1)):
-        feed = {name: array[some] for name, array in example.items()}
-        native = graph(*map(torch.from_numpy, feed.values()))[0].numpy()
-        gaps.append(np.abs(exported.session.run([PROBABILITY], feed)[0] - native).max())
+        feed = {name: array[some] for name, array in graph.example.items()}
+        gaps.append(np.abs(exported.session.run([PROBABILITY], feed)[0] - native[some]).max())
     return float(np.max(gaps))

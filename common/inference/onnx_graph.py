@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from onnxscript.optimizer import optimize_ir
 from torch import Tensor, nn
 
 from thoraxnet.common.inference.onnx_ensemble import repeat_for_each
@@ -54,9 +55,8 @@ class Scorer(nn.Module):
         logits = torch.stack([x if x.ndim == 1 else x[:, 0] for x in each], dim=1).float()
         mapped = logits * self.slopes + self.intercepts
         linear = mapped.clamp(-LINEAR_TO, LINEAR_TO)
-        return (linear + mapped.sign() * (mapped - linear).abs().log1p()).sigmoid().mean(
-            dim=1
-        ), logits
+        probabilities = (linear + mapped.sign() * (mapped - linear).abs().log1p()).sigmoid()
+        return probabilities.mean(dim=1), logits
 
 
 def _as_in_a_batch(name: str, array: Tensor) -> Tensor:
@@ -95,41 +95,56 @@ class _WithWeights(nn.Module):
 
 
 def traced(graph: Scorer | Outliner, outputs: Sequence[str]) -> onnx.ModelProto:
-    """Translate a graph to ONNX. Of an ensemble of networks, only the first is traced."""
-    models: Any = graph.models
-    if len(models) == 1 or not models[0].in_epochs:  # each fold's estimator has its own structure
-        return _traced(graph, {}, outputs)
-    members = [type(graph)([model], graph.example) for model in models]
+    """Translate a graph to ONNX. Of an ensemble, only the first model is traced."""
+    members = [type(graph)([model], graph.example) for model in graph.models]
     first, *others = each = [dict((*m.named_parameters(), *m.named_buffers())) for m in members]
+    # Fitted estimators can differ in their parts, such as in the number of balanced subsets.
+    if not others or any(other.keys() != first.keys() for other in others):
+        return _traced(graph, {}, outputs)
     # Folds with the same frozen backbone hold the very same tensors.
     own = [name for name in first if any(other[name] is not first[name] for other in others)]
-    proto = _traced(members[0], {name: first[name].detach() for name in own}, outputs)
+    proto = _traced(members[0], {n: [weights[n] for weights in each] for n in own}, outputs)
     repeat_for_each(
         proto.graph, [{n: weights[n].detach().numpy() for n in own} for weights in each]
     )
     return proto
 
 
+def _placeholder(tensors: Sequence[Tensor]) -> tuple[Tensor, dict[int, Any]]:
+    """Make the input that stands for one weight of every fold, and name the axes that differ.
+
+    A fitted estimator's sizes depend on its data. The largest is traced, so that the loop which
+    walks down a tree is long enough for all the folds.
+    """
+    axes = [*zip(*(tensor.shape for tensor in tensors), strict=True)]
+    free = {axis: torch.export.Dim.AUTO for axis, sizes in enumerate(axes) if len({*sizes}) > 1}
+    return tensors[0].new_zeros([*map(max, axes)]), free
+
+
 def _traced(
-    graph: Scorer | Outliner, weights: Mapping[str, Tensor], outputs: Sequence[str]
+    graph: Scorer | Outliner, weights: Mapping[str, Sequence[Tensor]], outputs: Sequence[str]
 ) -> onnx.ModelProto:
     """Trace a graph for any batch size, without the stack traces that name local folders."""
-    arrays = tuple(torch.from_numpy(np.concatenate([x[:1]] * 3)) for x in graph.example.values())
     cases = torch.export.Dim("cases", max=2**24)  # older torch needs a limit, which ONNX ignores
+    arrays = [torch.from_numpy(np.concatenate([x[:1]] * 3)) for x in graph.example.values()]
+    inputs = [*((array, {0: cases}) for array in arrays), *map(_placeholder, weights.values())]
+    tensors, free_axes = zip(*inputs, strict=True)
     quiet = quiet_loggers(
         "torch.onnx", "torch.export", "onnxscript", "onnx_ir", level=logging.ERROR
     )
     with quiet, warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program = torch.onnx.export(
             _WithWeights(graph, [*weights]).eval(),
-            (*arrays, *(tensor.clone() for tensor in weights.values())),
+            tensors,
             input_names=[*graph.example, *weights],
             output_names=[*outputs],
-            dynamic_shapes=((*({0: cases} for _ in arrays), *({} for _ in weights)),),
+            dynamic_shapes=(free_axes,),
             dynamo=True,
+            optimize=False,
             verbose=False,
         )
-    assert program is not None
+        assert program is not None
+        optimize_ir(program.model, num_iterations=1)  # a second round is as slow, and finds little
     model = program.model_proto
     top = model.graph
     for part in (top, *top.node, *top.input, *top.output, *top.value_info, *top.initializer):

@@ -14,7 +14,11 @@ from thoraxnet.data.errors import InputError
 
 
 class Fitted(nn.Module):
-    """A step of a fitted model. Its `layout` makes it again, since the data set its sizes."""
+    """A step of a fitted model. Its `layout` makes it again, since the data set its sizes.
+
+    An export traces one fold for all. So read a size as `.shape[0]`: `len` gives a constant there,
+    which is the largest size of any fold.
+    """
 
     def __init__(self, *parts: Fitted, **arrays: Any) -> None:
         super().__init__()
@@ -101,7 +105,7 @@ class Neighbours(Fitted):
 
     def forward(self, rows: Tensor) -> Tensor:
         distances = _squared_distances(rows, self.points)
-        nearest = distances.topk(len(self.shares), largest=False).indices
+        nearest = distances.topk(self.shares.shape[0], largest=False).indices
         return (self.labels[nearest] * self.shares).sum(dim=1)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.run_folder import LAST, RunFolder
 from thoraxnet.common.inference.checkpoint_predictor import CheckpointPredictor
-from thoraxnet.common.inference.export import files_of, write_export
+from thoraxnet.common.inference.export import CHECKED, files_of, write_export
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.inference.segmenter_export import ExportedSegmenter
 from thoraxnet.common.loading.inputs import Inputs
@@ -17,8 +17,7 @@ from thoraxnet.common.runs.dashboard import dashboard
 from thoraxnet.common.runs.scoring_settings import scoring_config, with_own_cohort
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, require
-
-SAMPLED = 64
+from thoraxnet.data.images.pixels import spread
 
 
 def export(predictor: Predictor, config: RunConfig, out: Path) -> list[Path]:
@@ -64,6 +63,6 @@ def _own_cases(predictor: Predictor, config: RunConfig) -> Inputs | None:
     with suppress(InputError):  # the cohort may have moved, or be on another machine
         if settings.table:
             cohort = predictor.task.truth.cohort(settings, info, predicting=True)
-            some = cohort.cases[:: 1 + len(cohort.cases) // SAMPLED]
+            some = [cohort.cases[place] for place in spread(len(cohort.cases), CHECKED)]
             return read_inputs(replace(cohort, cases=some), settings, info.inputs)
     return None
