@@ -12,10 +12,7 @@ from typing import TYPE_CHECKING
 from thoraxnet.common.api.arguments import Options, PathName, as_settings
 from thoraxnet.common.api.results import Rows, Run, masked_rows, read_rows
 from thoraxnet.common.formats.config_files import Config, find_config
-from thoraxnet.common.formats.run_folder import (
-    COHORT,
-    PREDICTIONS,
-)
+from thoraxnet.common.formats.run_folder import COHORT, PREDICTIONS
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.common.inference.starters import starter_path
 from thoraxnet.common.inference.with_segmenter import with_segmenter
@@ -87,9 +84,9 @@ class TrainedModel:
     ) -> Run:
         """Do what the command of this name does."""
         options = as_settings({"data.cohort": cohort, "out": out, "ckpt_path": self.path}, settings)
-        free = ("threshold", "calibrate") if command == "calibrate" else ()
-        config = scoring_config(self.predictor, self.configs, options, free)
-        if command != "calibrate":
+        calibrating = command == "calibrate"
+        config = scoring_config(self.predictor, self.configs, options, calibrating=calibrating)
+        if not calibrating:
             return Run(evaluate(command, self.predictor, config).path)
         from thoraxnet.common.runs.calibrate import calibrate
 
@@ -229,7 +226,7 @@ def _loaded(model: TrainedModel | PathName) -> TrainedModel:
 
 
 def _as_table(cohort: Cohort, path: Path) -> Path:
-    """Write a cohort as its own names, folder and filter made it."""
+    """Write a cohort as a table that needs no `columns`, `image_dir` or `filter` to be read."""
     rows: Rows = [
         row.cells | {"case": row.case, "image": row.image, "mask": row.mask, "label": row.label}
         for row in cohort.rows

@@ -81,7 +81,7 @@ def _parser(command: str) -> argparse.ArgumentParser:
         "--data.allow_similar",
         dest="allow_similar",
         choices=("true", "false"),
-        help="take only identical images for copies",
+        help="count only identical images as copies, and not similar ones",
     )
     add(
         "--data.allow_shortcuts",

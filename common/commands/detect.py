@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from thoraxnet.common.commands.layout_options import add_layout_options
-from thoraxnet.data.cohort.columns import layout_of
 
 MODEL = "a run, a checkpoint or an export; by default, the starter model"
 
@@ -36,22 +35,10 @@ def run(command: str, argv: list[str]) -> None:
         help="allow models that were trained on phantoms",
     )
     add_layout_options(parser)
-    args = parser.parse_args(argv)
+    options = vars(parser.parse_args(argv))
+    options["allow_synthetic"] = options["allow_synthetic"] == "true"
+    from thoraxnet.common import api
 
-    from thoraxnet.common.runs.detect import DetectSettings, detect
-    from thoraxnet.common.runs.detect_scan import ModelFile
-
-    settings = DetectSettings(
-        source=args.source,
-        out=args.out,
-        candidates=args.candidates,
-        ranker=args.ranker and ModelFile.at(args.ranker),
-        segmenter=args.segmenter and ModelFile.at(args.segmenter),
-        classifier=args.classifier and ModelFile.at(args.classifier),
-        threshold=args.threshold,
-        allow_synthetic=args.allow_synthetic == "true",
-        layout=layout_of(args.columns, args.image_dir, args.filter),
-    )
-    if problems := detect(settings).problems:
+    if problems := api.detect(**options).problems:
         print(*(f"error: {problem}" for problem in problems.values()), sep="\n", file=sys.stderr)
         raise SystemExit(1)

@@ -26,7 +26,8 @@ def run(command: str, argv: list[str]) -> None:
     segmenter = options.pop("segmenter", None) or str(in_files.get("segmenter") or "")
     model = api.load_model(str(path), *configs, segmenter=segmenter, settings=options)
     if "--print_config" in argv:
-        config = scoring_config(model.predictor, model.configs, options)
+        calibrating = command == "calibrate"
+        config = scoring_config(model.predictor, model.configs, options, calibrating=calibrating)
         print(yaml.safe_dump(config.repeatable(), sort_keys=False), end="")
     else:
         model.evaluate(cast(Command, command), settings=options)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from thoraxnet.data.errors import require
+from thoraxnet.data.errors import InputError
 
 
 def run(command: str, argv: list[str]) -> None:
@@ -20,12 +20,16 @@ def run(command: str, argv: list[str]) -> None:
         help="such as model.onnx; the weights and the card go beside it",
     )
     add(
-        "--config", action="append", default=[], help="names a model's class from outside thoraxnet"
+        "--config",
+        action="append",
+        default=[],
+        help="the config of a model of your own",
     )
-    add("--segmenter", help="a segmenter for the same file, which then needs no masks or boxes")
+    add("--segmenter", help="include this segmenter, so that new images need no mask or box")
     add("--wandb", default="false", help="true, or a project: log the files to W&B")
     args = parser.parse_args(argv)
-    require(bool(args.model) != bool(args.ckpt_path), "the model", args.model, "named once")
+    if bool(args.model) == bool(args.ckpt_path):
+        raise InputError("name one model, as in `thoraxnet export runs/NAME --out model.onnx`")
     from thoraxnet.common import api
 
     project = {"true": True, "false": False}.get(args.wandb.lower(), args.wandb)

@@ -30,7 +30,12 @@ def run(command: str, argv: list[str]) -> None:
     add("table", type=Path, help="the cohort, with an image and a mask for each case")
     add("--out", type=Path, required=True, help="the CSV file to write")
     add("--params", type=Path, help="a PyRadiomics parameter file, in place of the default")
-    add("--engine", choices=("builtin", "pyradiomics"), default="builtin")
+    add(
+        "--engine",
+        choices=("builtin", "pyradiomics"),
+        default="builtin",
+        help="pyradiomics takes any parameter file, and has to be installed",
+    )
     add("--diagnostics", action="store_true", help="add PyRadiomics' 13 numbers on scan and mask")
     add(
         "--invariant",
@@ -42,7 +47,11 @@ def run(command: str, argv: list[str]) -> None:
         action="store_true",
         help="also write each feature's ICC between readers' masks, or else under changed masks",
     )
-    add("--cache_dir", "--data.cache_dir", help="by default, the user's cache folder")
+    add(
+        "--cache_dir",
+        "--data.cache_dir",
+        help="where to keep the features for later runs; by default, your cache folder",
+    )
     add("--scheduler", help=SCHEDULER_HELP)
     add_layout_options(parser)
     args = parser.parse_args(argv)

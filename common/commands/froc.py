@@ -1,4 +1,4 @@
-"""`froc`: score marks by LUNA16's rules."""
+"""`froc`: measure a nodule detector by LUNA16's rules."""
 
 import argparse
 from pathlib import Path
@@ -14,9 +14,9 @@ from thoraxnet.data.importers.luna16.tables import DIAMETER, PROBABILITY, read_p
 def run(command: str, argv: list[str]) -> None:
     parser = argparse.ArgumentParser(f"thoraxnet {command}", description=__doc__)
     add = parser.add_argument
-    add("marks", type=Path, help="seriesuid, coordX, coordY, coordZ and probability")
+    add("marks", type=Path, help="a table: seriesuid, coordX, coordY, coordZ and probability")
     add("--annotations", type=Path, required=True, help="the nodules: annotations.csv")
-    add("--excluded", type=Path, required=True, help="annotations_excluded.csv")
+    add("--excluded", type=Path, required=True, help="findings to ignore: annotations_excluded.csv")
     add("--scans", type=Path, required=True, help="the scans that count: seriesuids.csv")
     add("--out", type=Path, required=True, help="the folder to write")
     args = parser.parse_args(argv)
@@ -35,7 +35,7 @@ def run(command: str, argv: list[str]) -> None:
         metrics, warnings = write_froc(marks, nodules, excluded, scans, stage)
     for warning in warnings:
         print(f"warning: {warning}")
-    print("False positives a scan, and sensitivity with its 95% interval:")
+    print("False positives per scan, and sensitivity with its 95% interval:")
     for name, metric in (metrics["froc"] | {"CPM": metrics["cpm"]}).items():
         print(f"  {name:<7}{with_interval(metric)}")
     print(f"Report: {args.out / PAGE}")

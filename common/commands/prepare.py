@@ -36,16 +36,31 @@ def run(command: str, argv: list[str]) -> None:
         export = sources.add_parser(tool, help=f"from boxes and outlines in {title}")
         export.set_defaults(prepare=_annotations, tool=tool)
         export.add_argument("source", type=Path, help="the unpacked export, or its annotation file")
-        export.add_argument("--images", type=Path, help="their folder, if the export lacks them")
+        export.add_argument("--images", type=Path, help="the images' folder, if it lies elsewhere")
         export.add_argument("--classes", nargs="+", default=[], help="the categories to take")
         export.add_argument("--patient", help=PATIENT_HELP)
 
     lidc = sources.add_parser("lidc", help="from the LIDC-IDRI download; run it again to resume")
     lidc.set_defaults(prepare=_lidc)
     lidc.add_argument("source", type=Path, help="holds the DICOM series and XML files")
-    lidc.add_argument("--min_readers", type=int, default=3, help="who must have outlined a nodule")
-    lidc.add_argument("--rating_3", choices=("benign", "dropped"), default="benign")
-    lidc.add_argument("--margin", type=float, default=32, help="around each mask, in mm")
+    lidc.add_argument(
+        "--min_readers",
+        type=int,
+        default=3,
+        help="keep the nodules that at least this many radiologists outlined; by default, 3",
+    )
+    lidc.add_argument(
+        "--rating_3",
+        choices=("benign", "dropped"),
+        default="benign",
+        help="what to do with nodules whose malignancy is rated 3 of 5; by default, benign",
+    )
+    lidc.add_argument(
+        "--margin",
+        type=float,
+        default=32,
+        help="how much of the scan to keep around each nodule, in mm; by default, 32",
+    )
 
     luna16 = sources.add_parser("luna16", help="from the LUNA16 download, a row for each candidate")
     luna16.set_defaults(prepare=_luna16)
@@ -62,19 +77,19 @@ def run(command: str, argv: list[str]) -> None:
         "--annotations",
         type=Path,
         required=True,
-        help="seriesuid, coordX, coordY, coordZ and diameter_mm",
+        help="a table of the nodules, with seriesuid, coordX, coordY, coordZ and diameter_mm",
     )
     add("--excluded", type=Path, help="findings to count as neither hit nor false positive")
 
     drawn = sources.add_parser("phantom", help="synthetic ultrasound or CT")
     drawn.set_defaults(prepare=_phantom)
     drawn.add_argument("--kind", choices=get_args(PhantomKind), default="ultrasound")
-    drawn.add_argument("--patients", type=int)
-    drawn.add_argument("--frames", type=int, help="of ultrasound, for each case and mode")
-    drawn.add_argument("--seed", type=int)
+    drawn.add_argument("--patients", type=int, help="how many patients to draw")
+    drawn.add_argument("--frames", type=int, help="ultrasound images for each case and mode")
+    drawn.add_argument("--seed", type=int, help="the random seed")
 
     for source in sources.choices.values():
-        source.add_argument("--out", type=Path, required=True, help="gets cohort.csv")
+        source.add_argument("--out", type=Path, required=True, help="the folder for cohort.csv")
     args = parser.parse_args(argv)
     table = args.prepare(args)
     print(f"Wrote {table}. Next: thoraxnet check {table}")

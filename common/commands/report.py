@@ -40,13 +40,13 @@ def _parser(command: str) -> argparse.ArgumentParser:
         "--reader_threshold",
         help="the lowest score or grade that is called positive, where a table has no threshold",
     )
-    add("--grades", type=_split, help="their order, least suspicious first: 2,3,4a,4b,4c,5")
+    add("--grades", type=_split, help="the grades, least suspicious first, such as 2,3,4a,4b,5")
     if command == "report":
         add("--subgroups", type=_split, help="columns to break the results down by: sex,age:50:70")
         add("--covariates", type=_split, help="columns for a clinical model, such as age,sex")
         add("--readers", type=_split, help="columns of readers' scores, to test the model against")
         add("--at_specificity", help="also give the sensitivity at this specificity")
-        add("--explain", choices=("true", "false"), help="show the run's images")
+        add("--explain", choices=("true", "false"), help="add the run's heat maps and images")
     return parser
 
 

@@ -146,8 +146,8 @@ def _results(task: Task, run: RunFolder) -> list[str]:
         design += " Each case was scored by its own fold's model, and not by their mean."
     if about.kind == "calibrate":
         design = (
-            "The calibration and the threshold were set on these cases, so the results flatter "
-            "them. The network was trained on another cohort."
+            "The calibration and the threshold were set on these cases, so the results are "
+            "optimistic. The network was trained on another cohort."
         )
     else:
         cohort += ", split by patient"

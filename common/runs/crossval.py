@@ -117,9 +117,8 @@ def _require_same_job(plan: Plan, folder: RunFolder, *, untrained: bool) -> None
                 f"{folder} holds a run with --{name} {was!r}, not {now!r}; "
                 "give the same settings to resume it, or choose another --out"
             )
-    resized = any(
-        name == "data.image_size" for name, *_ in changed
-    )  # CT is signed as it is resampled
+    # The signature of CT is that of its resampled pixels, so it changes with their number.
+    resized = any(name == "data.image_size" for name, *_ in changed)
     if folder.versions["folds"] != plan.signature and not resized:
         raise InputError(f"{folder} holds a run on other cases or images; choose another --out")
 

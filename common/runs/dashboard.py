@@ -111,6 +111,8 @@ def dashboard(
     if not project or not is_first_process():
         yield Dashboard()
         return
+    if not isinstance(project, str):
+        project = os.environ.get("WANDB_PROJECT", "thoraxnet")
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
@@ -123,9 +125,7 @@ def dashboard(
         if no_key:
             say("W&B has no key, so it logs offline. `wandb login` and `wandb sync` upload it.")
         run = wandb.init(
-            project=project
-            if isinstance(project, str)
-            else os.environ.get("WANDB_PROJECT", "thoraxnet"),
+            project=project,
             dir=folder.path,
             mode="offline" if no_key else None,
             config={**config.stored(), "trainer": trainer, "synthetic": synthetic},

@@ -169,11 +169,12 @@ def _gather(
     threshold = next(iter(results.values())).threshold
     methods = [f"A finding has a nodule score of {threshold:.3g} or more.", *methods]
     crowded = len(jobs) > 1 and sum(len(r.rows) for r in results.values()) > MOST_ON_A_PAGE
+    has_series = any(job.scan.series for job in jobs)
     sections, searched = [], []
     for job in jobs:
         scan, result = job.scan, results.get(job.scan.name)
         cells = {"patient": scan.patient, "scan": scan.name, "image": str(scan.image)}
-        cells |= {SERIES: scan.series} if any(other.scan.series for other in jobs) else {}
+        cells |= {SERIES: scan.series} if has_series else {}
         section = ScanSection(_title(scan), problem=problems.get(scan.name, ""))
         if result:
             cases = ({"case": f"{job.stem}-{row['finding']}", "label": ""} for row in result.rows)
@@ -190,7 +191,7 @@ def _gather(
         found = len(section.rows) if result else ""
         searched.append(cells | {"findings": found, "problem": section.problem})
     columns = ["patient", "case", "label", *COLUMNS, "scan", "image", "mask"]
-    columns += [SERIES] if SERIES in searched[0] else []
+    columns += [SERIES] if has_series else []
     write_table(stage / FINDINGS, columns, (row for one in sections for row in one.rows))
     write_table(stage / SEARCHED, [*searched[0]], searched)
     names = [name for name, result in results.items() for _ in result.marks]

@@ -50,7 +50,8 @@ class Selection:
 def evaluate(command: Command, predictor: Predictor, config: RunConfig) -> RunFolder:
     """Score a cohort into a new run folder. All but `predict` also write a report."""
     alone = len(predictor.infos) == 1
-    require(alone or command != "validate", "ckpt_path", config.ckpt_path, "one fold's")
+    allowed = "one fold's best.ckpt, since each fold has its own validation cases"
+    require(alone or command != "validate", "ckpt_path", config.ckpt_path, allowed)
     chosen = select_cases(command, predictor, config)
     tables, task = chosen.tables, predictor.task
     measured = command != "predict"
@@ -65,7 +66,7 @@ def evaluate(command: Command, predictor: Predictor, config: RunConfig) -> RunFo
 def select_cases(
     command: Command, predictor: Predictor, config: RunConfig, *, by_name: bool = False
 ) -> Selection:
-    """Read and check the cohort, leave out whom we must not score, and start the folder.
+    """Read and check the cohort, leave out the patients it must not score, and start the folder.
 
     With `by_name`, a prediction too must know whether a known name is the same patient.
     """
@@ -79,9 +80,7 @@ def select_cases(
     asked, is_own = config, not config.data.table
     config = with_own_cohort(config, predictor) if is_own else config
     if not config.data.table and not (info.synthetic and predictor.files):
-        raise InputError(
-            "give --data.cohort: a model holds no path, and no run beside it names one"
-        )
+        raise InputError("give --data.cohort: the model does not record where its cohort is")
 
     if segmenter:
         cohort = outlined_cohort(predictor, config.data, predicting=predicting)
@@ -172,7 +171,12 @@ def _check_covariates(
     if not (names := Options.of(config).covariates):
         return []
     clinical = predictor.infos[0].clinical
-    require(command != "calibrate", "covariates", config.covariates, "left to `fit`")
+    require(
+        command != "calibrate",
+        "covariates",
+        config.covariates,
+        "left out: only training fits a clinical model",
+    )
     if clinical is None or set(clinical.names) != set(names):
         option = f"--covariates {','.join(names)}"
         raise InputError(

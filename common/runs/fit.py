@@ -7,6 +7,7 @@ from pathlib import Path
 from thoraxnet.common.formats.config import RunConfig
 from thoraxnet.common.formats.run_folder import LAST, STARTED, RunFolder, require_unused
 from thoraxnet.common.runs.evaluate import say_results
+from thoraxnet.common.runs.progress import shown_here
 from thoraxnet.common.runs.scheduling.slurm import process_rank
 from thoraxnet.common.runs.trainer import new_trainer, techniques
 from thoraxnet.common.runs.training import Experiment, Training, train
@@ -28,7 +29,7 @@ def fit(config: RunConfig) -> RunFolder:
 def _fit(config: RunConfig) -> RunFolder:
     resume, out = Path(config.ckpt_path) if config.ckpt_path else None, config.out
     fold_column = config.data.fold_column
-    require(not fold_column, "data.fold_column", fold_column, "left to `crossval`")
+    require(not fold_column, "data.fold_column", fold_column, "left out: only `crossval` has folds")
     starts_again = out is not None and RunFolder(Path(out)).never_saved
     if is_first_process() and not (resume or starts_again):
         resumable = out and Path(out, LAST).is_file()
@@ -48,7 +49,8 @@ def _fit(config: RunConfig) -> RunFolder:
         say("The dry run passed. It writes no run folder.")
         return NOWHERE
     if not is_first_process():
-        train(experiment, model, Training(NOWHERE, resume))
+        with shown_here() as show:
+            train(experiment, model, Training(NOWHERE, resume, show))
         return NOWHERE
 
     with ExitStack() as held:
@@ -61,7 +63,8 @@ def _fit(config: RunConfig) -> RunFolder:
         held.callback(folder.hold().release)
         folder.reopen()
         (folder / STARTED).touch()
-        metrics = train(experiment, model, Training(folder, resume))
+        show = held.enter_context(shown_here())
+        metrics = train(experiment, model, Training(folder, resume, show))
     (folder / STARTED).unlink()
     say_results("Test", model.task, folder, metrics)
     return folder

@@ -21,7 +21,7 @@ from thoraxnet.common.loading.folds import Fold
 from thoraxnet.common.report.wording import number
 from thoraxnet.common.runs.dashboard import public
 from thoraxnet.common.runs.isolation import isolated
-from thoraxnet.common.runs.progress import watching
+from thoraxnet.common.runs.progress import left_in, watching
 from thoraxnet.common.runs.scheduling.capacity import gpus_for, needs_of, plan_workers, threads_here
 from thoraxnet.common.runs.scheduling.processes import Worker, WorkerPlan, on_a_worker, side_by_side
 from thoraxnet.common.runs.trainer import new_trainer
@@ -55,11 +55,18 @@ class Plan:
         trainer, devices = config.trainer, config.trainer["devices"]
         one = len(devices) == 1 if isinstance(devices, list) else str(devices) == "1"
         alone = one and trainer["num_nodes"] == 1
-        require(alone, "trainer.devices", devices, "1; folds share the GPUs")
-        require(not trainer["fast_dev_run"], "trainer.fast_dev_run", True, "left to `fit`")
+        require(alone, "trainer.devices", devices, "1: folds are spread over the GPUs anyway")
+        require(
+            not trainer["fast_dev_run"], "trainer.fast_dev_run", True, "left out: use `fit` for it"
+        )
         plan = cls.of(config)
         only, last = plan.settings.fold, len(plan.folds) - 1
-        require(only is None or bool(config.out), "fold", only, "given with the folds' --out")
+        require(
+            only is None or bool(config.out),
+            "fold",
+            only,
+            "given with --out, the folder of all folds",
+        )
         require(only is None or 0 <= only <= last, "fold", only, f"0 to {last}")
         model = plan.experiment.untrained()
         if plan.experiment.start:
@@ -139,6 +146,9 @@ def run_fold(plan: Plan, job: FoldJob, *, beside_others: bool = False) -> None:
         training = Training(
             folder=folder,
             resume=folder / LAST if (folder / LAST).is_file() else None,
+            show_progress=held.enter_context(left_in(folder)),
+            shares_terminal=True,
+            frozen_in=job.parent.path,
             fold={"fold": fold.name, "repeat": fold.repeat},
             on_board={"group": job.group, "job_type": kind, "name": f"{kind}-{fold.number}"},
             has_report=plan.settings.holdout,

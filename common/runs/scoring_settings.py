@@ -15,6 +15,7 @@ from thoraxnet.common.formats.migrations import RENAMED_SETTINGS
 from thoraxnet.common.formats.roles import Role, Setting, Settings, dotted
 from thoraxnet.common.formats.run_folder import CONFIG, RunFolder, checkpoints_in
 from thoraxnet.common.formats.trust import code_in
+from thoraxnet.common.formats.type_check import allowed_by
 from thoraxnet.common.inference.predictor import Predictor
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.files import reading
@@ -41,16 +42,17 @@ def open_predictor(path: Path, configs: Sequence[Config], options: Settings) -> 
 
 
 def scoring_config(
-    predictor: Predictor, configs: Sequence[Config], options: Settings, free: Sequence[str] = ()
+    predictor: Predictor, configs: Sequence[Config], options: Settings, *, calibrating: bool = False
 ) -> RunConfig:
     """Apply config files, which the model overrides, and options, which may not contradict it.
 
-    `free` names more of the model's settings that this command may change.
+    Only when `calibrating` may the options change how the threshold and calibration are set.
     """
     trained = predictor.infos[0].config
     config = replace(trained, data=trained.data.for_another_cohort())
     roles = {name: role for name, _, role in config.settings()}
     stored = dotted(config.stored())
+    free = ("seed_everything", "threshold", "calibrate") if calibrating else ("seed_everything",)
     open_to_files = {f"data.{name}" for name in OF_THE_TRAINING_COHORT}
     changes = {
         name: value
@@ -63,7 +65,7 @@ def scoring_config(
         name = f"{name}.class_path" if name in ("model", "data") else name
         by_label = (name, value) == ("data.task", "label")
         if name in stored and Role.PER_COHORT not in roles.get(name, Role.NONE):
-            if by_label or name in (*free, "seed_everything"):
+            if by_label or name in free:
                 changes[name] = value
             elif stored[name] not in (value, _loaded(value), _number(value)):
                 raise InputError(
@@ -75,7 +77,7 @@ def scoring_config(
         elif not name.startswith(("trainer.", "model.")):  # `open_predictor` has read those
             if f"data.{name}" in roles:
                 raise InputError(f"there is no option --{name}; write --data.{name}")
-            raise InputError(f"--{name} does not apply to this model; see predict --help")
+            raise InputError(f"--{name} does not apply to this model; --help lists the options")
 
     data = replace(config.data, **_typed(type(config.data), _section(changes, "data"), "data."))
     general = {name: value for name, value in changes.items() if "." not in name}
@@ -124,7 +126,9 @@ def _typed(section: type, settings: Settings, prefix: str) -> dict[str, Any]:
     try:
         return vars(parser.parse_object({name: plain(v) for name, v in settings.items()}))
     except ArgumentError as error:
-        name = next((name for name in settings if f'"{name}"' in str(error)), "")
+        name = next((name for name in settings if f'"{name}"' in str(error)), None)
+        if name is None:
+            raise InputError(str(error)) from error
         raise InputError(
-            f"--{prefix}{name} is {settings.get(name)!r}, but must be {hints.get(name)}"
+            f"--{prefix}{name} is {settings[name]!r}, but must be {allowed_by(hints[name])}"
         ) from error

@@ -36,12 +36,14 @@ def new_trainer(
     *,
     report: Callable[[Progress], None] = lambda _: None,
     shares_terminal: bool = False,
+    writer: SafeCheckpointIO | None = None,
     **options: Any,
 ) -> Trainer:
     """Make a trainer with the user's options, loggers and callbacks, and these callbacks too.
 
     `report` gets the training's progress, unless the user has a bar of their own. Trainings that
-    share the terminal draw no such bar.
+    share the terminal draw no such bar. `writer` saves the checkpoints, unless the user has a
+    plugin for that.
     """
     given = instantiated(Trainer, config.trainer)
     overfit = given["overfit_batches"]  # Lightning would replace the samplers, and fail
@@ -57,10 +59,12 @@ def new_trainer(
         options["precision"] = best_precision(given["accelerator"])
     if not _has(plugins, ClusterEnvironment) and isinstance(given["strategy"], str):
         plugins += _listed(cluster_environment(config.trainer))
+    if not _has(plugins, CheckpointIO):
+        plugins.append(writer or SafeCheckpointIO())
     options |= {
         "callbacks": callbacks,
         "logger": _listed(given["logger"]) or False,
-        "plugins": plugins if _has(plugins, CheckpointIO) else [*plugins, SafeCheckpointIO()],
+        "plugins": plugins,
         "enable_checkpointing": _has(callbacks, Checkpoint),
         # Under SLURM, Lightning resumes from any hpc_ckpt there, so no other run may share it.
         "default_root_dir": folder,

@@ -30,7 +30,6 @@ from thoraxnet.common.loading.datamodule import CohortData
 from thoraxnet.common.loading.features import FeatureData
 from thoraxnet.common.report.options import Options
 from thoraxnet.common.runs.dashboard import dashboard
-from thoraxnet.common.runs.progress import left_in, shown_here
 from thoraxnet.common.runs.trainer import epochs_of, new_trainer, techniques
 from thoraxnet.common.runs.training_settings import starting_checkpoint
 from thoraxnet.common.stats.icc import icc_rows
@@ -117,7 +116,12 @@ class Training:
     """What differs between the trainings of one experiment."""
 
     folder: RunFolder
-    resume: Path | None = None
+    resume: Path | None
+    show_progress: Callable[[Progress], None]
+    shares_terminal: bool = False
+    """True for a fold, whose cross-validation shows one display for all of them."""
+    frozen_in: Path | None = None
+    """The folder in which folds share their frozen backbones. With none, checkpoints hold them."""
     fold: Mapping[str, object] = field(default_factory=dict)
     """In a cross-validation, the `fold` and `repeat` for the prediction table."""
     on_board: Mapping[str, str] = field(default_factory=dict)
@@ -128,28 +132,20 @@ class Training:
 
 def train(experiment: Experiment, model: Model, job: Training) -> Metrics:
     """Train into the job's folder. Under DDP, the first process alone scores the model."""
-    with left_in(job.folder) if job.fold else shown_here() as report:
-        return _train(experiment, model, job, report)
-
-
-def _train(
-    experiment: Experiment, model: Model, job: Training, report: Callable[[Progress], None]
-) -> Metrics:
     config, data, folder = experiment.config, experiment.data, job.folder
     epochs = epochs_of(model, config)
     best = BestCheckpoint(folder.path, keeps_last=config.cosine or config.snapshots > 1)
     callbacks: list[Callback] = [*techniques(model, config, data.seed), *model.callbacks(), best]
+    frozen = FrozenFiles(model, job.frozen_in)
     trainer = new_trainer(
         config,
         callbacks,
         folder.path,
-        report=report,
-        shares_terminal=bool(job.fold),
+        report=job.show_progress,
+        shares_terminal=job.shares_terminal,
+        writer=SafeCheckpointIO({folder / BEST: frozen, folder / LAST: frozen}),
         max_epochs=epochs,
     )
-    frozen = FrozenFiles(model, folder.path.parent if job.fold else None)
-    if isinstance(writer := trainer.strategy.checkpoint_io, SafeCheckpointIO):
-        writer.frozen = dict.fromkeys((folder / BEST, folder / LAST), frozen)
     decided = {"max_epochs": epochs, "precision": trainer.precision}
     config = replace(config, trainer={**config.trainer, **decided})
     tables = replace(experiment.tables(folder), fold=job.fold)
@@ -159,7 +155,7 @@ def _train(
     where = f"{trainer.world_size} {device.type} ({trainer.precision})"
     how = f"for {counted(epochs, 'epoch')} on {where}, "
     resumed = f", from {LAST}" if job.resume else ""
-    if not job.fold:
+    if not job.shares_terminal:
         say(f"Training {how if model.in_epochs else ''}into {folder}{resumed}")
 
     with dashboard(config, folder, synthetic=tables.synthetic, **job.on_board) as board:

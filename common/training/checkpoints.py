@@ -85,9 +85,9 @@ def _parser_of(kind: type) -> ArgumentParser:
 class SafeCheckpointIO(TorchCheckpointIO):
     """Writes a checkpoint in one step, where Lightning goes through the temporary folder."""
 
-    def __init__(self) -> None:
+    def __init__(self, frozen: Mapping[Path, FrozenFiles] | None = None) -> None:
         super().__init__()
-        self.frozen: dict[Path, FrozenFiles] = {}
+        self.frozen = frozen or {}
         """The checkpoints that name their frozen backbones' files, and do not hold the weights."""
 
     def save_checkpoint(

@@ -118,7 +118,7 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         seed, cases = int(rng.randint(2**31 - 1)), np.arange(len(y))
         if X_val is None:
             shares = (1 - self.validation_fraction, self.validation_fraction)
-            held = _dealt(patients, labels, shares, seed) == 1
+            held = _split_by_patient(patients, labels, shares, seed) == 1
             cases, val_rows, val_labels = cases[~held], rows[held], labels[held]
         else:
             val_rows = validate_data(self, X_val, reset=False, **ACCEPTED)
@@ -163,12 +163,14 @@ class DiversityEnsemble(ClassifierMixin, BaseEstimator):
         return self.classes_[called]
 
 
-def _dealt(patients: np.ndarray, labels: np.ndarray, shares: Any, seed: int) -> np.ndarray:
+def _split_by_patient(
+    patients: np.ndarray, labels: np.ndarray, shares: Any, seed: int
+) -> np.ndarray:
     parts = stratified_group_split(patients, labels, shares, seed)
     return np.array([parts[patient] for patient in patients])
 
 
 def _folds(patients: np.ndarray, labels: np.ndarray, seed: int) -> Folds:
     count = min(INNER_FOLDS, *(len(set(patients[labels == label])) for label in (0, 1)))
-    parts = _dealt(patients, labels, [1] * max(2, count), seed)
+    parts = _split_by_patient(patients, labels, [1] * max(2, count), seed)
     return [(np.flatnonzero(parts != n), np.flatnonzero(parts == n)) for n in np.unique(parts)]

@@ -11,11 +11,7 @@ from thoraxnet.common.networks.freezing import freeze
 from thoraxnet.common.training.estimator import EstimatorModule, Sample
 from thoraxnet.data.console import say
 from thoraxnet.data.errors import InputError, require
-from thoraxnet.papers.radiomics_ensemble.ensemble import (
-    DiversityEnsemble,
-    Member,
-    Weighting,
-)
+from thoraxnet.papers.radiomics_ensemble.ensemble import DiversityEnsemble, Member, Weighting
 from thoraxnet.papers.radiomics_ensemble.importance import MEASURES, importances
 from thoraxnet.papers.radiomics_ensemble.learners import COLUMNS, TITLES, Learners
 
@@ -83,15 +79,14 @@ class RadiomicsEnsembleModule(EstimatorModule):
 
     def fit_estimator(self, train: Sample, validation: Sample, seed: int) -> Fitted:
         ensemble = DiversityEnsemble(
-            "diversity",
-            self.max_subsets,
-            self.correlation,
-            0,
-            seed,
-            self.learners,
-            self.lasso,
-            self.balanced,
-            self.min_icc,
+            weighting="diversity",  # equal weights are scored from the same fit
+            max_subsets=self.max_subsets,
+            correlation=self.correlation,
+            random_state=seed,
+            learners=self.learners,
+            lasso=self.lasso,
+            balanced=self.balanced,
+            min_icc=self.min_icc,
         )
         if self.min_icc and train.repeats is None:
             say(NO_ICC)

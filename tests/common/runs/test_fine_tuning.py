@@ -1,12 +1,14 @@
 """`--init_from`, `calibrate` and `test --covariates`: using a model on another site's cases."""
 
 import shutil
+from unittest.mock import patch
 
 import pytest
 import torch
 
 from tests.support import QUICK, edited, metrics_of, refusal, rows_of, scores_of, thoraxnet
 from thoraxnet import calibrate, load_model
+from thoraxnet.common.inference import CheckpointPredictor
 from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 
@@ -82,7 +84,14 @@ def test_a_tuned_run_stands_alone_where_two_sites_share_names(run, site, tmp_pat
 
 def test_calibrate_changes_only_the_operating_point(run, site, both, tmp_path, capsys):
     new, rule = tmp_path / "calibrated", ("--threshold", "sensitivity=1")
-    thoraxnet("calibrate", run, "--data.cohort", site, *rule, "--out", new)
+    outputs = CheckpointPredictor.outputs
+    with patch.object(CheckpointPredictor, "outputs", autospec=True, side_effect=outputs) as passes:
+        thoraxnet("calibrate", run, "--data.cohort", site, *rule, "--out", new)
+    assert passes.call_count == 1
+    thoraxnet("calibrate", run, *rule, "--print_config")
+    assert "threshold: sensitivity=1" in capsys.readouterr().out
+    message = refusal(capsys, "calibrate", run, "--data.batch_size", "many")
+    assert "--data.batch_size is 'many', but must be a whole number" in message
     torch.testing.assert_close(weights(new), weights(run), rtol=0, atol=0)
     assert metrics_of(new)["sensitivity"]["value"] == 1
     thoraxnet("test", both, "--ckpt_path", new, "--out", tmp_path / "tested")
