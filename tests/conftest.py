@@ -1,5 +1,3 @@
-import atexit
-import gc
 import os
 from pathlib import Path
 
@@ -14,13 +12,10 @@ from tests.support import QUICK, thoraxnet
 from thoraxnet.data.phantoms.nodules import write_ct_phantoms
 from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
+pytest_plugins = ["tests.speedups"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_collection_finish():
-    gc.freeze()  # each fold ends with a collection, which would walk through every library
-    atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,7 +23,9 @@ def _private_folders(tmp_path_factory):
     """No test touches the user's cache, the checkout or the network."""
     with pytest.MonkeyPatch.context() as patch:
         home = tmp_path_factory.mktemp("home")
-        patch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+        # The workers share a cache, as a user's runs do, so each real image is cropped once.
+        shared = home.parent.parent if "PYTEST_XDIST_WORKER" in os.environ else home
+        patch.setenv("XDG_CACHE_HOME", str(shared / "cache"))
         # The hub has read the environment already, when the tests were collected.
         patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(home / "hub"))
         for name in ("CACHE", "CONFIG", "DATA"):

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -30,12 +29,6 @@ def thoraxnet(*arguments):
 
 def command_line(*arguments):
     return [sys.executable, str(ROOT / "cli.py"), *map(str, arguments)]
-
-
-def in_a_process(*arguments):
-    done = subprocess.run(command_line(*arguments), capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 def refusal(capsys, *arguments):

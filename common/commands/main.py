@@ -17,7 +17,7 @@ from thoraxnet.common.commands.usage import COMMANDS, overview
 from thoraxnet.data.errors import InputError, listing
 
 BOOLEANS = ("true", "false", "yes", "no")
-ONE_PROCESS = re.compile(r"--(fold\b|scheduler|print_config|.*help)")
+ONE_PROCESS = re.compile(r"(^| )--(fold\b|jobs[ =]1\b|scheduler|print_config|\S*help)")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -58,7 +58,7 @@ def dispatch(name: str, argv: list[str]) -> None:
         return
     from thoraxnet.data.console import as_process
 
-    if name in ("crossval", "study") and not any(map(ONE_PROCESS.match, argv)):
+    if name in ("crossval", "study") and not ONE_PROCESS.search(" ".join(argv)):
         importlib.import_module("thoraxnet.common.runs.scheduling.processes").start_importing()
     with as_process(0):
         importlib.import_module(module).run(name, argv)

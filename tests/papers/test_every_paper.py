@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import SMALL, in_a_process, metrics_of, rows_of, thoraxnet
+from tests.support import SMALL, metrics_of, rows_of, thoraxnet
 from thoraxnet.common.formats.config_files import read_config, shipped_configs
 from thoraxnet.common.formats.roles import dotted
 
@@ -21,14 +21,15 @@ def test_smoke_training(paper, phantoms, ct_phantoms, tmp_path):
     assert [row["case"] for row in rows_of(tmp_path / "predictions.csv")] == tested
 
 
-def test_the_main_job(tmp_path):
+def test_the_main_job(tmp_path, capsys):
     config = ("--config", shipped_configs()["ebusnet"])
-    done = in_a_process("fit", *config, "--out", tmp_path / "all")
-    assert "Synthetic phantoms" in done.stdout.splitlines()[0]
+    thoraxnet("fit", *config, "--out", tmp_path / "all")
+    assert "Synthetic phantoms" in capsys.readouterr().out.splitlines()[0]
     assert (tmp_path / "all" / "SYNTHETIC.txt").exists()
     assert metrics_of(tmp_path / "all")["synthetic"] is True
     auc = metrics_of(tmp_path / "all")["auc"]["value"]
     assert auc >= 0.9
+    config += ("--trainer.max_epochs", 4)  # one mode's validation AUC rises no further after that
     for mode in ("gray", "doppler", "elastography"):
         thoraxnet("fit", *config, "--data.modes", mode, "--out", tmp_path / mode)
         assert 0.75 < metrics_of(tmp_path / mode)["auc"]["value"] < auc

@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import time
 from collections import Counter
 from unittest.mock import patch
@@ -11,10 +10,10 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.shuffled_labels import shuffled_aucs
+from tests.processes import running
 from tests.support import (
     QUICK,
     SMALL,
-    command_line,
     edited,
     metrics_of,
     refusal,
@@ -119,9 +118,9 @@ def test_a_job_array_gives_the_same_result(folds, phantoms, tmp_path, capsys):
 
 
 def test_a_killed_run_resumes_at_the_unfinished_fold(folds, phantoms, tmp_path):
-    command = command_line("crossval", *TINY, "--data.cohort", phantoms, "--out", tmp_path)
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (tmp_path / "fold-1/last.ckpt").exists():
+    command = ("crossval", *TINY, "--data.cohort", phantoms, "--jobs", 1, "--out", tmp_path)
+    with running(*command) as process:
+        while process.is_alive() and not (tmp_path / "fold-1/last.ckpt").exists():
             time.sleep(0.005)
         process.kill()
     assert not (tmp_path / "metrics.json").exists()

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.support import QUICK, ROOT, SMALL, in_a_process, metrics_of, rows_of
+from tests.processes import in_a_process
+from tests.support import QUICK, ROOT, SMALL, metrics_of, rows_of
 
 
 def records(path):
@@ -56,6 +57,7 @@ def test_an_offline_run_holds_the_results_and_nothing_private(phantoms, tmp_path
 
 def test_a_study_is_one_group_with_a_summary_table(phantoms, tmp_path):
     options = (*SMALL, "--data.cohort", phantoms, "--trainer.max_epochs", 1, "--folds", 2)
+    options += ("--jobs", 1)
     in_a_process("study", "ebusnet/fusion", *options, "--out", tmp_path, "--wandb", "lungs")
     logs = list(tmp_path.glob("**/offline-run-*/*.wandb"))
     runs = [record.run for log in logs for record in records(log) if record.HasField("run")]

@@ -1,5 +1,5 @@
+import os
 import signal
-import subprocess
 import time
 
 import numpy as np
@@ -8,9 +8,9 @@ import torch
 import yaml
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from tests.processes import running
 from tests.support import (
     QUICK,
-    command_line,
     edited,
     metrics_of,
     refusal,
@@ -135,13 +135,13 @@ def whole(phantoms, tmp_path_factory):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_run_resumes_to_the_same_result(phantoms, whole, tmp_path, how):
     out = tmp_path / "killed"
-    command = command_line("fit", *QUICK, *LONGER, "--data.cohort", phantoms, "--out", out)
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (out / "last.ckpt").exists():
+    with running("fit", *QUICK, *LONGER, "--data.cohort", phantoms, "--out", out) as process:
+        while process.is_alive() and not (out / "last.ckpt").exists():
             time.sleep(0.01)
         time.sleep(0.3)
-        process.send_signal(how)
-    assert process.returncode != 0
+        os.kill(process.pid, how)
+        process.join()
+    assert process.exitcode != 0
     assert not (out / "metrics.json").exists()
     thoraxnet("fit", "--ckpt_path", out / "last.ckpt")
     assert scores_of(out) == scores_of(whole)

@@ -3,7 +3,8 @@ import pytest
 import torch
 import yaml
 
-from tests.support import QUICK, in_a_process, metrics_of, rows_of, scores_of, thoraxnet
+from tests.processes import in_a_process
+from tests.support import QUICK, metrics_of, rows_of, scores_of, thoraxnet
 from thoraxnet.data.phantoms.ultrasound import write_phantoms
 
 TWO = ("--trainer.accelerator", "cpu", "--trainer.devices", 2)
@@ -35,7 +36,8 @@ def test_two_processes_train_one_model_into_one_folder(phantoms, tmp_path, monke
 
 
 def losses(phantoms, out, *options):
-    thoraxnet("fit", *QUICK, "--data.cohort", phantoms, "--out", out, *options)
+    cohort = ("--data.cohort", phantoms, "--data.modes", "gray,doppler")
+    thoraxnet("fit", *QUICK, *cohort, "--out", out, *options)
     rows = rows_of(out / "logs/version_0/metrics.csv")
     return [float(row["train/loss"]) for row in rows if row["train/loss"]]
 

@@ -1,14 +1,17 @@
+import os
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.processes import in_a_process
 from tests.support import (
+    ROOT,
     SMALL,
     built,
     edited,
-    in_a_process,
     metrics_of,
     refusal,
     rows_of,
@@ -162,7 +165,8 @@ def test_two_processes_hold_the_same_weights(phantoms, tmp_path, monkeypatch):
         "        open(f'rank{trainer.global_rank}', 'w').write(repr((state, head)))\n"
     )
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, (tmp_path, ROOT))))
     two = ("--trainer.accelerator", "cpu", "--trainer.devices", 2, "--trainer.callbacks", "spy.Spy")
     in_a_process("fit", *TINY, *PAIR, "--data.cohort", phantoms, *two, "--model.at_once", 4)
     assert (tmp_path / "rank0").read_text() == (tmp_path / "rank1").read_text()

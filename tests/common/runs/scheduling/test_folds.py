@@ -1,6 +1,5 @@
 """Folds give the same results one after the other, side by side, and on a real Dask cluster."""
 
-import subprocess
 import threading
 import time
 
@@ -8,7 +7,8 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from tests.support import QUICK, command_line, refusal, scores_of, thoraxnet
+from tests.processes import running
+from tests.support import QUICK, refusal, scores_of, thoraxnet
 
 TINY = (*QUICK, "--data.modes", "gray", "--trainer.max_epochs", 6, "--folds", 3)
 
@@ -55,10 +55,9 @@ def test_side_by_side(crossval, in_turn, tmp_path, capsys):
 
 
 def test_the_folds_end_with_a_killed_command_and_resume(crossval, in_turn, tmp_path):
-    command = command_line(*crossval, "--jobs", 2, "--out", tmp_path)
-    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with running(*crossval, "--jobs", 2, "--out", tmp_path) as process:
         wait_until(lambda: any(tmp_path.glob("fold-*/last.ckpt")))
-        children = process.children(recursive=True)
+        children = psutil.Process(process.pid).children(recursive=True)
         process.kill()
     wait_until(lambda: all(map(has_ended, children)))
     assert not any(tmp_path.glob("fold-*/metrics.json"))
