@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from thoraxnet.data.radiomics.eigen import Triangle, maximal_correlation
-from thoraxnet.data.radiomics.kernel import kernel
-from thoraxnet.data.radiomics.lanes import (
+from thoraxnet.data.kernels.compiling import kernel
+from thoraxnet.data.kernels.lanes import (
     WIDTH,
     any_lane,
     filled,

@@ -22,7 +22,7 @@ from thoraxnet.data.radiomics.acquisition import read_acquisition, sidecar_file,
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.changed_masks import CHANGES, changed_outlines
 from thoraxnet.data.radiomics.invariant import cut_out
-from thoraxnet.data.radiomics.kernel import source_digest
+from thoraxnet.data.kernels.compiling import source_digest
 from thoraxnet.data.radiomics.lesions import (
     is_flat,
     read_images,
@@ -111,7 +111,8 @@ def extract(
 ) -> Features:
     """Measure each row's features, or take them from the cache under `root`."""
     engine = _engine(extractor)
-    folder = root / "features" / _key(source_digest(), FEATURES_VERSION, extractor, changed_masks)
+    source = source_digest(Path(__file__).parent)
+    folder = root / "features" / _key(source, FEATURES_VERSION, extractor, changed_masks)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamps = {path: stamp(path) for path in {p for row in rows for p in (row.image, row.mask)}}
     stamps |= {p: (stamps[p], stamp(sidecar_file(p))) for p in {row.image for row in rows}}

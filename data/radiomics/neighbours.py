@@ -6,8 +6,8 @@ The arrays are flat, as `texture.py` lays them out.
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from thoraxnet.data.radiomics.kernel import kernel
-from thoraxnet.data.radiomics.lanes import WIDTH
+from thoraxnet.data.kernels.compiling import kernel
+from thoraxnet.data.kernels.lanes import WIDTH
 
 
 @kernel

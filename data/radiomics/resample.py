@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.volume_masks import Outline
-from thoraxnet.data.radiomics.kernel import kernel
+from thoraxnet.data.kernels.compiling import kernel
 from thoraxnet.data.volumes.volume import region, with_geometry
 
 PULL = 2 - math.sqrt(3)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from thoraxnet.data.radiomics.kernel import kernel
+from thoraxnet.data.kernels.compiling import kernel
 
 CORNERS = np.array([*itertools.product((0, 1), repeat=3)])
 EDGES = [(a, b) for a, b in itertools.combinations(range(8), 2) if (a ^ b).bit_count() == 1]

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from thoraxnet.data.radiomics.kernel import kernel
-from thoraxnet.data.radiomics.lanes import WIDTH, Lanes, any_lane, filled, load, look_up, store
+from thoraxnet.data.kernels.compiling import kernel
+from thoraxnet.data.kernels.lanes import WIDTH, Lanes, any_lane, filled, load, look_up, store
 
 EPSILON = 2.0**-52
 """PyRadiomics adds it inside each logarithm, which makes a uniform lesion's entropy -3.2e-16."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pywt
 
-from thoraxnet.data.radiomics.kernel import kernel
+from thoraxnet.data.kernels.compiling import kernel
 from thoraxnet.data.radiomics.resample import Box
 
 

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 
-from thoraxnet.common.training.fast import batch_norm, pooling, relu
+from thoraxnet.common.training.fast import batch_norm, pooling, rectified_norm, relu, winograd
 from thoraxnet.data.allocation import keep_freed_memory, return_freed_memory
 
 
@@ -39,9 +39,9 @@ class FastPath(Callback):
 
 
 def quicken(network: nn.Module) -> list[nn.Module]:
-    """Give three kinds of layer a quicker `forward` with torch's values. Return those layers."""
+    """Give some kinds of layer a quicker `forward` with torch's values. Return those layers."""
     changed = []
-    for kind in (batch_norm, pooling, relu):
+    for kind in (batch_norm, pooling, rectified_norm, relu, winograd):
         for layer in filter(kind.suits, network.modules()):
             layer.forward = partial(_forward, kind.forward, layer)
             changed.append(layer)

@@ -8,6 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from thoraxnet.common.training.fast import kernels
+from thoraxnet.common.training.fast.pooling_kernels import InOnePass
+from thoraxnet.data.kernels.lanes import WIDTH
+
 FEWEST = 2**20
 """With a gradient, it pays from this many values."""
 COLUMNS, ROWS = 2, 1
@@ -24,6 +28,8 @@ def forward(layer: Any, maps: Tensor) -> Tensor:
     overhangs = layer.ceil_mode and any(side % 2 for side in maps.shape[2:])
     if overhangs or (maps.requires_grad and maps.numel() < FEWEST):
         return nn.MaxPool2d.forward(layer, maps)
+    if kernels.take(maps) and maps.shape[1] % WIDTH == 0 and maps.numel() >= FEWEST:
+        return kernels.apply(InOnePass, maps, layer.stride)
     maps = maps.permute(0, 2, 3, 1)
     if maps.requires_grad:
         for axis in (COLUMNS, ROWS):

@@ -1,8 +1,9 @@
-"""Sixteen numbers that a kernel treats as one, with a lane for each direction of a texture.
+"""Sixteen numbers that a kernel treats as one: the directions of a texture, or a map's channels.
 
-A formula is written as for one direction, and the CPU's vector instructions compute it for all.
-Each lane adds in the order written, so this needs no fast-math. Lanes take `+ - * /` and `< >`,
-with other lanes or with numbers. A comparison gives 1 or 0. They exist only inside kernels.
+A formula is written as for one lane, and the CPU's vector instructions compute it for all. Each
+lane adds in the order written, so this needs no fast-math. Lanes take `+ - * /` and `< >`, with
+other lanes or with numbers. A comparison gives 1 or 0. They exist only inside kernels, and are
+float64 unless they were loaded from float32.
 """
 
 import operator
@@ -25,24 +26,38 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrin
 
 
 class LanesType(types.Type):
-    pass
+    def __init__(self, number: types.Float) -> None:
+        super().__init__(f"Lanes({number})")
+        self.number = number
+
+    @property
+    def vector(self) -> ir.VectorType:
+        return VECTOR if self.number == types.float64 else ir.VectorType(ir.FloatType(), WIDTH)
 
 
-LANES = LanesType("Lanes")
+LANES = LanesType(types.float64)
 
 
 @register_model(LanesType)
 class LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: LanesType) -> None:
-        super().__init__(manager, kind, VECTOR)
+        super().__init__(manager, kind, kind.vector)
 
 
-def _vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+def _lanes_among(*kinds: Any) -> LanesType | None:
+    return next((kind for kind in kinds if isinstance(kind, LanesType)), None)
+
+
+def _lanes_in(array: Any) -> LanesType:
+    return LanesType(types.float32) if array.dtype == types.float32 else LANES
+
+
+def _vector(context: Any, builder: Any, value: Any, kind: Any, lanes: LanesType) -> Any:
     """Give lanes as they are, and repeat a number in every lane."""
-    if kind == LANES:
+    if kind == lanes:
         return value
-    number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(ZEROS, number, cgutils.int32_t(0))
+    number = context.cast(builder, value, kind, lanes.number)
+    first = builder.insert_element(lanes.vector(None), number, cgutils.int32_t(0))
     everywhere = ir.Constant(ir.VectorType(cgutils.int32_t, WIDTH), None)
     return builder.shuffle_vector(first, first, everywhere)
 
@@ -51,15 +66,16 @@ def _lane_by_lane(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Make Numba's code generator from a function of LLVM's builder and vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _lanes_among(*signature.args) or LANES
         pairs = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_vector(context, builder, *pair) for pair in pairs))
+        return emit(builder, *(_vector(context, builder, *pair, lanes) for pair in pairs))
 
     return generate
 
 
 def _add_operators(emit: Callable[..., Any], *operators: Any) -> None:
     def result(first: Any, second: Any) -> LanesType | None:
-        return LANES if LANES in (first, second) else None
+        return _lanes_among(first, second)
 
     for function in operators:
         type_callable(function)(lambda _: result)
@@ -68,7 +84,7 @@ def _add_operators(emit: Callable[..., Any], *operators: Any) -> None:
 
 
 def _below(builder: Any, first: Any, second: Any) -> Any:
-    return builder.uitofp(builder.fcmp_ordered("<", first, second), VECTOR)
+    return builder.uitofp(builder.fcmp_ordered("<", first, second), first.type)
 
 
 _add_operators(ir.IRBuilder.fadd, operator.add, operator.iadd)
@@ -99,9 +115,9 @@ def load(_: Any, array: Any, index: Any) -> Lanes:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         row = builder.load(_row(context, builder, signature, arguments), align=4)
-        return row if array.dtype == types.float64 else builder.sitofp(row, VECTOR)
+        return row if isinstance(array.dtype, types.Float) else builder.sitofp(row, VECTOR)
 
-    return LANES(array, index), generate
+    return _lanes_in(array)(array, index), generate
 
 
 @intrinsic
@@ -109,8 +125,8 @@ def store(_: Any, array: Any, index: Any, lanes: Lanes) -> Any:
     """Write a row of a contiguous array of (rows, WIDTH) floats."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        row = _vector(context, builder, arguments[2], lanes)
-        builder.store(row, _row(context, builder, signature, arguments), align=8)
+        row = _vector(context, builder, arguments[2], lanes, _lanes_in(array))
+        builder.store(row, _row(context, builder, signature, arguments), align=4)
 
     return types.void(array, index, lanes), generate
 
@@ -120,9 +136,10 @@ def where(_: Any, condition: Lanes, chosen: Lanes, other: Lanes) -> Lanes:
     """Take `chosen` in the lanes whose condition is not 0, and `other` in the rest."""
 
     def emit(builder: Any, condition: Any, chosen: Any, other: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("!=", condition, ZEROS), chosen, other)
+        is_set = builder.fcmp_ordered("!=", condition, condition.type(None))
+        return builder.select(is_set, chosen, other)
 
-    return LANES(condition, chosen, other), _lane_by_lane(emit)
+    return condition(condition, chosen, other), _lane_by_lane(emit)
 
 
 @intrinsic
@@ -159,3 +176,47 @@ def look_up(_: Any, table: Any, places: Lanes) -> Lanes:
         return found
 
     return LANES(table, places), generate
+
+
+@intrinsic
+def larger(_: Any, first: Lanes, second: Lanes) -> Lanes:
+    """Take the larger in each lane. A NaN wins, so that it is not hidden."""
+
+    def emit(builder: Any, first: Any, second: Any) -> Any:
+        is_nan = builder.fcmp_unordered("uno", first, first)
+        wins = builder.or_(builder.fcmp_ordered(">", first, second), is_nan)
+        return builder.select(wins, first, second)
+
+    return first(first, second), _lane_by_lane(emit)
+
+
+@intrinsic
+def times(_: Any, matrix: Any, array: Any, first: Any, stride: Any) -> Any:
+    """Multiply rows of an array, `stride` apart, by a matrix of tuples. It gives a tuple of lanes.
+
+    Every term is written out, so the zeros and ones of a constant matrix cost nothing.
+    """
+    lanes = _lanes_in(array)
+    product = types.UniTuple(lanes, len(matrix))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        weights, source, start, step = arguments
+        rows = []
+        for k in range(len(matrix.dtype)):
+            index = builder.add(start, builder.mul(step, step.type(k)))
+            row = _row(context, builder, lanes(array, types.intp), (source, index))
+            rows.append(builder.load(row, align=4))
+        totals = []
+        for own in cgutils.unpack_tuple(builder, weights):
+            total = lanes.vector([-0.0] * WIDTH)
+            for number, row in zip(cgutils.unpack_tuple(builder, own), rows, strict=True):
+                weight = _vector(context, builder, number, matrix.dtype.dtype, lanes)
+                term = builder.fmul(weight, row, flags=["contract"])
+                is_zero = builder.fcmp_ordered("==", number, number.type(0))
+                total = builder.select(
+                    is_zero, total, builder.fadd(total, term, flags=["contract"])
+                )
+            totals.append(total)
+        return context.make_tuple(builder, product, totals)
+
+    return product(matrix, array, types.intp, types.intp), generate

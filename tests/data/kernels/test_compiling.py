@@ -4,13 +4,13 @@ import sys
 import numba
 import pytest
 
-from thoraxnet.data.radiomics import kernel
+from thoraxnet.data.kernels import compiling
 
-HEADER = "from thoraxnet.data.radiomics.kernel import kernel\n"
+HEADER = "from thoraxnet.data.kernels.compiling import kernel\n"
 
 
 def forget():
-    kernel.source_digest.cache_clear()
+    compiling.source_digest.cache_clear()
     importlib.invalidate_caches()
     for name in ("caller", "callee"):
         sys.modules.pop(name, None)
@@ -44,7 +44,7 @@ def test_the_cache_serves_until_a_callee_or_the_version_changes(install, monkeyp
     assert result_and_cache_hits(install(1)) == (1, 0)
     assert result_and_cache_hits(install(1)) == (1, 1)
     assert result_and_cache_hits(install(2)) == (2, 0)
-    monkeypatch.setattr(kernel, "__version__", "99")
+    monkeypatch.setattr(compiling, "__version__", "99")
     assert result_and_cache_hits(install(2)) == (2, 0)
 
 

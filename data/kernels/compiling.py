@@ -16,9 +16,10 @@ from thoraxnet import __version__
 
 
 @cache
-def source_digest(folder: Path = Path(__file__).parent) -> str:
-    """Return a hash that changes with thoraxnet's version, and with any module in the folder."""
-    sources = [file.read_bytes() for file in sorted(folder.glob("[!.]*.py"))]
+def source_digest(folder: Path) -> str:
+    """Return a hash that changes with thoraxnet's version, and any module here or in the folder."""
+    files = [*folder.glob("[!.]*.py"), *Path(__file__).parent.glob("[!.]*.py")]
+    sources = sorted(file.read_bytes() for file in files)
     return hashlib.sha256(repr((__version__, sources)).encode()).hexdigest()[:12]
 
 

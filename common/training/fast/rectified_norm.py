@@ -1,0 +1,156 @@
+"""The batch norm and the ReLU after a convolution, as one layer that reads its maps less often."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from thoraxnet.common.training.fast import kernels
+from thoraxnet.common.training.fast.kernels import in_lanes, zeros
+from thoraxnet.data.kernels.compiling import kernel
+from thoraxnet.data.kernels.lanes import WIDTH, larger, load, store, where
+
+FEWEST = 2**16
+"""It pays from this many values."""
+ROWS_A_SUM = 256
+"""Sums of this many are made in float32, and added up in float64."""
+
+
+def suits(layer: nn.Module) -> bool:
+    if type(layer) is not nn.Sequential:
+        return False
+    if [type(part) for part in layer] != [nn.Conv2d, nn.BatchNorm2d, nn.ReLU]:
+        return False
+    norm: Any = layer[1]
+    learns = norm.affine and norm.weight.requires_grad
+    return learns and norm.track_running_stats and norm.momentum is not None
+
+
+def forward(layer: Any, maps: Tensor) -> Tensor:
+    convolve, norm, rectify = layer
+    maps = convolve(maps)
+    fits = maps.numel() >= FEWEST and maps.numel() % math.lcm(norm.num_features, WIDTH) == 0
+    if not (fits and kernels.take(maps)) or (maps.requires_grad and not norm.training):
+        return rectify(norm(maps))
+    return kernels.apply(_Rectified, maps, norm.weight, norm.bias, norm)
+
+
+class _Rectified(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor, norm: Any) -> Tensor:
+        mean, variance = _moments(maps, norm) if norm.training else _running_moments(norm)
+        inverse = (variance + norm.eps).rsqrt()
+        terms = _by_lane(mean, weight * inverse, bias)
+        context.save_for_backward(maps, weight, bias, inverse)
+        context.terms, context.eps = terms, norm.eps
+        rectified = torch.empty_like(maps)
+        _normalise(in_lanes(maps), terms, in_lanes(rectified))
+        return rectified
+
+    @staticmethod
+    def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        (maps, weight, bias, inverse), slope = context.saved_tensors, outer[0].contiguous()
+        if torch.is_grad_enabled():
+            plain = maps.permute(0, 3, 1, 2)
+            normed = F.batch_norm(plain, None, None, weight, bias, True, eps=context.eps)
+            return kernels.differentiable_gradients(normed.relu(), slope, maps, weight, bias, None)
+        sums = _gradient_sums(in_lanes(maps), context.terms, in_lanes(slope))
+        of_bias, with_maps = _by_channel(sums, len(weight)).float()
+        of_weight, count = with_maps * inverse, maps.numel() // len(weight)
+        through_moments = _by_lane(of_bias / count, of_weight * inverse / count)
+        inner = torch.empty_like(maps)
+        _gradient(in_lanes(maps), context.terms, in_lanes(slope), through_moments, in_lanes(inner))
+        return inner, of_weight, of_bias, None
+
+
+def _running_moments(norm: Any) -> tuple[Tensor, Tensor]:
+    return norm.running_mean, norm.running_var
+
+
+def _moments(maps: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
+    """Measure the batch's mean and variance, and move the running ones towards them."""
+    count = maps.numel() // norm.num_features
+    near = maps[:, maps.shape[1] // 2].mean((0, 1))  # squares about a far value lose their digits
+    off, square = _by_channel(_sums(in_lanes(maps), _by_lane(near)), len(near)) / count
+    mean, variance = (near + off).float(), (square - off**2).clamp(min=0).float()
+    norm.running_mean.lerp_(mean, norm.momentum)
+    norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
+    norm.num_batches_tracked += 1
+    return mean, variance
+
+
+def _by_lane(*terms: Tensor) -> np.ndarray:
+    """Lay out each channel's terms as (terms, blocks, lanes). Few channels repeat in a block."""
+    repeats = WIDTH // math.gcd(len(terms[0]), WIDTH)
+    return torch.stack(terms).repeat(1, repeats).view(len(terms), -1, WIDTH).numpy()
+
+
+def _by_channel(sums: np.ndarray, channels: int) -> Tensor:
+    """Add up two kinds of partial sums, each laid out as the maps are."""
+    return torch.from_numpy(sums).view(2, -1, channels).sum(1, dtype=torch.float64)
+
+
+@kernel
+def _sums(maps: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Sum the values and their squares, about the mean that `terms` guesses."""
+    (near,) = terms
+    blocks = len(near)
+    span = ROWS_A_SUM * blocks
+    plain, squared = sums = np.zeros((2, -(-len(maps) // span) * blocks, WIDTH), np.float32)
+    for first in range(0, len(maps), blocks):
+        total = first // span * blocks
+        for block in range(blocks):
+            off = load(maps, first + block) - load(near, block)
+            store(plain, total + block, load(plain, total + block) + off)
+            store(squared, total + block, load(squared, total + block) + off * off)
+    return sums
+
+
+@kernel
+def _normalise(maps: np.ndarray, terms: np.ndarray, rectified: np.ndarray) -> None:
+    mean, scale, bias = terms
+    for first in range(0, len(maps), len(mean)):
+        for block in range(len(mean)):
+            off = load(maps, first + block) - load(mean, block)
+            normed = off * load(scale, block) + load(bias, block)
+            store(rectified, first + block, larger(normed, zeros()))
+
+
+@kernel
+def _gradient_sums(maps: np.ndarray, terms: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """Sum the gradient that passes the ReLU, and its product with the centred values."""
+    mean, scale, bias = terms
+    blocks = len(mean)
+    span = ROWS_A_SUM * blocks
+    plain, product = sums = np.zeros((2, -(-len(maps) // span) * blocks, WIDTH), np.float32)
+    for first in range(0, len(maps), blocks):
+        total = first // span * blocks
+        for block in range(blocks):
+            off = load(maps, first + block) - load(mean, block)
+            is_on = off * load(scale, block) + load(bias, block) > 0
+            passed = where(is_on, load(slope, first + block), 0)
+            store(plain, total + block, load(plain, total + block) + passed)
+            store(product, total + block, load(product, total + block) + passed * off)
+    return sums
+
+
+@kernel
+def _gradient(
+    maps: np.ndarray,
+    terms: np.ndarray,
+    slope: np.ndarray,
+    through_moments: np.ndarray,
+    inner: np.ndarray,
+) -> None:
+    mean, scale, bias = terms
+    through_mean, through_variance = through_moments
+    for first in range(0, len(maps), len(mean)):
+        for block in range(len(mean)):
+            off = load(maps, first + block) - load(mean, block)
+            is_on = off * load(scale, block) + load(bias, block) > 0
+            passed = where(is_on, load(slope, first + block), 0)
+            passed -= load(through_mean, block) + off * load(through_variance, block)
+            store(inner, first + block, passed * load(scale, block))
