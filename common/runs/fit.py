@@ -11,7 +11,7 @@ from thoraxnet.common.runs.progress import shown_here
 from thoraxnet.common.runs.scheduling.slurm import process_rank
 from thoraxnet.common.runs.trainer import new_trainer, techniques
 from thoraxnet.common.runs.training import Experiment, Training, train
-from thoraxnet.data.cohort.cases import SPLITS
+from thoraxnet.data.cohort.cases import SPLITS, UNNAMED_MODE
 from thoraxnet.data.cohort.check import describe
 from thoraxnet.data.console import as_process, is_first_process, say
 from thoraxnet.data.errors import require
@@ -38,7 +38,9 @@ def _fit(config: RunConfig) -> RunFolder:
 
     experiment = Experiment.prepare(config)
     inputs, splits = experiment.data.inputs, experiment.data.checked.split(config.split_seed)
-    say(*experiment.notices(), f"Modes: {', '.join(inputs.frames)}")
+    say(*experiment.notices())
+    if inputs.spec.kind != "features" and [*inputs.frames] != [UNNAMED_MODE]:
+        say(f"Modes: {', '.join(inputs.frames)}")
     for split in SPLITS:
         cases = [case for case in inputs.cases if splits[case.patient] == split]
         say(f"{split:>5}: {describe(cases, inputs.cohort.classes)}")
