@@ -23,7 +23,7 @@ from scipy import ndimage
 
 from benchmarks.measuring import write_result
 from thoraxnet.data.phantoms.nodules import write_ct_phantoms
-from thoraxnet.data.radiomics.extraction import PAPER, ULTRASOUND
+from thoraxnet.data.radiomics.extractor import PAPER, ULTRASOUND
 from thoraxnet.data.tables.table import write_table
 
 PYRADIOMICS = """

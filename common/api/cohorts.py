@@ -65,7 +65,8 @@ def extract_features(
         cache_dir: Where results are kept. By default, the user's cache folder.
         scheduler: The address of a Dask cluster to extract on.
     """
-    from thoraxnet.data.radiomics.extraction import default_params, extract, read_extractor
+    from thoraxnet.data.radiomics.extraction import extract
+    from thoraxnet.data.radiomics.extractor import default_params, read_extractor
     from thoraxnet.data.radiomics.stability import extract_with_repeats
 
     if not isinstance(cohort, Cohort):

@@ -56,7 +56,8 @@ def run(command: str, argv: list[str]) -> None:
     add_layout_options(parser)
     args = parser.parse_args(argv)
 
-    from thoraxnet.data.radiomics.extraction import default_params, extract, read_extractor
+    from thoraxnet.data.radiomics.extraction import extract
+    from thoraxnet.data.radiomics.extractor import default_params, read_extractor
     from thoraxnet.data.radiomics.provenance import settings_file, write_table_settings
     from thoraxnet.data.radiomics.stability import extract_with_repeats
     from thoraxnet.data.radiomics.table import write_features

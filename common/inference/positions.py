@@ -75,7 +75,7 @@ def _squares(
 
 
 def _features(spec: InputSpec, image: sitk.Image, outlines: Sequence[Outline]) -> np.ndarray:
-    from thoraxnet.data.radiomics.extraction import Extractor, features_of  # Numba is slow
+    from thoraxnet.data.radiomics.extractor import Extractor, features_of  # Numba is slow
 
     assert spec.extractor
     extractor = Extractor(**spec.extractor)

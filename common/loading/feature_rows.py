@@ -17,7 +17,8 @@ from thoraxnet.data.images.fingerprints import FINGERPRINT, exact_print
 from thoraxnet.data.images.frames import Frames
 from thoraxnet.data.radiomics.companions import read_table_acquisition, read_table_repeats
 from thoraxnet.data.radiomics.comparison import bin_width_difference, settings_difference
-from thoraxnet.data.radiomics.extraction import Extractor, default_params, extract, read_extractor
+from thoraxnet.data.radiomics.extraction import extract
+from thoraxnet.data.radiomics.extractor import Extractor, default_params, read_extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
 from thoraxnet.data.radiomics.provenance import read_table_settings
 from thoraxnet.data.radiomics.stability import extract_with_repeats
@@ -34,6 +35,7 @@ def read_feature_rows(
     """Get each case's features, from the ready table or else from its scan and mask."""
     extractor = _extractor(cohort, settings, trained)
     with_icc, repeats, acquisition = settings.icc and not trained, None, {}
+    scans: list[tuple[Row, str]] = []
     if settings.features:
         table = Path(settings.features)
         cohort, names, rows, values = _ready(cohort, table, settings, trained)
@@ -54,6 +56,7 @@ def read_feature_rows(
         stop_on(found.problems, cohort.path)
         names, rows, values = found.names, found.rows, found.values
         acquisition = dict(zip((row.case for row in rows), found.acquisition, strict=True))
+        scans = [pair for pair in zip(rows, found.scan_digests, strict=True) if pair[1]]
     else:
         raise InputError(
             "the model was trained on a ready feature table, whose settings it does not know; "
@@ -72,7 +75,7 @@ def read_feature_rows(
         extractor=asdict(extractor) if extractor else None,
         icc_masks=repeats.masks if repeats else [],
     )
-    inputs = gather_inputs(cohort, {MODE: _frames(rows, values)}, spec)
+    inputs = gather_inputs(cohort, {MODE: _frames(rows, values, scans)}, spec)
     return replace(inputs, acquisition=acquisition, repeats=repeats and repeats.of_features(names))
 
 
@@ -136,13 +139,28 @@ def _require_same_settings(
         )
 
 
-def _frames(rows: list[Row], values: np.ndarray) -> Frames:
-    """Stack the rows. A fingerprint takes the values as a table rounds them, in any order."""
+def _frames(rows: list[Row], values: np.ndarray, scans: list[tuple[Row, str]]) -> Frames:
+    """Stack the rows. A fingerprint takes the values as a table rounds them, in any order.
+
+    The digests of their `scans` are fingerprints too, since a copy with another mask has other
+    features.
+    """
     prints = np.zeros(len(rows), FINGERPRINT)
     for place, (row, ordered) in enumerate(
         zip(rows, np.sort(values).astype(np.float32), strict=True)
     ):
         telling = np.count_nonzero(ordered % 1 > 0) >= FEWEST_FRACTIONS
         prints[place] = exact_print(ordered.tobytes() + (b"" if telling else row.case.encode()))
+    of_scans = np.array([(digest, 0) for _, digest in scans], FINGERPRINT)
+    print_rows = [*rows, *(row for row, _ in scans)]
     stored = np.vstack([np.zeros(values.shape[1]), values])
-    return Frames(stored, 1, values.shape[1], False, rows, prints["digest"], rows, prints)
+    return Frames(
+        stored,
+        1,
+        values.shape[1],
+        False,
+        rows,
+        prints["digest"],
+        print_rows,
+        np.append(prints, of_scans),
+    )

@@ -152,6 +152,6 @@ def parameter_label(spec: InputSpec) -> int | None:
     """Give the mask value that a radiomics model's parameter file picks, if it picks one."""
     if not spec.extractor:
         return None
-    from thoraxnet.data.radiomics.extraction import Extractor  # it is slow to import
+    from thoraxnet.data.radiomics.extractor import Extractor  # it is slow to import
 
     return Extractor(spec.extractor["params"]).label

@@ -106,7 +106,7 @@ def extractor_of(run: RunFolder) -> Mapping[str, Any] | None:
         or data.params
     ):
         return run.about.extractor
-    from thoraxnet.data.radiomics.extraction import read_extractor  # Numba is slow to import
+    from thoraxnet.data.radiomics.extractor import read_extractor  # Numba is slow to import
 
     return vars(read_extractor(None, "builtin"))
 

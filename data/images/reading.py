@@ -24,6 +24,7 @@ from thoraxnet.data.storage.files import is_dicom, reading
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 OTHER_FORMATS = "DICOM, MP4, AVI, NIfTI, NRRD or MHD"
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".dicom", *VIDEO_SUFFIXES)
+DEEP_SUFFIXES = (".png", ".tif", ".tiff")
 FRAMES_PER_CLIP = 3
 DEPTH_SAMPLE = 64
 """How many of a cohort's files show its bit depth."""
@@ -94,7 +95,7 @@ def frame_shape(path: Path) -> tuple[int, ...]:
 
 def cohort_bit_depth(images: Iterable[Path]) -> int | None:
     """Find the bit depth of a cohort's deep PNG and TIFF files, or None if it has none."""
-    files = sorted({path for path in images if path.suffix.lower() in (".png", ".tif", ".tiff")})
+    files = sorted({path for path in images if path.suffix.lower() in DEEP_SUFFIXES})
     depths = []
     for place in spread(len(files), DEPTH_SAMPLE):
         # A file that cannot be read is reported, with its row, when its frames are read.
@@ -103,7 +104,7 @@ def cohort_bit_depth(images: Iterable[Path]) -> int | None:
             reading(files[place], "image"),
             open_picture(files[place], OTHER_FORMATS) as picture,
         ):
-            if _is_deep(picture) and not is_fraction(values := np.asarray(picture)):
+            if is_deep(picture) and not is_fraction(values := np.asarray(picture)):
                 depths.append(bits_in_use(values))
     return int(np.quantile(depths, 0.9, method="higher")) if depths else None
 
@@ -135,7 +136,7 @@ def open_picture(path: Path, other: str) -> Iterator[Image.Image]:
 def _frame(picture: Image.Image, index: int, pixels: Reading, bit_depth: int | None) -> Pixels:
     picture.seek(index)
     upright = ImageOps.exif_transpose(picture)
-    if _is_deep(upright):
+    if is_deep(upright):
         values = np.asarray(upright)
         return scaled(values, bit_depth) if pixels == "displayed" else scaled_by_maximum(values)
     if upright.has_transparency_data:
@@ -144,5 +145,6 @@ def _frame(picture: Image.Image, index: int, pixels: Reading, bit_depth: int | N
     return np.asarray(upright if upright.mode in ("L", "RGB") else upright.convert("RGB"))
 
 
-def _is_deep(picture: Image.Image) -> bool:
+def is_deep(picture: Image.Image) -> bool:
+    """Tell whether an image has more than 8 bits a pixel."""
     return picture.mode.startswith(("I", "F"))

@@ -7,29 +7,25 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from thoraxnet.data.cohort.cases import ACQUISITION, Row
+from thoraxnet.data.images.scale import pixel_spacing
 from thoraxnet.data.radiomics.lesions import is_flat
 from thoraxnet.data.storage.files import volume_suffix
 from thoraxnet.data.tables.table import as_number
 from thoraxnet.data.volumes.volume import ACQUISITION_KEYS
 
 
-def read_acquisition(path: Path, image: sitk.Image) -> list[str]:
-    """Give the cells of `ACQUISITION` for the image that was read from `path`. Some may be empty.
+def read_acquisition(row: Row, image: sitk.Image) -> list[str]:
+    """Give the cells of `ACQUISITION` for the image that was read for a row. Some may be empty.
 
     A NIfTI file knows only its spacing. The rest is in the JSON file that dcm2niix puts beside it.
     """
-    if is_flat(path):
+    if is_flat(row.image):
         from thoraxnet.data.cohort.traits import file_traits  # OpenCV is slow to import
 
-        traits = file_traits(path, None)
-        return [
-            _millimetres(traits.get("pixel_mm")),
-            "",
-            "",
-            "",
-            str(traits.get("manufacturer", "")),
-        ]
-    tags = _sidecar(path) | {
+        pixel, _ = pixel_spacing(row) or (None, None)
+        maker = file_traits(row.image, None).get("manufacturer", "")
+        return [_millimetres(pixel), "", "", "", str(maker)]
+    tags = _sidecar(row.image) | {
         keyword: image.GetMetaData(key)
         for keyword, key in ACQUISITION_KEYS.items()
         if image.HasMetaDataKey(key)
@@ -42,10 +38,7 @@ def read_acquisition(path: Path, image: sitk.Image) -> list[str]:
 
 def with_own_cells(row: Row, recorded: list[str]) -> list[str]:
     """Put what a row of the cohort says of its acquisition before what its image says."""
-    own = {name: row.cells.get(name, "") for name in ACQUISITION}
-    if not own["pixel_spacing"] and (cell := row.cells.get("pixel_mm")) and is_flat(row.image):
-        own["pixel_spacing"] = _millimetres(cell)
-    return [given or found for given, found in zip(own.values(), recorded, strict=True)]
+    return [row.cells.get(name) or found for name, found in zip(ACQUISITION, recorded, strict=True)]
 
 
 def sidecar_file(path: Path) -> Path | None:

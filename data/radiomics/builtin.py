@@ -23,6 +23,8 @@ MOST_LEVELS = 2048
 
 
 class BuiltIn:
+    """Measures a lesion as a parameter file says, in the order of `names`."""
+
     def __init__(self, params: Mapping[str, Any]) -> None:
         settings = parse_settings(params)
         self.general, self.image_types = settings.general, settings.image_types

@@ -21,5 +21,4 @@ def changed_outlines(outline: Outline, size: tuple[int, ...]) -> list[Outline]:
     moved = np.roll(inside, 1, axis=2)
     first, last = np.maximum(start, 0), np.minimum(stop, size)
     in_image = tuple(map(slice, first - start, last - start))[::-1]
-    trimmed = (outline_of(changed[in_image]) for changed in (grown, shrunk, moved))
-    return [Outline(one.inside, one.start + first) for one in trimmed]
+    return [outline_of(changed[in_image], first) for changed in (grown, shrunk, moved)]

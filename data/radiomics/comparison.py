@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from thoraxnet.data.radiomics.extraction import Extractor
+from thoraxnet.data.radiomics.extractor import Extractor
 from thoraxnet.data.radiomics.settings import GENERAL, ONLY_THE_DEFAULT, interpolator_name
 
 DEFAULTS = {name: rule[0] for name, rule in GENERAL.items()} | ONLY_THE_DEFAULT

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from thoraxnet.data.radiomics.eigen import Triangle, maximal_correlation
 from thoraxnet.data.kernels.compiling import kernel
 from thoraxnet.data.kernels.lanes import (
     WIDTH,
@@ -15,6 +14,7 @@ from thoraxnet.data.kernels.lanes import (
     store,
     where,
 )
+from thoraxnet.data.radiomics.eigen import Triangle, maximal_correlation
 from thoraxnet.data.radiomics.sums import EPSILON, average, entropy, information
 
 IMC2 = 13

@@ -1,28 +1,26 @@
 """The features of a cohort's rows: in parallel, each scan read once, and kept on disk."""
 
-import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
-import yaml
 
 from thoraxnet.data.allocation import keep_freed_memory
-from thoraxnet.data.cohort.cases import POSITION, SEGMENT, Row
+from thoraxnet.data.cohort.cases import POSITION, SEGMENT, SERIES, Row
 from thoraxnet.data.errors import InputError, Problem
-from thoraxnet.data.masks.volume_masks import Outline
+from thoraxnet.data.images.scale import pixel_mm_cell
+from thoraxnet.data.kernels.compiling import source_digest
 from thoraxnet.data.parallel import in_jobs
 from thoraxnet.data.radiomics.acquisition import read_acquisition, sidecar_file, with_own_cells
-from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.changed_masks import CHANGES, changed_outlines
+from thoraxnet.data.radiomics.extractor import Extractor, engine_of
 from thoraxnet.data.radiomics.invariant import cut_out
-from thoraxnet.data.kernels.compiling import source_digest
 from thoraxnet.data.radiomics.lesions import (
     is_flat,
     read_images,
@@ -30,49 +28,28 @@ from thoraxnet.data.radiomics.lesions import (
     require_eight_bits,
     span_of,
 )
-from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.storage.atomic import replacing
 from thoraxnet.data.storage.files import stamp
+from thoraxnet.data.storage.records import key_of
+from thoraxnet.data.volumes.volume import volume_digest
 
 FEATURES_VERSION = 4
 """Raise this with any change to what the readers of scans and masks give."""
-PAPER = Path(__file__).with_name("params.yaml")
-ULTRASOUND = Path(__file__).with_name("ultrasound.yaml")
-
-Engine = Literal["builtin", "pyradiomics"]
-Measured = tuple[np.ndarray, list[str]]
-"""The span of a lesion's values and then its features, for each of its masks; its acquisition."""
 
 
-@dataclass(frozen=True)
-class Extractor:
-    params: str
-    """A parameter file's content, as JSON."""
-    engine: Engine = "builtin"
-    invariant: bool = False
-    """Whether each lesion is cut out first, so that it does not matter how its scan was saved."""
+class Measured(NamedTuple):
+    """What the cache keeps of one lesion."""
 
-    @cached_property
-    def label(self) -> int | None:
-        """The value that the parameters pick in a mask, for rows that name no segment."""
-        return (json.loads(self.params).get("setting") or {}).get("label")
-
-    @cached_property
-    def needs_hounsfield(self) -> bool:
-        """Whether these are the paper's parameters for CT. A user's own may be for MR or PET."""
-        return self._measures_as(PAPER)
-
-    @cached_property
-    def needs_eight_bits(self) -> bool:
-        """Whether these are the default parameters for 2D images, whose bins suit 0 to 255."""
-        return self._measures_as(ULTRASOUND)
-
-    def _measures_as(self, file: Path) -> bool:
-        return _of_values(json.loads(self.params)) == _of_values(_parsed(file.read_bytes()))
+    values: np.ndarray
+    """For each of its masks: the span of the lesion's values, and then its features."""
+    acquisition: list[str]
+    scan_digest: str
 
 
 @dataclass(frozen=True)
 class Features:
+    """The features of the rows that could be measured, as (rows, names)."""
+
     names: list[str]
     rows: list[Row]
     values: np.ndarray
@@ -82,42 +59,22 @@ class Features:
     """Each row's cells of `ACQUISITION`."""
     changed: np.ndarray
     """(rows, changes, names): the values under the masks of `CHANGES`, if they were asked for."""
-
-
-def default_params(rows: Sequence[Row]) -> Path:
-    """Choose a parameter file where the user names none: the paper's, or the one for 2D images."""
-    return ULTRASOUND if rows and is_flat(rows[0].image) else PAPER
-
-
-def read_extractor(
-    path: Path | None, engine: Engine, diagnostics: bool = False, *, invariant: bool = False
-) -> Extractor:
-    """Read and check a parameter file, or with none, the paper's."""
-    try:
-        params = _parsed((path or PAPER).read_bytes())
-        if not isinstance(params, dict) or not isinstance(params.get("setting") or {}, dict):
-            raise InputError("expected the sections setting, imageType and featureClass")
-        if diagnostics:
-            params = params | {"setting": (params.get("setting") or {}) | {"additionalInfo": True}}
-        extractor = Extractor(json.dumps(params, default=str), engine, invariant)
-        _engine(extractor)
-    except (InputError, yaml.YAMLError) as error:
-        raise InputError(f"{path or PAPER}: {error}") from error
-    return extractor
+    scan_digests: list[str]
+    """The `volume_digest` of each row's scan, by which copies are found. A 2D image has none."""
 
 
 def extract(
     rows: Sequence[Row], extractor: Extractor, root: Path, *, changed_masks: bool = False
 ) -> Features:
     """Measure each row's features, or take them from the cache under `root`."""
-    engine = _engine(extractor)
+    engine = engine_of(extractor)
     source = source_digest(Path(__file__).parent)
-    folder = root / "features" / _key(source, FEATURES_VERSION, extractor, changed_masks)
+    folder = root / "features" / key_of(source, FEATURES_VERSION, extractor, changed_masks)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     stamps = {path: stamp(path) for path in {p for row in rows for p in (row.image, row.mask)}}
     stamps |= {p: (stamps[p], stamp(sidecar_file(p))) for p in {row.image for row in rows}}
     files = [
-        folder / f"{_key(stamps[row.image], stamps[row.mask], _choices(row))}.bin" for row in rows
+        folder / f"{key_of(stamps[row.image], stamps[row.mask], _choices(row))}.bin" for row in rows
     ]
     to_do: dict[Path, dict[Path, Row]] = defaultdict(dict)
     for row, file in zip(rows, files, strict=True):
@@ -136,7 +93,7 @@ def extract(
     done = [(row, file) for row, file in zip(rows, files, strict=True) if file not in faults]
     loaded = [fresh.get(file) or _load(file) for _, file in done]
     shape = (len(done), 1 + len(CHANGES) if changed_masks else 1, 1 + len(engine.names))
-    stored = np.reshape([values.ravel() for values, _ in loaded], shape)
+    stored = np.reshape([one.values.ravel() for one in loaded], shape)
     _require_grey_levels(stored[:, 0, 0], engine.bins)
     problems = [
         Problem(row.number, f"case {row.case!r}: {faults[file]}")
@@ -144,53 +101,32 @@ def extract(
         if file in faults
     ]
     kept = [row for row, _ in done]
-    acquisition = [with_own_cells(row, cells) for row, (_, cells) in zip(kept, loaded, strict=True)]
-    return Features(engine.names, kept, stored[:, 0, 1:], problems, acquisition, stored[:, 1:, 1:])
-
-
-def features_of(extractor: Extractor, image: sitk.Image, outline: Outline) -> dict[str, float]:
-    """Measure one lesion of a scan that is in memory."""
-    engine = _engine(extractor)
-    if extractor.invariant:
-        image, outline = cut_out(image, outline, engine.general)
-    return dict(zip(engine.names, engine(image, outline), strict=True))
-
-
-@cache
-def _engine(extractor: Extractor) -> BuiltIn | PyRadiomics:
-    return (BuiltIn if extractor.engine == "builtin" else PyRadiomics)(json.loads(extractor.params))
-
-
-@cache
-def _parsed(content: bytes) -> Any:
-    return yaml.safe_load(content)
-
-
-def _of_values(params: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the settings that change no feature's meaning."""
-    setting = (params.get("setting") or {}) | {"additionalInfo": None, "label": None}
-    return params | {"setting": setting}
-
-
-def _key(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+    return Features(
+        names=engine.names,
+        rows=kept,
+        values=stored[:, 0, 1:],
+        problems=problems,
+        acquisition=[*map(with_own_cells, kept, (one.acquisition for one in loaded))],
+        changed=stored[:, 1:, 1:],
+        scan_digests=[one.scan_digest for one in loaded],
+    )
 
 
 def _choices(row: Row) -> list[str]:
     """List the cells that decide which part of a row's two files is measured."""
-    return [row.cells.get(name, "") for name in (SEGMENT, "series_uid", "pixel_mm", *POSITION)]
+    return [pixel_mm_cell(row), *(row.cells.get(name, "") for name in (SEGMENT, SERIES, *POSITION))]
 
 
 def _store(file: Path, measured: Measured) -> None:
-    """Write a line of JSON with the acquisition, and then the values' bytes."""
-    values, acquisition = measured
+    """Write a line of JSON with the facts of the scan, and then the values' bytes."""
+    values, *of_scan = measured
     with replacing(file) as partial_file:
-        partial_file.write_bytes(json.dumps(acquisition).encode() + b"\n" + values.tobytes())
+        partial_file.write_bytes(json.dumps(of_scan).encode() + b"\n" + values.tobytes())
 
 
 def _load(file: Path) -> Measured:
-    acquisition, _, values = file.read_bytes().partition(b"\n")
-    return np.frombuffer(values), json.loads(acquisition)
+    of_scan, _, values = file.read_bytes().partition(b"\n")
+    return Measured(np.frombuffer(values), *json.loads(of_scan))
 
 
 def _scan(
@@ -200,30 +136,32 @@ def _scan(
     found: dict[Path, Measured | str] = {}
     keep_freed_memory()
     files = {(row.mask, *_choices(row)): file for file, row in job.items()}
-    for row, image in read_images([*job.values()], hounsfield=extractor.needs_hounsfield):
-        file = files[(row.mask, *_choices(row))]
-        found[file] = (
-            image if isinstance(image, str) else _measure(extractor, row, image, changed_masks)
-        )
+    for rows, image in read_images([*job.values()], hounsfield=extractor.needs_hounsfield):
+        of_rows = [files[(row.mask, *_choices(row))] for row in rows]
+        if isinstance(image, str):
+            found |= dict.fromkeys(of_rows, image)
+            continue
+        digest = "" if is_flat(rows[0].image) else volume_digest(image).decode()
+        for row, file in zip(rows, of_rows, strict=True):
+            try:
+                values = _measure(extractor, row, image, changed_masks)
+                found[file] = Measured(values, read_acquisition(row, image), digest)
+            except InputError as error:
+                found[file] = str(error)
     return found
 
 
-def _measure(
-    extractor: Extractor, row: Row, image: sitk.Image, changed_masks: bool
-) -> Measured | str:
-    engine = _engine(extractor)
-    try:
-        if extractor.needs_eight_bits:
-            require_eight_bits(image)
-        outline = read_lesion(row, image, extractor.label)
-        span, acquisition = span_of(image, outline, engine.bins), read_acquisition(row.image, image)
-        if extractor.invariant:
-            image, outline = cut_out(image, outline, engine.general)
-        others = changed_outlines(outline, image.GetSize()) if changed_masks else []
-        values = engine.with_others(image, outline, others)
-    except InputError as error:
-        return str(error)
-    return np.concatenate([np.full((len(values), 1), span), values], axis=1), acquisition
+def _measure(extractor: Extractor, row: Row, image: sitk.Image, changed_masks: bool) -> np.ndarray:
+    engine = engine_of(extractor)
+    if extractor.needs_eight_bits:
+        require_eight_bits(image)
+    outline = read_lesion(row, image, extractor.label)
+    span = span_of(image, outline, engine.bins)
+    if extractor.invariant:
+        image, outline = cut_out(image, outline, engine.general)
+    others = changed_outlines(outline, image.GetSize()) if changed_masks else []
+    values = engine.with_others(image, outline, others)
+    return np.concatenate([np.full((len(values), 1), span), values], axis=1)
 
 
 def _require_grey_levels(spans: np.ndarray, settings: dict[str, Any]) -> None:

@@ -7,25 +7,24 @@ import SimpleITK as sitk
 from PIL import Image, ImageOps
 
 from thoraxnet.data.cohort.cases import Row
-from thoraxnet.data.cohort.traits import file_traits
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.images.reading import OTHER_FORMATS, numbered_frames, open_picture
+from thoraxnet.data.images.reading import (
+    DEEP_SUFFIXES,
+    OTHER_FORMATS,
+    is_deep,
+    numbered_frames,
+    open_picture,
+)
+from thoraxnet.data.images.scale import pixel_spacing
 from thoraxnet.data.masks.image_masks import read_mask
 from thoraxnet.data.masks.volume_masks import Outline, outline_of
 from thoraxnet.data.storage.files import reading
-from thoraxnet.data.tables.table import as_number
-
-DEEP_SUFFIXES = (".png", ".tif", ".tiff")
 
 
 def read_as_slice(row: Row) -> sitk.Image:
     """Read a row's image as grey levels. Where nothing gives a pixel's size, it is 1, as in ITK."""
     image = sitk.GetImageFromArray(_grey_levels(row.image)[None])
-    cell = row.cells.get("pixel_mm", "")
-    pixel = as_number(cell) if cell else float(file_traits(row.image, None).get("pixel_mm") or 1)
-    if not 0 < pixel < np.inf:
-        raise InputError(f"pixel_mm is {cell!r}, but must be a number above 0")
-    image.SetSpacing((pixel, pixel, 1))
+    image.SetSpacing((*(pixel_spacing(row) or (1, 1)), 1))
     return image
 
 
@@ -44,7 +43,7 @@ def _grey_levels(path: Path) -> np.ndarray:
         return np.asarray(Image.fromarray(frame).convert("L"))
     if path.suffix.lower() in DEEP_SUFFIXES:
         with reading(path, "image"), open_picture(path, OTHER_FORMATS) as picture:
-            if picture.mode.startswith(("I", "F")):
+            if is_deep(picture):
                 stored = np.asarray(ImageOps.exif_transpose(picture))
                 return stored.astype(stored.dtype.newbyteorder("="))
     return frame

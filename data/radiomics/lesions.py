@@ -1,6 +1,6 @@
 """Read each row's image and outline for the engines, and refuse what they cannot measure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.volume_masks import Outline, read_outline, volume_segments
 from thoraxnet.data.storage.files import is_volume
-from thoraxnet.data.volumes.scans import read_scans
+from thoraxnet.data.volumes.scans import Group, read_scans
 
 TOMOGRAPHY = ("CT", "MR", "PT", "NM")
 """The modalities whose DICOM files are read as volumes."""
@@ -21,20 +21,17 @@ def is_flat(path: Path) -> bool:
     return path.is_file() and not is_volume(path, TOMOGRAPHY)
 
 
-def read_images(rows: Sequence[Row], *, hounsfield: bool) -> Iterator[tuple[Row, sitk.Image | str]]:
-    """Yield each of the rows that share a file, with its volume or else with what is wrong."""
+def read_images(rows: Sequence[Row], *, hounsfield: bool) -> Iterable[Group]:
+    """Read the file that these rows share. Give each image in it, or its fault, with its rows."""
     try:
         if not is_flat(rows[0].image):
-            groups = read_scans(rows, hounsfield=hounsfield)
-        elif hounsfield:
-            raise InputError(
-                f"image {rows[0].image} is a 2D image, and these settings are for CT volumes"
-            )
-        else:
-            groups = (([row], _slice_of(row)) for row in rows)
+            return read_scans(rows, hounsfield=hounsfield)
     except InputError as error:
-        groups = iter([(list(rows), str(error))])
-    return ((row, image) for group, image in groups for row in group)
+        return [(list(rows), str(error))]
+    if hounsfield:
+        fault = f"image {rows[0].image} is a 2D image, and these settings are for CT volumes"
+        return [(list(rows), fault)]
+    return (([row], _slice_of(row)) for row in rows)
 
 
 def read_lesion(row: Row, image: sitk.Image, label: int | None) -> Outline:

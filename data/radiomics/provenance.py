@@ -16,7 +16,7 @@ import numpy as np
 
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.radiomics.comparison import settings_difference
-from thoraxnet.data.radiomics.extraction import Engine, Extractor
+from thoraxnet.data.radiomics.extractor import Engine, Extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS, FEATURE
 from thoraxnet.data.radiomics.settings import interpolator_name, parse_settings
 from thoraxnet.data.storage.atomic import write_text

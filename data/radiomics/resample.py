@@ -9,8 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.errors import InputError
-from thoraxnet.data.masks.volume_masks import Outline
 from thoraxnet.data.kernels.compiling import kernel
+from thoraxnet.data.masks.volume_masks import Outline
 from thoraxnet.data.volumes.volume import region, with_geometry
 
 PULL = 2 - math.sqrt(3)
@@ -29,13 +29,13 @@ Box = tuple[slice, ...]
 
 @dataclass(frozen=True)
 class Patch:
+    """A lesion with its surroundings, resampled. Each field is in the order z, y, x."""
+
     values: np.ndarray
     inside: np.ndarray
     spacing: np.ndarray
     nearest: list[np.ndarray]
-    """Along each axis, the image's index that is nearest to each of the patch's.
-
-    All four are in the order z, y, x."""
+    """Along each axis, the image's index that is nearest to each of the patch's."""
 
 
 def patch_around(image: sitk.Image, outline: Outline, settings: dict[str, Any]) -> Patch:

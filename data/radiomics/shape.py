@@ -75,10 +75,8 @@ def shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
 def plane_shape_features(inside: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Measure the shape of a mask of (rows, columns)."""
     cubes, _, diameters = _surface(inside[None], np.array([1, *spacing]))
-    squares, (down, across) = (
-        cubes[:16],
-        spacing,
-    )  # the cubes that have the slice as their first face
+    squares = cubes[:16]  # the cubes that have the slice as their first face
+    down, across = spacing
     area = squares @ SQUARE_AREAS * down * across
     corners = squares[[1, 2, 4, 8, 7, 11, 13, 14]].sum() + 2 * squares[[6, 9]].sum()
     straight = squares[[3, 12]].sum() * across + squares[[5, 10]].sum() * down

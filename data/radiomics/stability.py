@@ -8,7 +8,8 @@ import numpy as np
 
 from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.radiomics.changed_masks import CHANGES
-from thoraxnet.data.radiomics.extraction import Extractor, Features, extract
+from thoraxnet.data.radiomics.extraction import Features, extract
+from thoraxnet.data.radiomics.extractor import Extractor
 from thoraxnet.data.radiomics.names import DIAGNOSTICS
 from thoraxnet.data.radiomics.repeats import Repeats
 

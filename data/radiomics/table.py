@@ -13,9 +13,7 @@ from thoraxnet.data.cohort.cases import OWN_COLUMNS
 from thoraxnet.data.errors import InputError, Problem, listing, stop_on
 from thoraxnet.data.radiomics.names import DIAGNOSTICS, FEATURE
 from thoraxnet.data.storage.atomic import replacing
-from thoraxnet.data.tables.table import as_number, guarded, read_table
-
-GAPS = {"", "na", "n/a", "nan", "#n/a"}
+from thoraxnet.data.tables.table import GAPS, as_number, guarded, read_table
 
 
 def write_features(path: Path, cases: Sequence[str], names: list[str], values: np.ndarray) -> None:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from thoraxnet.data.radiomics.cooccurrence import cooccurrence_features, count_pairs
 from thoraxnet.data.kernels.compiling import kernel
 from thoraxnet.data.kernels.lanes import WIDTH
+from thoraxnet.data.radiomics.cooccurrence import cooccurrence_features, count_pairs
 from thoraxnet.data.radiomics.names import CLASSES, COLUMNS
 from thoraxnet.data.radiomics.neighbours import compare_neighbours, count_runs, count_zones
 from thoraxnet.data.radiomics.sums import first_order, size_features, tone_features

@@ -7,7 +7,8 @@ import pytest
 from tests.support import rows_of
 from thoraxnet.data.cohort.reading import read_cohort
 from thoraxnet.data.masks.image_masks import read_mask
-from thoraxnet.data.radiomics.extraction import extract, read_extractor
+from thoraxnet.data.radiomics.extraction import extract
+from thoraxnet.data.radiomics.extractor import read_extractor
 
 
 def measured(row, measure, cache):

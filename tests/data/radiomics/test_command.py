@@ -3,8 +3,15 @@ import pytest
 from PIL import Image
 
 from tests.ct import ball, saved, tissue, volume
-from tests.support import refusal, rows_of, table_file, thoraxnet
+from tests.screens import dicom_file
+from tests.support import refusal, rows_of, save, speckle, table_file, thoraxnet
+from thoraxnet.common.formats.feature_settings import FeatureSettings
+from thoraxnet.common.loading.copies import with_copies_grouped
+from thoraxnet.common.loading.feature_rows import read_feature_rows
+from thoraxnet.data.cohort.reading import read_cohort
 from thoraxnet.data.radiomics import extraction
+from thoraxnet.data.radiomics.extractor import PAPER, read_extractor
+from thoraxnet.data.radiomics.flat_images import read_as_slice
 from thoraxnet.data.radiomics.provenance import read_table_settings
 
 
@@ -38,7 +45,7 @@ def test_only_an_unchanged_feature_table_is_replaced(tmp_path, capsys):
     assert "never written over" in refusal(capsys, "features", table, "--out", out)
     table_file(out, case=["a"], original_shape_Flatness=[1])  # from before there were manifests
     thoraxnet("features", table, "--out", out)
-    assert read_table_settings(out) == extraction.read_extractor(None, "builtin")
+    assert read_table_settings(out) == read_extractor(None, "builtin")
     out.write_text(out.read_text().replace("case", "Case"))
     assert "was changed" in refusal(capsys, "features", table, "--out", out)
 
@@ -113,7 +120,7 @@ def test_images_get_2d_features_however_they_are_saved(tmp_path, capsys):
     assert float(deep["original_firstorder_Mean"]) == pytest.approx(mean + 1000)
     areas = [float(row["original_shape2D_PixelSurface"]) for row in rows_of(tmp_path / "f.csv")]
     assert areas == [*np.count_nonzero(inside) * np.array([1, 1, 1, 0.25])]
-    assert "for CT volumes" in refusal(capsys, *command, "--params", extraction.PAPER)
+    assert "for CT volumes" in refusal(capsys, *command, "--params", PAPER)
 
 
 def test_every_lidc_nodule_gets_every_feature(real_data, tmp_path):
@@ -121,3 +128,23 @@ def test_every_lidc_nodule_gets_every_feature(real_data, tmp_path):
     values = np.loadtxt(tmp_path / "f.csv", delimiter=",", skiprows=1, usecols=range(1, 1052))
     assert values.shape == (1381, 1051)
     assert np.isfinite(values).all()
+
+
+def test_training_finds_a_copied_scan_under_another_mask(tmp_path):
+    (tmp_path / "p.yaml").write_text("featureClass: {firstorder: }")
+    images = [saved(tmp_path / f"{n}.nrrd", volume(tissue(n // 2))) for n in range(3)]
+    masks = [saved(tmp_path / f"m{n}.nrrd", volume(ball(radii=(2, 4, 4 + n)))) for n in range(3)]
+    table = table_file(tmp_path / "c.csv", patient="abc", image=images, mask=masks, label="000")
+    settings = FeatureSettings(cohort=str(table), params=str(tmp_path / "p.yaml"))
+    for _ in ("measured", "cached"):
+        inputs = read_feature_rows(read_cohort(table), settings, None)
+        grouped, _ = with_copies_grouped(inputs, settings, by_label=True)
+        assert grouped.cohort.copy_groups == {"a": "a", "b": "a"}
+
+
+def test_the_pixel_size_is_read_as_it_is_for_sizes(tmp_path):
+    images = [dicom_file(tmp_path / "a.dcm", speckle(0), PixelSpacing=[0.4, 0.2])]
+    images += [save(tmp_path / f"{n}.png", speckle(0)) for n in range(2)]
+    table = table_file(tmp_path / "c.csv", patient="abc", image=images, pixel_mm=[1, "NA", 0.5])
+    rows = sorted(read_cohort(table).rows, key=lambda row: row.patient)
+    assert [read_as_slice(row).GetSpacing()[1] for row in rows] == pytest.approx([0.2, 1, 0.5])

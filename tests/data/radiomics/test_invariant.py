@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.ct import ball, saved, tissue, volume
 from tests.support import rows_of, table_file, thoraxnet
 from thoraxnet.data.masks.volume_masks import outline_of
-from thoraxnet.data.radiomics.extraction import Extractor, features_of, read_extractor
+from thoraxnet.data.radiomics.extractor import Extractor, features_of, read_extractor
 from thoraxnet.data.radiomics.provenance import read_table_settings
 
 SHAPE = (13, 36, 40)

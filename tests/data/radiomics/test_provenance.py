@@ -10,7 +10,7 @@ from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.volume_masks import outline_of
 from thoraxnet.data.radiomics.builtin import BuiltIn
 from thoraxnet.data.radiomics.comparison import bin_width_difference, settings_difference
-from thoraxnet.data.radiomics.extraction import Extractor
+from thoraxnet.data.radiomics.extractor import Extractor
 from thoraxnet.data.radiomics.provenance import (
     read_table_settings,
     settings_file,

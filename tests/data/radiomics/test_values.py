@@ -14,7 +14,7 @@ from tests.support import rows_of
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.masks.volume_masks import outline_of, read_outline
 from thoraxnet.data.radiomics.builtin import BuiltIn
-from thoraxnet.data.radiomics.extraction import PAPER, ULTRASOUND
+from thoraxnet.data.radiomics.extractor import PAPER, ULTRASOUND
 from thoraxnet.data.radiomics.laplacian import laplacian
 from thoraxnet.data.radiomics.reference import PyRadiomics
 from thoraxnet.data.radiomics.resample import patch_around

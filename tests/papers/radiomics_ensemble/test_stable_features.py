@@ -4,7 +4,7 @@ import torch
 
 from tests.support import metrics_of, refusal, rows_of, table_file, thoraxnet
 from thoraxnet.data.radiomics.companions import write_acquisition
-from thoraxnet.data.radiomics.extraction import Extractor
+from thoraxnet.data.radiomics.extractor import Extractor
 from thoraxnet.data.radiomics.provenance import write_table_settings
 from thoraxnet.data.radiomics.repeats import Repeats
 
