@@ -5,7 +5,6 @@ from typing import cast
 import yaml
 
 from thoraxnet.common import api
-from thoraxnet.common.commands.usage import COMMANDS
 from thoraxnet.common.formats.config_files import dotted_settings, find_config
 from thoraxnet.common.runs.evaluate import Command
 from thoraxnet.common.runs.scoring_settings import scoring_config
@@ -13,9 +12,6 @@ from thoraxnet.data.errors import InputError
 
 
 def run(command: str, argv: list[str]) -> None:
-    if {"-h", "--help"} & set(argv):
-        print(COMMANDS[command].usage(command))
-        return
     configs, options = read_options(
         [word for word in argv if word != "--print_config"],
         first="ckpt_path" if command == "calibrate" else "data.cohort",

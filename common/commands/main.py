@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(f"thoraxnet {__version__}")
         elif name not in COMMANDS:
             raise InputError(f"there is no command {name!r}; choose from {listing([*COMMANDS])}")
-        elif rest in (["-h"], ["--help"]) and COMMANDS[name].options:
+        elif COMMANDS[name].is_asked_for_usage(rest):
             print(COMMANDS[name].usage(name))
         else:
             if argv is None and name == "predict" and _names_a_checkpoint(rest):

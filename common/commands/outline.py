@@ -2,14 +2,10 @@
 
 from thoraxnet.common import api
 from thoraxnet.common.commands.evaluate import read_options
-from thoraxnet.common.commands.usage import COMMANDS
 from thoraxnet.common.inference.starters import starter_path
 
 
 def run(command: str, argv: list[str]) -> None:
-    if {"-h", "--help"} & set(argv):
-        print(COMMANDS[command].usage(command))
-        return
     configs, options = read_options(argv, first="data.cohort")
     path = options.pop("ckpt_path", None) or starter_path("outliner")
     model = api.load_model(path, *configs, settings=options)

@@ -103,6 +103,11 @@ class Command:
     options: str = ""
     """For the commands whose own parser needs Lightning."""
 
+    def is_asked_for_usage(self, argv: list[str]) -> bool:
+        """Tell whether to print `usage`. Lightning answers `--help` among a training's options."""
+        is_ours = len(argv) == 1 or self.module != "train"
+        return bool(self.options and is_ours and {"-h", "--help"} & set(argv))
+
     def usage(self, name: str) -> str:
         more = MORE if self.module == "train" else ""
         return f"usage: thoraxnet {name} [options]\n\n{self.summary}\n\n{self.options}{more}"

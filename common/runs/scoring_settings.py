@@ -126,8 +126,8 @@ def _typed(section: type, settings: Settings, prefix: str) -> dict[str, Any]:
     try:
         return vars(parser.parse_object({name: plain(v) for name, v in settings.items()}))
     except ArgumentError as error:
-        name = next((name for name in settings if f'"{name}"' in str(error)), None)
-        if name is None:
+        name = next((name for name in settings if f'"{name}"' in str(error)), "")
+        if not name:
             raise InputError(str(error)) from error
         raise InputError(
             f"--{prefix}{name} is {settings[name]!r}, but must be {allowed_by(hints[name])}"
