@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import torch
@@ -210,6 +211,10 @@ class Model(LightningModule, ABC):
     def callbacks(self) -> list[Callback]:
         """Make the callbacks that any training of this model needs, its metrics among them."""
         return [FastPath(), TrainingCurves()]
+
+    def quick_layers(self) -> list[ModuleType]:
+        """Name further kinds of layer for the CPU's fast path, as `quicken` takes them."""
+        return []
 
     def configure_callbacks(self) -> list[Callback]:
         present = {type(callback) for callback in self.trainer.callbacks}  # type: ignore[attr-defined]

@@ -132,6 +132,17 @@ def store(_: Any, array: Any, index: Any, lanes: Lanes) -> Any:
 
 
 @intrinsic
+def add_to(_: Any, array: Any, index: Any, lanes: Lanes) -> Any:
+    """Add to a row of a contiguous array of (rows, WIDTH) floats."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        row = _row(context, builder, signature, arguments)
+        builder.store(builder.fadd(builder.load(row, align=4), arguments[2]), row, align=4)
+
+    return types.void(array, index, lanes), generate
+
+
+@intrinsic
 def where(_: Any, condition: Lanes, chosen: Lanes, other: Lanes) -> Lanes:
     """Take `chosen` in the lanes whose condition is not 0, and `other` in the rest."""
 

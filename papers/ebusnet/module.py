@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Literal, cast
 
 import torch
@@ -101,6 +102,12 @@ class EBUSNetModule(Classifier):
         wide = [self.summed or mode == self.wide_mode for mode in channels]
         widths = [ENET_WIDTH if is_wide else ENET_WIDTH // 2 for is_wide in wide]
         return EBUSNet(list(channels.values()), widths, self.summed)
+
+    def quick_layers(self) -> list[ModuleType]:
+        """A subclass keeps the plain blocks, since its loss may need gradients of gradients."""
+        from thoraxnet.papers.ebusnet import quick_block
+
+        return [quick_block] if type(self) is EBUSNetModule else []
 
     def head(self) -> nn.Module | None:
         if isinstance(self.network, ENet):

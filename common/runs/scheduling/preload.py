@@ -11,6 +11,7 @@ os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
 for name in (
     "thoraxnet.common.runs.fold_jobs",
     "thoraxnet.common.report.single",
+    "thoraxnet.common.training.fast.winograd",
     "torch._dynamo",
     "timm",
 ):

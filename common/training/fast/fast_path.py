@@ -1,14 +1,14 @@
-"""The part of the fast path that touches the model. A paper's module does not know of it."""
+"""The part of the fast path that touches the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor, nn
 
-from thoraxnet.common.training.fast import batch_norm, pooling, rectified_norm, relu, winograd
 from thoraxnet.data.allocation import keep_freed_memory, return_freed_memory
 
 
@@ -21,7 +21,7 @@ class FastPath(Callback):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         if module.device.type == "cpu":
             keep_freed_memory()
-            self.quickened += quicken(module)
+            self.quickened += quicken(module, getattr(module, "quick_layers", list)())
         for optimizer in trainer.optimizers:
             for group in optimizer.param_groups:
                 # A new optimizer has no state yet, so it can still be switched.
@@ -38,16 +38,22 @@ class FastPath(Callback):
         self.on_train_end(trainer, module)
 
 
-def quicken(network: nn.Module) -> list[nn.Module]:
-    """Give some kinds of layer a quicker `forward` with torch's values. Return those layers."""
+def quicken(network: nn.Module, more: Sequence[ModuleType] = ()) -> list[nn.Module]:
+    """Give some kinds of layer a quicker `forward` with torch's values. Return those layers.
+
+    A kind is a module with `suits(layer)` and `forward(layer, maps)`.
+    """
+    # They import Numba, which a prediction should not wait for.
+    from thoraxnet.common.training.fast import batch_norm, pooling, rectified_norm, relu, winograd
+
     changed = []
-    for kind in (batch_norm, pooling, rectified_norm, relu, winograd):
+    for kind in (batch_norm, pooling, rectified_norm, relu, winograd, *more):
         for layer in filter(kind.suits, network.modules()):
             layer.forward = partial(_forward, kind.forward, layer)
             changed.append(layer)
     return changed
 
 
-def _forward(quick: Callable[[Any, Tensor], Tensor], layer: nn.Module, maps: Tensor) -> Tensor:
+def _forward(quick: Callable[..., Tensor], layer: nn.Module, maps: Tensor, *more: Any) -> Tensor:
     plain = maps.ndim != 4 or torch.compiler.is_compiling()
-    return (type(layer).forward if plain else quick)(layer, maps)
+    return (type(layer).forward if plain else quick)(layer, maps, *more)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from thoraxnet.common.training.fast import kernels
 from thoraxnet.common.training.fast.kernels import Shape, in_lanes, shape_of
 from thoraxnet.data.kernels.compiling import kernel
-from thoraxnet.data.kernels.lanes import larger, load, store, where
+from thoraxnet.data.kernels.lanes import add_to, larger, load, store, where
 
 
 class InOnePass(torch.autograd.Function):
@@ -68,6 +68,6 @@ def _unpool(
                     largest, left = larger(upper, lower), load(slope, cell)
                     for place in (at, at + blocks, at + down, at + down + blocks):
                         taken = where(load(maps, place) < largest, 0, left)
-                        store(inner, place, load(inner, place) + taken)
+                        add_to(inner, place, taken)
                         left -= taken
                     cell += 1

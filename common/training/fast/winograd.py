@@ -1,4 +1,4 @@
-"""Winograd's 3×3 convolution in float32 on a CPU, with up to a fifth of the multiplications.
+"""Winograd's 3×3 convolution in float32 on a CPU, with as few as a fifth of the multiplications.
 
 The map is cut into tiles that overlap by two pixels. Tiles and filters are transformed, multiplied
 at each point as one matrix product over the channels, and transformed back.
@@ -41,22 +41,20 @@ def forward(layer: Any, maps: Tensor) -> Tensor:
     return kernels.apply(Convolution, maps, layer.weight, layer.bias)
 
 
-def best_step(cases: int, height: int, width: int) -> int:
+def best_step(maps: Tensor) -> int:
     """Choose the size of the tiles. Large ones save more, unless they hang over the map's edge."""
-    return min(
-        STEPS,
-        key=lambda step: (step + 2) ** 2 * (cases * _tiles(height, width, step) + TILES_A_FILTER),
-    )
+    return min(STEPS, key=lambda n: (n + 2) ** 2 * (len(maps) * _tiles(maps, n) + TILES_A_FILTER))
 
 
-def _tiles(height: int, width: int, step: int) -> int:
-    return math.ceil(height / step) * math.ceil(width / step)
+def _tiles(maps: Tensor, step: int) -> int:
+    """Count the tiles of one case."""
+    return math.prod(math.ceil(side / step) for side in maps.shape[1:3])
 
 
 def _pieces(maps: Tensor, filters: Tensor, step: int) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Cut a batch into pieces, with room for the cells of each one's input and output."""
     points, outputs, inputs = filters.shape
-    tiles = _tiles(*maps.shape[1:3], step)
+    tiles = _tiles(maps, step)
     rows = max(FEWEST_TILES, VALUES_AT_ONCE // (points * (inputs + outputs)))
     most = math.ceil(rows / tiles)
     for first in range(0, len(maps), most):
@@ -70,7 +68,7 @@ class Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.step = step = best_step(*maps.shape[:3])
+        context.step = step = best_step(maps)
         of_input, of_filter, of_output = transforms(step)
         filters = weight.new_empty((step + 2) ** 2, *weight.shape[:2])
         of_filter.spread(weight.permute(0, 2, 3, 1).contiguous(), filters)

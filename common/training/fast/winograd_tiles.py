@@ -13,7 +13,7 @@ from torch import Tensor
 
 from thoraxnet.common.training.fast.kernels import Shape, in_lanes, shape_of, zeros
 from thoraxnet.data.kernels.compiling import kernel
-from thoraxnet.data.kernels.lanes import WIDTH, load, store, times
+from thoraxnet.data.kernels.lanes import WIDTH, add_to, load, store, times
 
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2)
 """These keep the rounding errors small. Infinity is one more."""
@@ -105,8 +105,7 @@ def _transform(values: np.ndarray, step: int, border: int) -> Transform:
                             found = times(transposed, half, i * points, 1)
                             for j in range(side):
                                 if 0 <= left + j < width:
-                                    place = first + (i * width + j) * blocks
-                                    store(maps, place, load(maps, place) + found[j])
+                                    add_to(maps, first + (i * width + j) * blocks, found[j])
                         cell += 1
 
     return Transform(spreading, gathering)
