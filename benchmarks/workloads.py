@@ -1,4 +1,4 @@
-"""What each paper's benchmark trains: the same for every arm, and cut to fit in 20 minutes."""
+"""What each paper's benchmark trains: the same for every arm, and cut to some minutes."""
 
 import argparse
 import os

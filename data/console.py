@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from lightning_utilities.core.rank_zero import rank_zero_only
 from tqdm import tqdm
 
+RESEARCH = "For research only; not a medical device."
+
 tqdm.set_lock(threading.RLock())  # its own lock spans processes, and starts one to clean it up
 
 

@@ -16,6 +16,7 @@ from lightning.pytorch.loggers import CSVLogger
 from benchmarks.pace import Pace
 from benchmarks.stock.data import loaders
 from benchmarks.stock.modules import MODULES
+from thoraxnet.common.training.devices import best_precision
 
 QUIET = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 GPU = torch.cuda.is_available()
@@ -62,8 +63,8 @@ def seconds_a_step(args: argparse.Namespace, precision: str, workers: int) -> fl
 
 
 def trials(args: argparse.Namespace) -> None:
-    """Time each precision with each number of workers."""
-    precisions = ["32-true", "bf16-mixed", *["16-mixed"] * GPU]
+    """Time each precision that the hardware has, with each number of workers."""
+    precisions = {"32-true", best_precision("cuda" if GPU else "cpu"), *["16-mixed"] * GPU}
     workers = [n for n in (0, 1, 2, 4, 8, 12, 16) if n <= args.workers][-4:]
     found = {own: seconds_a_step(args, *own) for own in product(precisions, workers)}
     args.out.write_text(json.dumps(sorted([seconds, *tried] for tried, seconds in found.items())))
@@ -77,9 +78,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int, required=True)
     parser.add_argument("--precision", help="without it, short trials find the best settings")
     parser.add_argument("--tuned", action="store_true", help="channels-last and torch.compile")
-    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    L.seed_everything(args.seed, workers=True)
+    L.seed_everything(0, workers=True)
     (cross_validate if args.precision else trials)(args)
 
 

@@ -11,9 +11,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.common.report.page import write_html
+from thoraxnet.data.console import RESEARCH
 from thoraxnet.data.errors import counted
 from thoraxnet.data.images.geometry import Geometry
-from thoraxnet.data.volumes.findings import RESEARCH, Finding
+from thoraxnet.data.volumes.findings import Finding
 from thoraxnet.data.volumes.planes import Scan
 from thoraxnet.data.volumes.views import mask_volume
 from thoraxnet.data.volumes.volume import to_voxels

@@ -19,7 +19,7 @@ from thoraxnet.common.report.findings import ScanSection, headline, write_findin
 from thoraxnet.common.runs.detect_scan import FILES, Job, ModelFile, Models, open_detector, search
 from thoraxnet.data.cohort.cases import SERIES
 from thoraxnet.data.cohort.columns import Layout
-from thoraxnet.data.console import say
+from thoraxnet.data.console import RESEARCH, say
 from thoraxnet.data.errors import MAX_LISTED, InputError, counted, require
 from thoraxnet.data.importers.luna16.tables import PROBABILITY, points_of
 from thoraxnet.data.parallel import in_processes_at_once
@@ -28,7 +28,7 @@ from thoraxnet.data.storage.outputs import staged
 from thoraxnet.data.storage.records import key_of
 from thoraxnet.data.tables.table import read_table, write_table
 from thoraxnet.data.volumes.candidate_tables import read_candidates
-from thoraxnet.data.volumes.findings import COLUMNS, RESEARCH
+from thoraxnet.data.volumes.findings import COLUMNS
 from thoraxnet.data.volumes.whole_scans import ScanFile, list_scans
 
 DETECT_VERSION = 3

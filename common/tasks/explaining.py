@@ -30,6 +30,7 @@ from thoraxnet.common.tasks.tables import CaseTables
 from thoraxnet.common.tasks.task import TrainedModels
 from thoraxnet.data.cohort.cases import Row
 from thoraxnet.data.cohort.labels import Classes
+from thoraxnet.data.console import RESEARCH
 from thoraxnet.data.images.frames import Frames
 from thoraxnet.data.images.geometry import Geometry, square_box, undo_geometry
 from thoraxnet.data.images.pixels import Mask
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from thoraxnet.common.report.slides import Panel, Result
 
 MOST_SLIDES = 300
-RESEARCH = "For research only; not a medical device."
 PRIVATE = "These are whole frames, with any names that the scanner wrote on them."
 
 

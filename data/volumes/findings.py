@@ -7,11 +7,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet.data.cohort.cases import POSITION
+from thoraxnet.data.console import RESEARCH
 from thoraxnet.data.masks.volume_masks import Outline, box_around
 from thoraxnet.data.volumes.measurements import Measurements
 from thoraxnet.data.volumes.volume import with_geometry
 
-RESEARCH = "For research only; not a medical device."
 COLOURS = ((255, 214, 10), (64, 200, 255), (255, 110, 180), (110, 235, 110), (255, 150, 50))
 COLUMNS = (
     *("finding", *POSITION, "side", "slice", "nodule_score"),

@@ -10,9 +10,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from thoraxnet import __version__
+from thoraxnet.data.console import RESEARCH
 from thoraxnet.data.errors import InputError
 from thoraxnet.data.storage.atomic import write_text
-from thoraxnet.data.volumes.findings import RESEARCH, Finding, label_volume
+from thoraxnet.data.volumes.findings import Finding, label_volume
 from thoraxnet.data.volumes.volume import write_volume
 from thoraxnet.data.volumes.whole_scans import WholeScan
 

@@ -135,11 +135,11 @@ class RadiomicsEnsembleModule(EstimatorModule):
         ]
 
     def describe(self) -> str:
-        subsets = f"up to {self.max_subsets}" if self.max_subsets else "all"
+        limit = f", {self.max_subsets} at most," if self.max_subsets else ""
         weights = "by its diversity on the validation cases (M2)"
         cut = (
-            f"The larger class was cut into parts the size of the smaller, and {subsets} of these "
-            "balanced subsets were trained and averaged. In each, the"
+            "The larger class was cut into parts the size of the smaller. The balanced subsets"
+            f"{limit} each trained a model, and these were averaged. In each, the"
         )
         last = "and by a cross-validated LASSO" if self.lasso else "and then clipped to ±4"
         stable = ""
