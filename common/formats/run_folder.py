@@ -8,7 +8,7 @@ import re
 import shutil
 import time
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -170,7 +170,7 @@ class RunFolder:
     ) -> None:
         """Write the settings, with a cross-validation's `signature` or the `models` that scored."""
         versions = {"thoraxnet": __version__, "python": platform.python_version()}
-        versions |= {name: version(name) for name in LIBRARIES}
+        versions |= _library_versions()
         versions |= {"folds": signature} if signature else {}
         paths = {option: os.path.abspath(path) for option, path in models.items() if path}
         settings = config.repeatable() | paths
@@ -261,3 +261,8 @@ def _numbered(stem: Path) -> Path:
             continue
         break
     return folder
+
+
+@cache
+def _library_versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}

@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import onnx
 import torch
 from onnxscript.optimizer import optimize_ir
 from torch import Tensor, nn
+from torch.fx import config as fx_config
 
 from thoraxnet.common.inference.onnx_ensemble import repeat_for_each
 from thoraxnet.common.inference.onnx_predictor import IMAGE, MASK, PRESENT
@@ -121,6 +122,16 @@ def _placeholder(tensors: Sequence[Tensor]) -> tuple[Tensor, dict[int, Any]]:
     return tensors[0].new_zeros([*map(max, axes)]), free
 
 
+@contextlib.contextmanager
+def _without_stack_traces() -> Iterator[None]:
+    """Keep torch from recording where each operation was called, which slows the tracing."""
+    before, fx_config.do_not_emit_stack_traces = fx_config.do_not_emit_stack_traces, True
+    try:
+        yield
+    finally:
+        fx_config.do_not_emit_stack_traces = before
+
+
 def _traced(
     graph: Scorer | Outliner, weights: Mapping[str, Sequence[Tensor]], outputs: Sequence[str]
 ) -> onnx.ModelProto:
@@ -132,7 +143,12 @@ def _traced(
     quiet = quiet_loggers(
         "torch.onnx", "torch.export", "onnxscript", "onnx_ir", level=logging.ERROR
     )
-    with quiet, warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+    with (
+        quiet,
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+        _without_stack_traces(),
+    ):
         program = torch.onnx.export(
             _WithWeights(graph, [*weights]).eval(),
             tensors,

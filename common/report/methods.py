@@ -77,7 +77,8 @@ def methods_section(
         model += _training(run, data, "Dice" if segments else "AUC")
     model.append(OUTLINES if segments else operating_point(config))
     design = [_design(table, run, stratified=not segments), *_target(run), *predictors]
-    software = ", ".join(f"{title} {run.versions[name]}" for name, title in SOFTWARE.items())
+    versions = run.versions
+    software = ", ".join(f"{title} {versions[name]}" for name, title in SOFTWARE.items())
     paragraphs = [" ".join(design), " ".join(model), *earlier, f"{last} Software: {software}."]
     return Section("Methods", paragraphs)
 

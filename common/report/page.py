@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ from thoraxnet.data.storage.atomic import replacing, write_text
 from thoraxnet.data.tables.table import write_table
 
 if TYPE_CHECKING:
+    import jinja2
+
     from thoraxnet.common.report.plots import Drawing
 
 LINKED_FILE = re.compile(r'data-file="((?:figures|tables)/[a-z0-9_]+\.(?:svg|csv))"')
@@ -130,8 +133,12 @@ def print_versions(linked: str) -> list[str]:
 
 def write_html(path: Path, template: str, **values: object) -> None:
     """Fill one of this package's templates, with all text escaped."""
+    write_text(path, _templates().get_template(template).render(version=__version__, **values))
+
+
+@cache
+def _templates() -> jinja2.Environment:
     import jinja2  # `predict` imports this module, and writes no page
 
     loader = jinja2.PackageLoader("thoraxnet.common.report", "")
-    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    write_text(path, pages.get_template(template).render(version=__version__, **values))
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)

@@ -49,8 +49,8 @@ def scan_outline(frame: Pixels) -> np.ndarray:
     large = np.isin(pieces, 1 + np.flatnonzero(areas >= areas.max() / 4))
     # Take back the tips that the opening cut off.
     scan = cv2.dilate(large.astype(np.uint8), _square(thinnest // 2 | 1)) * lit
-    outline = np.zeros_like(small)
-    return cv2.fillConvexPoly(outline, cv2.convexHull(cv2.findNonZero(scan)), 255)
+    borders, _ = cv2.findContours(scan, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.fillConvexPoly(np.zeros_like(small), cv2.convexHull(np.concatenate(borders)), 255)
 
 
 def _square(side: int) -> Pixels:

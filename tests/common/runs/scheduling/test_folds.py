@@ -28,7 +28,7 @@ def in_turn(crossval, tmp_path_factory):
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as own:
+    with LocalCluster(n_workers=1, threads_per_worker=2, **options) as own:
         yield own
 
 
