@@ -4,7 +4,9 @@ import ctypes
 import platform
 from functools import cache
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
+LARGE = 32 * 2**20
+"""Left alone, glibc learns to reuse blocks up to this size. After any `mallopt` it must be told."""
 
 
 def keep_freed_memory() -> None:
@@ -15,10 +17,11 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """Go back to glibc's defaults, so that a notebook does not hold on to a training's memory."""
+    """Hand large blocks back again, so that a notebook does not hold on to a training's memory."""
     if libc := _glibc():
         libc.mallopt(M_MMAP_MAX, 65536)
-        libc.mallopt(M_TRIM_THRESHOLD, 128 * 1024)
+        libc.mallopt(M_MMAP_THRESHOLD, LARGE)
+        libc.mallopt(M_TRIM_THRESHOLD, 2 * LARGE)
         libc.malloc_trim(0)
 
 
