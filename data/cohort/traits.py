@@ -1,6 +1,7 @@
 """Measure what a file says apart from its lesion: size, format, scanner and burnt-in marks."""
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -9,7 +10,7 @@ from PIL import Image
 
 from thoraxnet.data.images.marks import mark_traits
 from thoraxnet.data.images.pixels import Pixels
-from thoraxnet.data.storage.files import READERS, is_dicom, volume_suffix
+from thoraxnet.data.storage.files import READERS, is_dicom, stamp, volume_suffix
 
 VERSION = 4
 """Part of the cache's key. Raise it whenever a trait is measured in another way."""
@@ -41,7 +42,7 @@ def file_traits(path: Path, frame: Pixels | None) -> Traits:
         if path.is_dir():
             traits |= _dicom_traits(_first_slice(path))
         elif volume_suffix(path):
-            traits |= _volume_traits(path)
+            traits |= _volume_traits(path, stamp(path))
         elif is_dicom(path):
             traits |= _dicom_traits(path)
         else:
@@ -113,7 +114,9 @@ def _first_slice(folder: Path) -> Path:
     return next(file for file in files if any(not one.localizer for one in read_slices(file)))
 
 
-def _volume_traits(path: Path) -> Traits:
+@lru_cache(maxsize=10_000)
+def _volume_traits(path: Path, _stamp: object) -> Traits:
+    """Read a header once while its file is unchanged. Each variant of a study asks again."""
     from thoraxnet.data.volumes.volume import read_spacing
 
     spacing = read_spacing(path)
