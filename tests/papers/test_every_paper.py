@@ -29,7 +29,6 @@ def test_the_main_job(tmp_path, capsys):
     assert metrics_of(tmp_path / "all")["synthetic"] is True
     auc = metrics_of(tmp_path / "all")["auc"]["value"]
     assert auc >= 0.9
-    config += ("--trainer.max_epochs", 4)  # one mode's validation AUC rises no further after that
     for mode in ("gray", "doppler", "elastography"):
         thoraxnet("fit", *config, "--data.modes", mode, "--out", tmp_path / mode)
         assert 0.75 < metrics_of(tmp_path / mode)["auc"]["value"] < auc
