@@ -16,6 +16,7 @@ LONGEST = (
     *("test_package.py", "test_privacy.py"),
 )
 """These files start first, so that no worker is left with one of them at the end."""
+PRIVACY = ("test_privacy.py", "test_allow_list.py", "test_dashboard.py")
 SAVE_FIGURE = Figure.savefig
 BLANK = b'<svg xmlns="http://www.w3.org/2000/svg"/>'
 _rendered = set()
@@ -56,9 +57,9 @@ def _one_search_of_the_libraries():
 def _each_kind_of_figure_once(request):
     """Plot every figure, but have Matplotlib write only the first of each kind as a real SVG.
 
-    The tests in `tests/common/report`, which read the figures, get all of them.
+    The tests in `tests/common/report`, and those that search the files for leaks, get all of them.
     """
-    reads_figures = request.path.parent.name == "report"
+    reads_figures = request.path.parent.name == "report" or request.path.name in PRIVACY
     with patch.object(Figure, "savefig", SAVE_FIGURE if reads_figures else _save_first_of_kind):
         yield
 

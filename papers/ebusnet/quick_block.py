@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from thoraxnet.common.training.fast import kernels, rectified_norm
 from thoraxnet.common.training.fast.kernels import Shape, in_lanes, shape_of, zeros
@@ -22,13 +21,16 @@ from thoraxnet.common.training.fast.rectified_norm import (
 )
 from thoraxnet.data.kernels.compiling import kernel
 from thoraxnet.data.kernels.lanes import WIDTH, add_to, larger, load, store
-from thoraxnet.papers.ebusnet.network import FireBlock
+from thoraxnet.papers.ebusnet.network import FireBlock, SqueezeExcitation
 
 
 def suits(layer: nn.Module) -> bool:
     if type(layer) is not FireBlock or not all(p.requires_grad for p in layer.parameters()):
         return False
-    return rectified_norm.suits(layer.expand1) and rectified_norm.suits(layer.expand3)
+    halves = (layer.expand1, layer.expand3)
+    if type(layer.excite) is not SqueezeExcitation or not all(map(rectified_norm.suits, halves)):
+        return False
+    return all(map(kernels.can_skip, [*halves, *layer.excite.modules()]))
 
 
 def forward(block: Any, features: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -75,8 +77,9 @@ class _Tail(torch.autograd.Function):
         return gated
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("for a gradient of a gradient, make a subclass of EBUSNetModule")
         (skip, *halves), slope, gate = context.saved_tensors, outer[0].contiguous(), context.gate
         (cases, rows, columns, channels), shape = skip.shape, shape_of(skip)
         parts = [

@@ -9,6 +9,7 @@ from lightning.pytorch import Trainer
 
 from tests.simulated_graphs import imitate_cuda_graphs
 from tests.support import rows_of, scores_of, thoraxnet
+from thoraxnet.common.training.fast import kernels
 from thoraxnet.common.training.fast.cuda_graphs import can_replay
 from thoraxnet.papers.ebusnet import EBUSNetModule
 
@@ -37,6 +38,7 @@ def replays(monkeypatch):
     """Count the replays, and choose the kernels that sum in a fixed order."""
     if not HAS_GPU:
         imitate_cuda_graphs(monkeypatch)
+        monkeypatch.setattr(kernels, "MOST_THREADS", 0)  # as on a GPU, only torch computes
     counted, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: counted.append(replay(g)))
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")

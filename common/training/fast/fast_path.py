@@ -49,11 +49,18 @@ def quicken(network: nn.Module, more: Sequence[ModuleType] = ()) -> list[nn.Modu
     changed = []
     for kind in (batch_norm, pooling, rectified_norm, relu, winograd, *more):
         for layer in filter(kind.suits, network.modules()):
-            layer.forward = partial(_forward, kind.forward, layer)
+            layer.forward = partial(_forward, kind.suits, kind.forward, layer)
             changed.append(layer)
     return changed
 
 
-def _forward(quick: Callable[..., Tensor], layer: nn.Module, maps: Tensor, *more: Any) -> Tensor:
-    plain = maps.ndim != 4 or torch.compiler.is_compiling()
-    return (type(layer).forward if plain else quick)(layer, maps, *more)
+def _forward(
+    suits: Callable[[nn.Module], bool],
+    quick: Callable[..., Tensor],
+    layer: nn.Module,
+    *given: Any,
+    **named: Any,
+) -> Tensor:
+    """Ask each time whether the layer suits, since a callback may freeze, prune or change it."""
+    plain = torch.compiler.is_compiling() or named or given[0].ndim != 4 or not suits(layer)
+    return type(layer).forward(layer, *given, **named) if plain else quick(layer, *given)

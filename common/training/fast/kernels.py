@@ -1,8 +1,10 @@
 """What the fast path's compiled layers share. Their maps are (cases, rows, columns, channels)."""
 
+from functools import partial
+
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from thoraxnet.data.kernels.compiling import kernel
 from thoraxnet.data.kernels.lanes import WIDTH, Lanes, load
@@ -20,6 +22,13 @@ def take(maps: Tensor) -> bool:
     """Tell whether the kernels suit these maps, and the way that they are being computed."""
     in_float32 = maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return in_float32 and torch.get_num_threads() <= MOST_THREADS
+
+
+def can_skip(layer: nn.Module) -> bool:
+    """Tell whether a kernel may do a layer's work: no hook or foreign `forward` awaits its call."""
+    forward = layer._forward_hooks or layer._forward_pre_hooks
+    backward = layer._backward_hooks or layer._backward_pre_hooks
+    return not (forward or backward) and isinstance(vars(layer).get("forward"), partial | None)
 
 
 def apply(function: type[torch.autograd.Function], maps: Tensor, *more: object) -> Tensor:

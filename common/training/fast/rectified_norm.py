@@ -25,6 +25,8 @@ def suits(layer: nn.Module) -> bool:
     if [type(part) for part in layer] != [nn.Conv2d, nn.BatchNorm2d, nn.ReLU]:
         return False
     norm: Any = layer[1]
+    if not (kernels.can_skip(norm) and kernels.can_skip(layer[2])):
+        return False
     learns = norm.affine and norm.weight.requires_grad
     return learns and norm.track_running_stats and norm.momentum is not None
 

@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn.utils import prune
 
 from thoraxnet.common.training.fast import pooling, rectified_norm, winograd
 from thoraxnet.common.training.fast.fast_path import quicken
@@ -88,6 +89,34 @@ def test_a_loss_may_hold_a_gradient():
     torch.manual_seed(0)
     network = nn.Sequential(with_learned_norms(convolution(16, 16, 3)), nn.MaxPool2d(2))
     assert_is_torchs(network, "InOnePass", torch.randn(2, 16, 8, 8), order=2)
+
+
+CHANGES = {
+    "a hook": lambda block: block.expand3.register_forward_hook(lambda _, __, maps: 0 * maps),
+    "a hook on a ReLU": lambda block: block.squeeze[2].register_forward_hook(lambda _, x, y: 2 * y),
+    "another forward": lambda block: setattr(block.excite, "forward", lambda maps, _: maps),
+    "pruning": lambda block: prune.l1_unstructured(block.expand1[1], "weight", 0.5),
+    "weight averaging": lambda block: setattr(block.expand1[1], "momentum", None),
+    "freezing": lambda block: block.excite.requires_grad_(False),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_callback_may_change_the_layers_during_training(change):
+    torch.manual_seed(0)
+    plain, maps, found = with_learned_norms(FireBlock(16)), torch.randn(2, 16, 4, 4), []
+    quicken(quick := copy.deepcopy(plain), [quick_block])
+    for block in (plain, quick):
+        change(block)
+        for _ in range(2):
+            block(maps).square().mean().backward()
+        found.append([block(maps, weight=torch.tensor(2)), block.squeeze[0].weight.grad])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
+
+
+def test_each_of_winograds_kernels_has_its_own_files_in_the_cache():
+    made = [*winograd.transforms(4), *winograd.transforms(5)]
+    assert len({own.spreading.py_func.__qualname__ for own in made}) == len(made)
 
 
 def test_a_nan_is_not_hidden():
