@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from benchmarks.table import table as speeds
+from benchmarks.table import tables as speeds
 from tests.chest import chest
 from tests.ct import saved, square, tissue, write_reading, write_series
 from tests.support import ROOT, edited, rows_of, table_file, thoraxnet
@@ -227,4 +227,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_table_of_speeds_is_that_of_the_result_files():
-    assert speeds() in (ROOT / "docs/speed.md").read_text()
+    assert all(table in (ROOT / "docs/speed.md").read_text() for table in speeds())
