@@ -108,10 +108,7 @@ def timed(paper: str, source: Path | int, options: list[str], work: Path) -> dic
         },
         "cpu_seconds_a_case_once_loaded": scoring,
         "against_fit": {
-            name: {
-                unit: round(found[name][unit] / found["fit"][unit], 2)
-                for unit in ("seconds", "cpu_seconds")
-            }
+            name: round(found[name]["seconds"] / found["fit"]["seconds"], 2)
             for name in ("crossval", "export")
         },
         "auc": json.loads((work / "crossval/metrics.json").read_text())["auc"],
